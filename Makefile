@@ -20,7 +20,7 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 
 schema:
-	flatc -b --schema -o runtime/ttrt/format schema/binary.fbs schema/system_root.fbs
+	flatc -b --schema -o runtime/ttrt/formats/ttnn schema/binary.fbs schema/system_root.fbs
 
 bench: $(VENV)/.examples
 	$(BIN)/python -m benchmarks $(ARGS)

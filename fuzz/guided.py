@@ -11,7 +11,7 @@ import atheris  # type: ignore[import-untyped]
 import torch  # noqa: F401  Imported first, so that it is not instrumented.
 
 with atheris.instrument_imports(include=["ttrt"]):
-    import ttrt.compare.generate  # noqa: F401  It imports the executor and every op.
+    import ttrt.executor.generate  # noqa: F401  It imports the executor and every op.
     from fuzz.mutations import mutate
     from fuzz.seeds import seeds
     from fuzz.target import PROCESS_MEMORY_MB, SECONDS, cap_memory, outcome

@@ -11,10 +11,19 @@ from random import Random
 from typing import Any, NamedTuple
 
 import ttrt
-from ttrt.format.bfbs import binary_schema
-from ttrt.format.json_form import encode_as_ours
-from ttrt.format.schema import Record, Scalar, String, Struct, Table, Type, Union, Vector
-from ttrt.format.writer import encode
+from ttrt.formats.flatbuffers.schema import (
+    Record,
+    Scalar,
+    String,
+    Struct,
+    Table,
+    Type,
+    Union,
+    Vector,
+)
+from ttrt.formats.flatbuffers.writer import encode
+from ttrt.formats.ttnn.json_form import encode_as_ours
+from ttrt.formats.ttnn.schemas import binary_schema
 
 _INTEGERS = (0, 1, 2, 3, 4, 7, 31, 32, 33, 255, 4096, 65536, 2**20, 2**31 - 1, 2**32 - 1)
 _NEGATIVES = (-1, -2, -5, -(2**31))

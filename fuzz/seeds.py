@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import ttrt
-from ttrt.format.json_form import encode_as_ours
-from ttrt.format.program import Op
-from ttrt.format.schema import Record
-from ttrt.format.tensor_records import tensor_ref_record
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.formats.ttnn.json_form import encode_as_ours
+from ttrt.formats.ttnn.tensor_records import tensor_ref_record
+from ttrt.ir.program import Op
 
 PROGRAMS = Path(__file__).parent.parent / "programs"
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from ttrt.executor.planner import CONTROL_OPS
-from ttrt.format import catalog
-from ttrt.format.bfbs import binary_schema
+from ttrt.formats.ttnn import catalog
+from ttrt.formats.ttnn.schemas import binary_schema
 from ttrt.ops.registry import KERNELS
 
 PAGE = Path(__file__).parent.parent / "docs" / "ops.md"

@@ -3,7 +3,7 @@
 import pytest
 
 from support import PROGRAMS
-from ttrt.compare.cases import run_case
+from ttrt.cases.case import run_case
 
 CASES = sorted(PROGRAMS.rglob("*.ttnn"))
 

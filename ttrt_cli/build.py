@@ -14,8 +14,8 @@ from ttrt_cli import flags
 @flags.schema
 def command(source: str, output: str | None, schema: str | None) -> None:
     """Turn the JSON of `ttrt read --json` back into a binary."""
-    from ttrt.format.checkout import load_schema
-    from ttrt.format.json_form import from_json
+    from ttrt.formats.ttnn.checkout import load_schema
+    from ttrt.formats.ttnn.json_form import from_json
 
     exact = load_schema(schema) if schema else None
     with located(source):

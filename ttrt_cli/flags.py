@@ -7,8 +7,8 @@ import click
 from click.shell_completion import CompletionItem
 
 from ttrt import Error
+from ttrt.cases.outcome import find_files
 from ttrt.compare.limits import Limits
-from ttrt.compare.outcome import find_files
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
 from ttrt.device.system import SYSTEMS
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
+from ttrt.cases.outcome import Outcome, exit_status, write_junit
+from ttrt.cases.suite import find_cases, run_cases
 from ttrt.commands.console import counted
 from ttrt.compare.limits import Limits
-from ttrt.compare.outcome import Outcome, exit_status, write_junit
-from ttrt.compare.suite import find_cases, run_cases
 from ttrt_cli import flags
 from ttrt_cli.terminal import open_console
 

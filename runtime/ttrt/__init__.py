@@ -8,31 +8,31 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ttrt.builder import Builder as Builder
-    from ttrt.compare.cases import run_case as run_case
+    from ttrt.cases.case import run_case as run_case
+    from ttrt.cases.suite import run_cases as run_cases
     from ttrt.compare.diff import diff as diff
-    from ttrt.compare.generate import generate_inputs as generate_inputs
     from ttrt.compare.goldens import GoldenChecker as GoldenChecker
-    from ttrt.compare.input_files import read_inputs as read_inputs
     from ttrt.compare.intermediates import FileChecker as FileChecker
     from ttrt.compare.intermediates import Recorder as Recorder
     from ttrt.compare.limits import Limits as Limits
-    from ttrt.compare.memory_profile import profile_memory as profile_memory
     from ttrt.compare.outputs import save_outputs as save_outputs
     from ttrt.compare.reference import compare_ops as compare_ops
-    from ttrt.compare.report import write_report as write_report
-    from ttrt.compare.suite import run_cases as run_cases
     from ttrt.compare.verdict import judge as judge
     from ttrt.errors import Error as Error
     from ttrt.errors import OutOfMemoryError as OutOfMemoryError
     from ttrt.errors import UnsupportedError as UnsupportedError
+    from ttrt.executor.generate import generate_inputs as generate_inputs
     from ttrt.executor.hooks import Hook as Hook
+    from ttrt.executor.memory_profile import profile_memory as profile_memory
     from ttrt.executor.mesh import Mesh as Mesh
     from ttrt.executor.mesh import open_mesh as open_mesh
-    from ttrt.format.loader import load as load
-    from ttrt.format.program import Binary as Binary
-    from ttrt.format.types import DType as DType
-    from ttrt.format.types import Layout as Layout
-    from ttrt.format.types import MemoryConfig as MemoryConfig
+    from ttrt.formats.loader import load as load
+    from ttrt.formats.tensors.reading import read_inputs as read_inputs
+    from ttrt.ir.program import Binary as Binary
+    from ttrt.ir.types import DType as DType
+    from ttrt.ir.types import Layout as Layout
+    from ttrt.ir.types import MemoryConfig as MemoryConfig
+    from ttrt.report.page import write_report as write_report
     from ttrt.tensor.tensor import Tensor as Tensor
     from ttrt.tensor.tensor import embedding as embedding
 
@@ -40,25 +40,25 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "builder": ["Builder"],
-    "compare.cases": ["run_case"],
+    "cases.case": ["run_case"],
     "compare.diff": ["diff"],
-    "compare.generate": ["generate_inputs"],
+    "executor.generate": ["generate_inputs"],
     "compare.goldens": ["GoldenChecker"],
-    "compare.input_files": ["read_inputs"],
+    "formats.tensors.reading": ["read_inputs"],
     "compare.intermediates": ["FileChecker", "Recorder"],
     "compare.limits": ["Limits"],
-    "compare.memory_profile": ["profile_memory"],
+    "executor.memory_profile": ["profile_memory"],
     "compare.outputs": ["save_outputs"],
     "compare.reference": ["compare_ops"],
-    "compare.report": ["write_report"],
-    "compare.suite": ["run_cases"],
+    "report.page": ["write_report"],
+    "cases.suite": ["run_cases"],
     "compare.verdict": ["judge"],
     "errors": ["Error", "OutOfMemoryError", "UnsupportedError"],
     "executor.hooks": ["Hook"],
     "executor.mesh": ["Mesh", "open_mesh"],
-    "format.loader": ["load"],
-    "format.program": ["Binary"],
-    "format.types": ["DType", "Layout", "MemoryConfig"],
+    "formats.loader": ["load"],
+    "ir.program": ["Binary"],
+    "ir.types": ["DType", "Layout", "MemoryConfig"],
     "tensor.tensor": ["Tensor", "embedding"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}

@@ -11,16 +11,17 @@ from typing import Any
 from ttrt.device.system import describe, system_for
 from ttrt.errors import Error, abridged
 from ttrt.files import PathLike, write_file
-from ttrt.format import catalog
-from ttrt.format.bfbs import binary_schema
-from ttrt.format.lifting import holds_tensors, own_fields
-from ttrt.format.loader import SCHEMA_HASH, load
-from ttrt.format.lowering import Lowerer, with_defaults
-from ttrt.format.program import Binary, Op
-from ttrt.format.schema import Record, Union, Vector
-from ttrt.format.shapes import result_shape
-from ttrt.format.tensor_records import WIRE_NAMES
-from ttrt.format.types import (
+from ttrt.formats.flatbuffers.schema import Record, Union, Vector
+from ttrt.formats.flatbuffers.writer import encode
+from ttrt.formats.loader import SCHEMA_HASH, load
+from ttrt.formats.ttnn import catalog
+from ttrt.formats.ttnn.lifting import holds_tensors, own_fields
+from ttrt.formats.ttnn.lowering import Lowerer, with_defaults
+from ttrt.formats.ttnn.schemas import binary_schema
+from ttrt.formats.ttnn.tensor_records import WIRE_NAMES
+from ttrt.ir.program import Binary, Op
+from ttrt.ir.shapes import result_shape
+from ttrt.ir.types import (
     DType,
     Layout,
     MemoryConfig,
@@ -29,7 +30,6 @@ from ttrt.format.types import (
     checked_mesh_shape,
     checked_shape,
 )
-from ttrt.format.writer import encode
 
 Place = MemoryConfig | str
 """A memory config, or one of "dram", "l1" and "host"."""

@@ -20,7 +20,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     asked = parent.config.getoption("ttrt") or parent.config.getoption("ttrt_update")
     if not asked or file_path.suffix != ".ttnn":
         return None
-    from ttrt.compare.outcome import is_byproduct  # Every pytest run imports this module.
+    from ttrt.cases.outcome import is_byproduct  # Every pytest run imports this module.
 
     if is_byproduct(file_path, parent.config.rootpath):
         return None
@@ -34,7 +34,7 @@ class _CaseFile(pytest.File):
 
 class _Case(pytest.Item):
     def runtest(self) -> None:
-        from ttrt.compare.cases import run_case  # Only a run that has cases pays for torch.
+        from ttrt.cases.case import run_case  # Only a run that has cases pays for torch.
 
         names = ("update", "schema", "allow_native_code")
         options = {name: self.config.getoption(f"ttrt_{name}") for name in names}

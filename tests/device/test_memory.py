@@ -9,7 +9,7 @@ import ttrt
 from ttrt import MemoryConfig
 from ttrt.builder import tensor_type
 from ttrt.device.memory import Allocator, Region
-from ttrt.format.types import BufferType
+from ttrt.ir.types import BufferType
 
 L1_BYTES = 1_329_760  # Of one Wormhole core: 324 float32 tiles, and a bit.
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 import ttrt
 from support import normal, run_op, submit
 from ttrt.builder import tensor_type
-from ttrt.format.types import MemoryConfig
+from ttrt.ir.types import MemoryConfig
 
 SPLIT = "split_query_key_value_and_split_heads"
 

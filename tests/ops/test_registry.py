@@ -8,8 +8,8 @@ import pytest
 
 from support import ROOT
 from ttrt.executor.planner import CONTROL_OPS
-from ttrt.format import catalog
-from ttrt.format.lifting import own_fields
+from ttrt.formats.ttnn import catalog
+from ttrt.formats.ttnn.lifting import own_fields
 from ttrt.ops.registry import CONTEXT_PARAMETERS, KERNELS
 
 TABLES = {name: table for name, (table, _) in catalog.op_tables().items()}

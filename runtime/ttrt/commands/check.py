@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from ttrt.cases.outcome import find_files
 from ttrt.commands.console import Console, counted
 from ttrt.commands.options import CheckOptions
 from ttrt.commands.session import CommandResult, Session
-from ttrt.compare.outcome import find_files
 from ttrt.device.system import SYSTEMS, resolve_system
 from ttrt.errors import Error, UnsupportedError
-from ttrt.format.program import Binary, Op
-from ttrt.format.schema import Record
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.program import Binary, Op
 
 # What a compiled program depends on. Other figures differ even between chips of one type.
 _BINDING_FIGURES = ("arch", "grid_size", "l1_size", "num_dram_channels", "dram_channel_size")

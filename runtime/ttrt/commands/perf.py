@@ -9,17 +9,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ttrt.cases.outcome import Outcome
 from ttrt.commands import run_artifacts
 from ttrt.commands.console import Console
 from ttrt.commands.options import PerfOptions
 from ttrt.commands.program_run import ProgramRun
 from ttrt.commands.run import Runner
 from ttrt.commands.session import CommandResult, Session
-from ttrt.compare.outcome import Outcome
 from ttrt.device.transport import Transport
 from ttrt.errors import Error, printable
 from ttrt.executor.hooks import Frame, Hook, OpEvent
-from ttrt.format.program import Op
+from ttrt.ir.program import Op
 
 _FILTERS = {"const_eval": "const_eval", "input_layout_conversion": "input_layout_conversions"}
 _LAYOUT_OPS = ("to_layout", "to_device", "to_memory_config")

@@ -9,12 +9,12 @@ from ttrt.commands.options import RunOptions
 from ttrt.commands.run_checks import RunChecks
 from ttrt.commands.run_inputs import RunInputs
 from ttrt.compare.intermediates import Recorder
-from ttrt.compare.memory_profile import MemoryProfile, profile_memory
 from ttrt.compare.reference import compare_ops
 from ttrt.executor.hooks import Hook, OpEvent
 from ttrt.executor.inputs import Input
+from ttrt.executor.memory_profile import MemoryProfile, profile_memory
 from ttrt.executor.mesh import Mesh
-from ttrt.format.program import Binary, Program
+from ttrt.ir.program import Binary, Program
 from ttrt.tensor.tensor import Tensor
 
 

@@ -11,12 +11,12 @@ from ttrt.commands.session import CommandResult, Session
 from ttrt.device.system import parse_descriptor
 from ttrt.errors import Error, abridged, located
 from ttrt.files import write_file
-from ttrt.format import catalog
-from ttrt.format.json_form import plain, to_json
-from ttrt.format.loader import read_flatbuffer
-from ttrt.format.program import Binary, Op
-from ttrt.format.schema import Record
-from ttrt.format.types import TensorRef, mesh_text
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.formats.loader import read_flatbuffer
+from ttrt.formats.ttnn import catalog
+from ttrt.formats.ttnn.json_form import plain, to_json
+from ttrt.ir.program import Binary, Op
+from ttrt.ir.types import TensorRef, mesh_text
 
 SECTIONS = ("all", "version", "system_desc", "mlir", "inputs", "outputs", "op_stats")
 

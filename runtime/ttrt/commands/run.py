@@ -7,19 +7,19 @@ from pathlib import Path
 import xxhash
 
 import ttrt
+from ttrt.cases.outcome import Outcome, Status
 from ttrt.commands import run_artifacts
 from ttrt.commands.console import Console, counted
 from ttrt.commands.options import RunOptions
 from ttrt.commands.program_run import ProgramRun
 from ttrt.commands.run_summary import summarise
 from ttrt.commands.session import CommandResult, Session, SkipError
-from ttrt.compare.outcome import Outcome, Status
 from ttrt.compare.outputs import save_outputs
 from ttrt.device.transport import ProcessGroupTransport, Transport
 from ttrt.errors import Error, located
 from ttrt.executor.mesh import open_mesh
-from ttrt.format.program import Binary, Program
-from ttrt.format.schema import Record
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.program import Binary, Program
 
 
 def run(options: RunOptions, console: Console, *, distributed: bool = False) -> CommandResult:

@@ -10,11 +10,11 @@ import torch
 from ttrt.commands.artifacts import Artifacts, file_name
 from ttrt.commands.program_run import ProgramRun
 from ttrt.compare.goldens import GoldenChecker
-from ttrt.compare.memory_profile import MemoryProfile
 from ttrt.device.system import describe, descriptor_of
-from ttrt.format.json_form import to_json
-from ttrt.format.program import Binary, Program
-from ttrt.format.schema import Record
+from ttrt.executor.memory_profile import MemoryProfile
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.formats.ttnn.json_form import to_json
+from ttrt.ir.program import Binary, Program
 from ttrt.tensor.shards import Shard
 
 

@@ -11,7 +11,7 @@ from ttrt.compare.intermediates import FileChecker
 from ttrt.compare.outputs import OutputCheck, block_precision, check_values, read_expected
 from ttrt.errors import Error
 from ttrt.executor.hooks import Hook
-from ttrt.format.program import Binary, Program
+from ttrt.ir.program import Binary, Program
 from ttrt.tensor.tensor import Tensor
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from ttrt.commands.options import RunOptions
-from ttrt.compare.generate import generate_inputs
 from ttrt.compare.goldens import Goldens, golden_inputs
-from ttrt.compare.input_files import read_inputs
 from ttrt.errors import Error, located
+from ttrt.executor.generate import generate_inputs
 from ttrt.executor.inputs import Input
-from ttrt.format.program import Binary, Program
+from ttrt.formats.tensors.reading import read_inputs
+from ttrt.ir.program import Binary, Program
 from ttrt.tensor.boundary import coerce
 from ttrt.tensor.shards import Shard, Shards, map_shards, spread
 from ttrt.tensor.tensor import Tensor

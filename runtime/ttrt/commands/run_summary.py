@@ -3,7 +3,7 @@
 from ttrt.commands.console import Console, counted
 from ttrt.commands.describe import describe_values
 from ttrt.commands.program_run import ProgramRun
-from ttrt.format.types import mesh_text
+from ttrt.ir.types import mesh_text
 from ttrt.tensor.shards import same_bits
 
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ttrt.cases.outcome import Outcome, Status, exit_status, find_files, write_junit
 from ttrt.commands.artifacts import Artifacts
 from ttrt.commands.console import Console
 from ttrt.commands.options import CommonOptions
-from ttrt.compare.outcome import Outcome, Status, exit_status, find_files, write_junit
 from ttrt.errors import Error
 from ttrt.files import PathLike, write_file
-from ttrt.format.loader import load
-from ttrt.format.program import Binary
-from ttrt.format.schema import Record
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.formats.loader import load
+from ttrt.ir.program import Binary
 
 CommandResult = tuple[int, list[Record]]
 """The exit status, and the entries of the result file."""

@@ -1,1 +1,1 @@
-"""Judges results: the verdict, comparison mode, saved cases and reports."""
+"""Judges results: metrics, the verdict, and the references."""

@@ -3,17 +3,17 @@
 from collections.abc import Hashable, Iterator, Sequence
 
 from ttrt.compare.findings import Comparison, Row
-from ttrt.compare.generate import generate_inputs
 from ttrt.compare.intermediates import Intermediate, IntermediateHook, judge_devices
 from ttrt.compare.limits import Limits
 from ttrt.compare.outputs import block_precision, check_values
 from ttrt.compare.verdict import narrowest
 from ttrt.errors import Error
+from ttrt.executor.generate import generate_inputs
 from ttrt.executor.hooks import Frame, OpEvent
 from ttrt.executor.inputs import Input
 from ttrt.executor.mesh import open_mesh
-from ttrt.format.program import Binary
-from ttrt.format.types import mesh_text, squeezed
+from ttrt.ir.program import Binary
+from ttrt.ir.types import mesh_text, squeezed
 from ttrt.ops.registry import KERNELS
 from ttrt.tensor.shards import Shard, Shards, distinct
 from ttrt.tensor.tensor import Tensor

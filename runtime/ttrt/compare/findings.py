@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ttrt.compare.outputs import OutputCheck
 from ttrt.compare.verdict import Verdict
-from ttrt.format.program import Op
+from ttrt.ir.program import Op
 from ttrt.tensor.tensor import Tensor
 
 

@@ -9,9 +9,9 @@ from ttrt.compare.limits import Limits
 from ttrt.compare.outputs import OutputCheck
 from ttrt.compare.verdict import judge
 from ttrt.errors import Error, abridged, located
-from ttrt.format.program import Binary, Program
-from ttrt.format.schema import Record
-from ttrt.format.tensor_records import read_dtype
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.formats.ttnn.tensor_records import read_dtype
+from ttrt.ir.program import Binary, Program
 from ttrt.tensor.shards import Shard, Shards
 from ttrt.tensor.tensor import Tensor
 

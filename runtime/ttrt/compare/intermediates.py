@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from ttrt.compare.findings import Comparison, Row
 from ttrt.compare.limits import Limits
-from ttrt.compare.tensor_files import by_name, keyed, read_safetensors, write_safetensors
 from ttrt.compare.verdict import Verdict, judge, narrowest
 from ttrt.errors import Error, abridged, located
 from ttrt.executor.hooks import Frame, Hook, OpEvent
 from ttrt.files import PathLike
-from ttrt.format.program import Op
-from ttrt.format.types import DType
+from ttrt.formats.tensors.files import by_name, keyed, read_safetensors, write_safetensors
+from ttrt.ir.program import Op
+from ttrt.ir.types import DType
 from ttrt.ops.registry import KERNELS
 from ttrt.tensor.shards import Shard, once_each, spread
 

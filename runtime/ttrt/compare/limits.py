@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from ttrt.errors import Error
-from ttrt.format.types import DType
+from ttrt.ir.types import DType
 
 UNDERFLOW = 2.0**-126
 """An `atol` that forgives only what is too small for any float type, so it is not printed."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from ttrt.compare.input_files import read_tensors
 from ttrt.compare.limits import Limits
-from ttrt.compare.tensor_files import in_order, numbered, write_safetensors
 from ttrt.compare.verdict import Verdict, judge, narrowest, rounded_up
 from ttrt.errors import Error, abridged, located
 from ttrt.files import PathLike
-from ttrt.format.program import Binary, Program
-from ttrt.format.types import DType
+from ttrt.formats.tensors.files import in_order, numbered, write_safetensors
+from ttrt.formats.tensors.reading import read_tensors
+from ttrt.ir.program import Binary, Program
+from ttrt.ir.types import DType
 from ttrt.tensor.shards import Shard, Shards, once_each, spread
 from ttrt.tensor.tensor import Tensor
 

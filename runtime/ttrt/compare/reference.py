@@ -19,8 +19,8 @@ from ttrt.executor.hooks import Frame, Hook, OpEvent
 from ttrt.executor.inputs import Input
 from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.executor.step import explained
-from ttrt.format.program import Binary, Op
-from ttrt.format.types import DType, TensorRef
+from ttrt.ir.program import Binary, Op
+from ttrt.ir.types import DType, TensorRef
 from ttrt.ops.binding import bind
 from ttrt.ops.registry import KERNELS
 from ttrt.tensor.shards import Shard, Shards, distinct, map_shards, once_each, spread

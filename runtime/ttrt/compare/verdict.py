@@ -9,7 +9,7 @@ import torch
 from ttrt.compare.limits import DEFAULT_LIMITS, Limits
 from ttrt.compare.metrics import Metrics, measure
 from ttrt.errors import Error
-from ttrt.format.types import DType
+from ttrt.ir.types import DType
 from ttrt.tensor.boundary import Array, as_torch
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.tensor import Tensor

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ttrt.device.transport import Transport
 from ttrt.errors import Error
-from ttrt.format.types import MeshShape, mesh_text
+from ttrt.ir.types import MeshShape, mesh_text
 from ttrt.tensor.shards import Shard, Shards, joined, once_each, spread
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 from ttrt.device.free_list import FreeList
 from ttrt.errors import Error, OutOfMemoryError
-from ttrt.format.schema import Record
-from ttrt.format.types import (
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.types import (
     TILE,
     BufferType,
     Layout,

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from ttrt.errors import Error, located
 from ttrt.files import PathLike
-from ttrt.format.bfbs import system_schema
-from ttrt.format.loader import SCHEMA_HASH, read_flatbuffer
-from ttrt.format.reader import Reader
-from ttrt.format.schema import Record
-from ttrt.format.types import MeshShape
-from ttrt.format.writer import encode
+from ttrt.formats.flatbuffers.reader import Reader
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.formats.flatbuffers.writer import encode
+from ttrt.formats.loader import SCHEMA_HASH, read_flatbuffer
+from ttrt.formats.ttnn.schemas import system_schema
+from ttrt.ir.types import MeshShape
 
 
 def _points(*points: tuple[int, int]) -> list[Record]:

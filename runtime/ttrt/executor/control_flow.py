@@ -10,10 +10,10 @@ from ttrt import limits
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.executor.plan import Plan, Submission
-from ttrt.format.program import Op
-from ttrt.format.schema import Record
-from ttrt.format.types import ceil_div
-from ttrt.format.verify import require_same_types
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.program import Op
+from ttrt.ir.types import ceil_div
+from ttrt.ir.verify import require_same_types
 from ttrt.ops.binding import Compute
 from ttrt.tensor.shards import Shards
 

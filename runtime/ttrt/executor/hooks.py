@@ -8,8 +8,8 @@ from ttrt.errors import Error
 from ttrt.executor.inputs import Input, as_value
 from ttrt.executor.plan import Plan, Submission
 from ttrt.executor.step import Pool
-from ttrt.format.program import Binary, Op, Program
-from ttrt.format.types import TensorRef
+from ttrt.ir.program import Binary, Op, Program
+from ttrt.ir.types import TensorRef
 from ttrt.tensor.shards import Shards, map_shards, spread
 from ttrt.tensor.tensor import Tensor
 

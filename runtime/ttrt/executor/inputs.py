@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ttrt.device.grid import Grid
 from ttrt.errors import Error, abridged
-from ttrt.format.program import Program
-from ttrt.format.types import TensorType, mesh_text
+from ttrt.ir.program import Program
+from ttrt.ir.types import TensorType, mesh_text
 from ttrt.tensor.boundary import Array, as_torch, coerce, is_ready
 from ttrt.tensor.shards import Shard, Shards, joined, map_shards, once_each, storage_address
 from ttrt.tensor.tensor import Tensor

@@ -20,8 +20,8 @@ from ttrt.executor.planner import Planner
 from ttrt.executor.residency import Residency
 from ttrt.executor.threads import threads_for
 from ttrt.files import PathLike
-from ttrt.format.program import Binary, Program
-from ttrt.format.types import MeshShape, TensorType, checked_mesh_shape, mesh_text
+from ttrt.ir.program import Binary, Program
+from ttrt.ir.types import MeshShape, TensorType, checked_mesh_shape, mesh_text
 from ttrt.tensor.shards import Shard, Shards, joined, map_shards, spread, storage_address
 from ttrt.tensor.tensor import Tensor
 

@@ -9,8 +9,8 @@ import torch
 
 from ttrt.device.grid import Grid
 from ttrt.errors import Error, UnsupportedError
-from ttrt.format.program import Op, Program
-from ttrt.format.types import TensorRef
+from ttrt.ir.program import Op, Program
+from ttrt.ir.types import TensorRef
 from ttrt.ops.binding import Compute
 from ttrt.tensor.casts import CARRIERS
 from ttrt.tensor.shards import Shard, Shards, joined, once_each, spread

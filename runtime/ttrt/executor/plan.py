@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ttrt.executor.step import Pool, Step
 from ttrt.executor.tape import Tape
-from ttrt.format.program import Binary, Program
+from ttrt.ir.program import Binary, Program
 from ttrt.tensor.shards import Shards
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from ttrt.collector import collector_paused
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.executor import control_flow, traces
@@ -11,9 +10,10 @@ from ttrt.executor.const_eval import ConstEvalCache
 from ttrt.executor.native import native_call
 from ttrt.executor.plan import Plan, Submission
 from ttrt.executor.step import Step, explained
-from ttrt.format.program import Binary, Op, Program
-from ttrt.format.types import mesh_text
-from ttrt.format.verify import require_same_types
+from ttrt.gc_pause import gc_paused
+from ttrt.ir.program import Binary, Op, Program
+from ttrt.ir.types import mesh_text
+from ttrt.ir.verify import require_same_types
 from ttrt.ops.binding import Compute, bind, kernel_of, written_by
 from ttrt.tensor.shards import Shards
 
@@ -37,7 +37,7 @@ class Planner:
             self._plans[program.index] = self._plan(program)
         return self._plans[program.index]
 
-    @collector_paused()
+    @gc_paused()
     def _plan(self, program: Program) -> Plan:
         inputs = {ref.id: position for position, ref in enumerate(program.inputs)}
         updated: dict[int, int] = {}

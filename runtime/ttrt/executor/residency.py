@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from ttrt import limits
+from ttrt.analysis.footprint import Footprint, Watcher, simulate
 from ttrt.device.memory import Allocator, Block, Chip, chip_regions
 from ttrt.device.system import describe, resolve_system, system_for
 from ttrt.errors import Error, OutOfMemoryError
-from ttrt.executor.footprint import Footprint, Watcher, simulate
 from ttrt.executor.plan import Plan
 from ttrt.files import PathLike
-from ttrt.format.program import Binary
-from ttrt.format.schema import Record
-from ttrt.format.types import TensorType
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.program import Binary
+from ttrt.ir.types import TensorType
 
 
 class _Reservation:

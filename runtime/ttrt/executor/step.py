@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from ttrt.errors import Error, abridged
-from ttrt.format.program import Op
-from ttrt.format.types import TensorRef
+from ttrt.ir.program import Op
+from ttrt.ir.types import TensorRef
 from ttrt.ops.binding import Compute
 from ttrt.tensor.shards import Shards
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ttrt.collector import collector_paused
 from ttrt.executor.recording import Call, Recording, Slot, record
 from ttrt.executor.step import Step
+from ttrt.gc_pause import gc_paused
 from ttrt.ops.binding import unchanged
 from ttrt.tensor.shards import Shards
 
@@ -50,7 +50,7 @@ class Tape:
         self._runs += 1
         return [registers[register] for register in self._outputs]
 
-    @collector_paused()
+    @gc_paused()
     def _assemble(self) -> None:
         self._instructions: list[_Instruction] = []
         self._registers: list[Any] = [None] * (len(self._input_ids) + 1)

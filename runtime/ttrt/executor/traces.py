@@ -14,9 +14,9 @@ import torch
 
 from ttrt.errors import Error, UnsupportedError
 from ttrt.executor.plan import Plan, Submission
-from ttrt.format.program import Op, Program
-from ttrt.format.types import TensorRef
-from ttrt.format.verify import require_same_types, verify_order
+from ttrt.ir.program import Op, Program
+from ttrt.ir.types import TensorRef
+from ttrt.ir.verify import require_same_types, verify_order
 from ttrt.tensor.shards import Shards
 
 _T = TypeVar("_T")

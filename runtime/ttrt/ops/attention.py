@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
-from ttrt.format.program import Op
+from ttrt.ir.program import Op
 from ttrt.ops.registry import op
 from ttrt.tensor.shards import Shard, Shards, joined, spread
 

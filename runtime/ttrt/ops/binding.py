@@ -8,9 +8,9 @@ import torch
 
 from ttrt.device.grid import Grid
 from ttrt.errors import Error, UnsupportedError
-from ttrt.format.catalog import ACTIVATION_FIELDS
-from ttrt.format.program import Op
-from ttrt.format.types import TensorRef, squeezed
+from ttrt.formats.ttnn.catalog import ACTIVATION_FIELDS
+from ttrt.ir.program import Op
+from ttrt.ir.types import TensorRef, squeezed
 from ttrt.ops.elementwise import with_activations
 from ttrt.ops.registry import KERNELS, Kernel, Operands, Result
 from ttrt.tensor.casts import CARRIERS, computable, rounded

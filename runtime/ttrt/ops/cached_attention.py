@@ -2,7 +2,7 @@
 
 import torch
 
-from ttrt.format.program import Op
+from ttrt.ir.program import Op
 from ttrt.ops.attention import attend, attend_within, latent_values, require_one_mask, score_scale
 from ttrt.ops.kv_cache import SKIPPED, capacity, checked_pages, checked_positions, page_count
 from ttrt.ops.registry import Operands, Result, op

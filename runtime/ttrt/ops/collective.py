@@ -8,9 +8,9 @@ import torch
 
 from ttrt.device.grid import Grid
 from ttrt.errors import Error, UnsupportedError
-from ttrt.format.program import Op
-from ttrt.format.schema import Record
-from ttrt.format.types import Shape, TensorRef, mesh_text
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.program import Op
+from ttrt.ir.types import Shape, TensorRef, mesh_text
 from ttrt.ops.registry import Operands, op
 from ttrt.tensor import sharding
 from ttrt.tensor.shards import Shard, Shards, joined, once_each, spread

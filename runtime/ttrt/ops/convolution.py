@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import torch
 
 from ttrt.errors import UnsupportedError
-from ttrt.format.program import Op
-from ttrt.format.schema import Record
-from ttrt.format.windows import Sides, padding_sides, windows
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.program import Op
+from ttrt.ir.windows import Sides, padding_sides, windows
 from ttrt.ops.activations import activate
+from ttrt.ops.channels_first import as_planes, as_result, padded, require_proportion
 from ttrt.ops.convolution_weights import (
     as_configured,
     is_unpacked,
@@ -18,7 +19,6 @@ from ttrt.ops.convolution_weights import (
     unpack,
     weight_shape,
 )
-from ttrt.ops.planes import as_planes, as_result, padded, require_proportion
 from ttrt.ops.registry import Result, op
 from ttrt.tensor.shards import Shard
 

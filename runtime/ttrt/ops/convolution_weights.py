@@ -11,10 +11,10 @@ import torch
 from torch.nn import functional
 
 from ttrt.errors import Error, UnsupportedError
-from ttrt.format.program import Op
-from ttrt.format.schema import Record
-from ttrt.format.tensor_records import read_dtype
-from ttrt.format.types import TILE, DType, Shape, ceil_div, squeezed
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.formats.ttnn.tensor_records import read_dtype
+from ttrt.ir.program import Op
+from ttrt.ir.types import TILE, DType, Shape, ceil_div, squeezed
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.casts import cast
 from ttrt.tensor.shards import Shard

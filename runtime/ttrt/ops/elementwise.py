@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional
 
 from ttrt.errors import UnsupportedError
-from ttrt.format.program import Op
-from ttrt.format.schema import Record
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.program import Op
 from ttrt.ops.activations import DISCRETE_UNARY, UNARY, activate
 from ttrt.ops.registry import KERNELS, Kernel, Operands, Result, op
 from ttrt.tensor.shards import Shard

@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from ttrt.device.grid import Grid
 from ttrt.errors import Error, UnsupportedError
-from ttrt.format.program import Op
-from ttrt.format.schema import Record
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.program import Op
 from ttrt.ops.collective import require_device, require_room
 from ttrt.ops.products import multiply
 from ttrt.ops.registry import Operands, Result, op

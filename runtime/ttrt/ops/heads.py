@@ -4,8 +4,8 @@ import torch
 from torch.nn import functional
 
 from ttrt.errors import Error
-from ttrt.format.program import Op
-from ttrt.format.types import TILE
+from ttrt.ir.program import Op
+from ttrt.ir.types import TILE
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.indexing import checked_indices
 from ttrt.tensor.shards import Shard

@@ -3,7 +3,7 @@
 import torch
 
 from ttrt.errors import UnsupportedError
-from ttrt.format.program import Op
+from ttrt.ir.program import Op
 from ttrt.ops.registry import Operands, op
 from ttrt.tensor.indexing import checked_indices, look_up
 from ttrt.tensor.shards import Shard

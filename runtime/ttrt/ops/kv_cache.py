@@ -8,8 +8,8 @@ import torch
 
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
-from ttrt.format.program import Op
-from ttrt.format.types import TILE, TensorRef
+from ttrt.ir.program import Op
+from ttrt.ir.types import TILE, TensorRef
 from ttrt.ops.collective import on_each_device
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.indexing import checked_indices

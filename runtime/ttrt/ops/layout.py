@@ -1,7 +1,7 @@
 """Ops that change how or where values are stored. Only a change of dtype costs anything."""
 
 from ttrt.errors import Error
-from ttrt.format.program import Op
+from ttrt.ir.program import Op
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.casts import CARRIERS
 from ttrt.tensor.shards import Shard

@@ -1,6 +1,6 @@
 """Matrix products."""
 
-from ttrt.format.schema import Record
+from ttrt.formats.flatbuffers.schema import Record
 from ttrt.ops.activations import activate
 from ttrt.ops.products import multiply
 from ttrt.ops.registry import Operands, Result, op

@@ -5,8 +5,8 @@ from torch.nn import functional
 
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
-from ttrt.format.program import Op
-from ttrt.format.types import TILE
+from ttrt.ir.program import Op
+from ttrt.ir.types import TILE
 from ttrt.ops.activations import activate
 from ttrt.ops.collective import on_each_device, require_device
 from ttrt.ops.registry import Operands, op

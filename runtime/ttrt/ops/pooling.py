@@ -4,9 +4,9 @@ import torch
 from torch.nn import functional
 
 from ttrt.errors import UnsupportedError
-from ttrt.format.program import Op
-from ttrt.format.windows import Window, padding_sides, windows
-from ttrt.ops.planes import as_planes, as_result, padded
+from ttrt.ir.program import Op
+from ttrt.ir.windows import Window, padding_sides, windows
+from ttrt.ops.channels_first import as_planes, as_result, padded
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.shards import Shard
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from ttrt.errors import Error
-from ttrt.format.program import Op
+from ttrt.ir.program import Op
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.shards import Shard
 

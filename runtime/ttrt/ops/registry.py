@@ -21,8 +21,8 @@ from typing import Any, TypeVar, get_args
 
 import torch
 
-from ttrt.format.program import Op
-from ttrt.format.types import Shape, TensorType
+from ttrt.ir.program import Op
+from ttrt.ir.types import Shape, TensorType
 from ttrt.tensor.casts import CARRIERS, cast, computable
 from ttrt.tensor.shards import Shard
 

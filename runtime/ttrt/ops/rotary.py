@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 from ttrt.errors import Error
-from ttrt.format.types import TILE
+from ttrt.ir.types import TILE
 from ttrt.ops.registry import Result, op
 from ttrt.tensor.shards import Shard
 

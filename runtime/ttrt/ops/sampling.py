@@ -2,7 +2,7 @@
 
 import torch
 
-from ttrt.format.types import TILE
+from ttrt.ir.types import TILE
 from ttrt.ops.creation import seeded
 from ttrt.ops.registry import op
 from ttrt.tensor.indexing import checked_indices

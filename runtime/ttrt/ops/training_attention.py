@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from ttrt.errors import Error, UnsupportedError
-from ttrt.format.types import TILE
+from ttrt.ir.types import TILE
 from ttrt.ops.attention import (
     key_ages,
     query_blocks,

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from ttrt.binary import Binary, DataType
 from ttrt.errors import Error
 from ttrt.executor.hooks import Frame, Hook, OpEvent
-from ttrt.format import types
-from ttrt.format.program import Op
+from ttrt.ir import types
+from ttrt.ir.program import Op
 from ttrt.runtime.arguments import expect
 from ttrt.runtime.buffers import data_type
 from ttrt.runtime.tensors import Tensor, live

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
 from ttrt.errors import Error
 from ttrt.executor.mesh import Mesh, open_mesh
-from ttrt.format.types import BufferType, MeshShape, checked_mesh_shape, mesh_text, whole_numbers
+from ttrt.ir.types import BufferType, MeshShape, checked_mesh_shape, mesh_text, whole_numbers
 from ttrt.runtime import machine
 from ttrt.runtime.arguments import expect
 from ttrt.runtime.settings import DispatchCoreType, MemoryBufferType

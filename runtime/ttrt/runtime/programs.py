@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ttrt.binary import Binary
 from ttrt.errors import Error, located
 from ttrt.executor.mesh import Mesh
-from ttrt.format.types import TensorType
+from ttrt.ir.types import TensorType
 from ttrt.runtime.arguments import expect
 from ttrt.runtime.debug import DebugStats, registered_hooks
 from ttrt.runtime.devices import Device

@@ -12,8 +12,8 @@ import torch
 from ttrt.binary import DataType
 from ttrt.errors import Error
 from ttrt.executor.mesh import Mesh
-from ttrt.format import types
-from ttrt.format.types import DType, MemoryConfig, MeshShape, TensorType, checked_shape
+from ttrt.ir import types
+from ttrt.ir.types import DType, MemoryConfig, MeshShape, TensorType, checked_shape
 from ttrt.runtime import buffers
 from ttrt.runtime.arguments import expect
 from ttrt.runtime.devices import Device

@@ -1,7 +1,7 @@
 """Upstream's `ttrt.runtime.test`: layouts that need no binary."""
 
 from ttrt.binary import DataType
-from ttrt.format import types
+from ttrt.ir import types
 from ttrt.runtime.buffers import device_dtype
 from ttrt.runtime.tensors import Layout
 

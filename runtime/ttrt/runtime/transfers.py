@@ -7,8 +7,8 @@ import torch
 
 from ttrt.binary import DataType
 from ttrt.errors import Error
-from ttrt.format import types
-from ttrt.format.types import DType, TensorType
+from ttrt.ir import types
+from ttrt.ir.types import DType, TensorType
 from ttrt.runtime import buffers
 from ttrt.runtime.arguments import expect
 from ttrt.runtime.devices import Device

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ttrt.format.types import TILE, DType, Layout, Shape, TensorType, ceil_div
+from ttrt.ir.types import TILE, DType, Layout, Shape, TensorType, ceil_div
 from ttrt.tensor import buffers
 from ttrt.tensor.shards import Shard
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ttrt.errors import Error
-from ttrt.format.types import DType, TensorType, checked_shape
+from ttrt.ir.types import DType, TensorType, checked_shape
 from ttrt.tensor.casts import CARRIERS, cast
 from ttrt.tensor.shards import Shard
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from ttrt.format.types import Shape
+from ttrt.ir.types import Shape
 
 _WORTH_HUGE_PAGES = 4 << 20
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
-from ttrt.format.types import DType
+from ttrt.ir.types import DType
 from ttrt.tensor import block_float
 from ttrt.tensor.shards import Shard
 

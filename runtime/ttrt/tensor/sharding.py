@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 
 from ttrt.errors import Error
-from ttrt.format.types import Shape, ceil_div, mesh_text
+from ttrt.ir.types import Shape, ceil_div, mesh_text
 from ttrt.tensor.shards import Shard, once_each
 
 Dims = Sequence[int | None]

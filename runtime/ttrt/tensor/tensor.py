@@ -9,8 +9,8 @@ from typing import Protocol, Self
 import torch
 
 from ttrt.errors import Error
-from ttrt.format.shapes import reshaped
-from ttrt.format.types import (
+from ttrt.ir.shapes import reshaped
+from ttrt.ir.types import (
     DType,
     Layout,
     MemoryConfig,

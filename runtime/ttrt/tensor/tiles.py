@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from ttrt.format.types import TILE, Layout, TensorType
+from ttrt.ir.types import TILE, Layout, TensorType
 from ttrt.tensor import block_float, buffers
 from ttrt.tensor.casts import CARRIERS
 from ttrt.tensor.shards import Shard

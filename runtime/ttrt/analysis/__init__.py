@@ -1,0 +1,1 @@
+"""What is known of a program without running it. No torch."""

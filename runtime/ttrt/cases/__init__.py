@@ -1,0 +1,1 @@
+"""Saved cases and suites of them."""

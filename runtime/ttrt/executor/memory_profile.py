@@ -1,0 +1,60 @@
+"""Device memory along a program, as the model of the allocator gives it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ttrt.device.memory import Allocator, Block
+from ttrt.errors import located
+from ttrt.executor.mesh import Mesh
+from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.program import Binary, Op
+from ttrt.ir.types import BufferType
+
+
+class Sample(NamedTuple):
+    """The state after one op: a memory view of each region, under upstream's keys."""
+
+    op: Op
+    views: dict[BufferType, Record]
+
+
+@dataclass
+class MemoryProfile:
+    """Sizes are bytes in one bank of one device. All banks and devices are charged alike."""
+
+    samples: list[Sample]
+    peak: dict[BufferType, int]
+    capacity: dict[BufferType, int]
+    banks: dict[BufferType, int]
+    leaks: list[Block]
+
+    def summary(self) -> list[str]:
+        return [
+            f"peak {buffer.upper()}: {self.peak[buffer]:,} of {size:,} bytes in each of "
+            f"{self.banks[buffer]} banks ({self.peak[buffer] / (size or 1):.1%})"
+            for buffer, size in self.capacity.items()
+            if self.peak[buffer] or buffer in (BufferType.DRAM, BufferType.L1)
+        ]
+
+
+def profile_memory(
+    mesh: Mesh, binary: Binary, program: int | str = 0, *, with_blocks: bool = False
+) -> MemoryProfile:
+    """Follow a program on an otherwise empty mesh, without running it."""
+    samples: list[Sample] = []
+
+    def watch(op: Op, allocator: Allocator) -> None:
+        views = {b: allocator.view(b, with_blocks=with_blocks) for b in allocator.regions}
+        samples.append(Sample(op, views))
+
+    plan = mesh._plan(binary, program)
+    with located(binary.name):
+        footprint = mesh._residency.watch(binary, plan, watch)
+    regions = dict(mesh._residency._chip_for(binary.record["system_desc"]))
+    return MemoryProfile(
+        samples,
+        {buffer: footprint.peak[buffer] for buffer in regions},
+        {buffer: region.size for buffer, region in regions.items()},
+        {buffer: region.banks for buffer, region in regions.items()},
+        footprint.leaks,
+    )

@@ -1,1 +1,0 @@
-"""Bytes to programs and back: schemas, reader, writer, recovery, verifier. No torch."""

@@ -1,0 +1,1 @@
+"""FlatBuffers of any schema, read and written as plain records."""

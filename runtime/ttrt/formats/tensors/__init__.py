@@ -1,0 +1,1 @@
+"""Files of inputs, outputs and intermediates."""

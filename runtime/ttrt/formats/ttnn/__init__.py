@@ -1,0 +1,1 @@
+"""The tables of a `.ttnn` file, to and from ops."""

@@ -1,0 +1,157 @@
+"""Lift decoded tables of any schema into `Program` and `Op` records."""
+
+from functools import cache
+from typing import Any
+
+from ttrt.errors import Error, located
+from ttrt.formats.flatbuffers.schema import Record, Schema, Table, Type, Union, Vector
+from ttrt.formats.ttnn import catalog
+from ttrt.formats.ttnn.older_ops import modernize
+from ttrt.formats.ttnn.tensor_records import read_tensor_ref
+from ttrt.ir.program import Op, Program
+from ttrt.ir.types import TensorRef, checked_mesh_shape
+
+
+def holds_tensors(type: Type) -> bool:
+    element = type.element if isinstance(type, Vector) else type
+    return isinstance(element, Table) and element.name == "TensorRef"
+
+
+def wraps_one_value(union: Union) -> bool:
+    return all(len(member.fields) == 1 for member in union.members.values())
+
+
+@cache
+def own_fields(table: Table) -> dict[str, Type]:
+    """The operand and attribute fields that an op of this table may have, in slot order."""
+    fields: dict[str, Type] = {}
+    for name, (_, type, _) in table.fields.items():
+        if name in catalog.SPREAD_FIELDS and isinstance(type, Union):
+            for member in type.members.values():
+                fields |= own_fields(member)
+        elif not _is_bookkeeping(table, name) and not catalog.is_result(table.name, name):
+            fields[catalog.FIELD_ALIASES.get(name, name)] = type
+    return fields
+
+
+def _is_bookkeeping(table: Table, name: str) -> bool:
+    """Whether the field only selects: an op's variant, or a union's member."""
+    return name == "type" or (name.endswith("_type") and name[:-5] in table.fields)
+
+
+def field_defaults(table: Table) -> dict[str, Any]:
+    return {catalog.FIELD_ALIASES.get(name, name): f.default for name, f in table.fields.items()}
+
+
+class Lifter:
+    def __init__(self, schema: Schema) -> None:
+        self._op_tables = schema.unions["OpType"].members
+        self._refs: dict[int, TensorRef] = {}
+
+    def program(self, index: int, record: Record, ops: list[Op]) -> Program:
+        mesh = record.get("mesh_shape") or {"y": 1, "x": 1}
+        with located(f"program {program_name(index, record)}"):
+            program = Program(
+                program_name(index, record),
+                index,
+                tuple(map(self._ref, record["inputs"] or ())),
+                tuple(map(self._ref, record["outputs"] or ())),
+                tuple(ops),
+                record["private"],
+                checked_mesh_shape((mesh["y"], mesh["x"])),
+                record,
+            )
+        for op in ops:
+            if op.name == "cpu" and op.fields.get("dylib_id") not in program.libraries:
+                op.unsupported = (
+                    "the binary lacks the library with this host function "
+                    "(jax-tt-plugin leaves such ops out with enable_const_eval_on_cpu=false)"
+                )
+        return program
+
+    def exact_op(self, op: Op, operation: Record) -> None:
+        """Fill in `op` from an operation that was read with its own schema."""
+        if operation["type"] is None:
+            raise Error("it has no body")
+        table = self._op_tables[operation["type_type"]]
+        self.fill(op, table, operation["type"])
+        modernize(op, table)
+        if op.unsupported:
+            return
+        if op.name not in catalog.op_tables():
+            op.unsupported = "ttrt does not know this op"
+            return
+        ours, _ = catalog.op_tables()[op.name]
+        if ours is not table:
+            _conform(op, table, ours)
+
+    def fill(self, op: Op, table: Table, body: Record) -> None:
+        variant = body.get("type")
+        if isinstance(variant, int):
+            raise Error(f"{table.name} has no type number {variant}")
+        op.name = catalog.op_name(table.name, variant)
+        op.unsupported = catalog.UNSUPPORTED.get(op.name)
+        operands: list[TensorRef] = []
+        results: list[TensorRef] = []
+        self._flatten(table, body, op.fields, operands, results)
+        op.operands, op.results = tuple(operands), tuple(results)
+
+    def _flatten(
+        self,
+        table: Table,
+        body: Record,
+        fields: dict[str, Any],
+        operands: list[TensorRef],
+        results: list[TensorRef],
+    ) -> None:
+        for name, (_, type, _) in table.fields.items():
+            value = body[name]
+            if _is_bookkeeping(table, name):
+                continue
+            if isinstance(type, Union) and value is not None:
+                member = type.members[body[f"{name}_type"]]
+                if name in catalog.SPREAD_FIELDS:
+                    self._flatten(member, value, fields, operands, results)
+                    continue
+                if wraps_one_value(type):
+                    ((inner, (_, type, _)),) = member.fields.items()
+                    value = value[inner]
+            is_result = catalog.is_result(table.name, name)
+            if holds_tensors(type):
+                many = isinstance(type, Vector)
+                refs = [self._ref(item) for item in (value if many else [value]) or () if item]
+                (results if is_result else operands).extend(refs)
+                value = tuple(refs) if many else next(iter(refs), None)
+            if not is_result:
+                fields[catalog.FIELD_ALIASES.get(name, name)] = value
+
+    def _ref(self, record: Record) -> TensorRef:
+        # The reader hands out one record for each table, and the binary keeps them all alive.
+        if id(record) not in self._refs:
+            self._refs[id(record)] = read_tensor_ref(record)
+        return self._refs[id(record)]
+
+
+def _conform(op: Op, theirs: Table, ours: Table) -> None:
+    """Refuse fields that our schema lacks, and give those that theirs lacks our defaults."""
+    known = own_fields(ours).keys() | catalog.TUNING_FIELDS | catalog.RESULT_TYPE_FIELDS
+    their_defaults = field_defaults(theirs)
+    for name in sorted(op.fields.keys() - known):
+        if op.fields[name] not in (their_defaults.get(name), [], ()):
+            op.unsupported = f"ttrt does not know its field {name!r}"
+    for name, default in field_defaults(ours).items():
+        if name in own_fields(ours) and name not in catalog.RESULT_TYPE_FIELDS:
+            op.fields.setdefault(name, default if "program_id" not in name else None)
+
+
+def program_name(index: int, record: Record) -> str:
+    return str(record["name"] or index)
+
+
+def blank_ops(index: int, record: Record) -> list[Op]:
+    """The ops of a program, with only what every schema keeps in the same place."""
+    name = program_name(index, record)
+    return [
+        Op("unknown", name, number, operation["loc_info"] or "", operation["debug_info"] or "")
+        for number, operation in enumerate(record["operations"] or ())
+    ]

@@ -1,0 +1,1 @@
+"""Programs, ops and types, with one spec for each op. No torch, and no file format."""
