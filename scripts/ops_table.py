@@ -3,13 +3,14 @@
 from collections import defaultdict
 from pathlib import Path
 
-from ttrt.executor.planner import CONTROL_OPS
 from ttrt.formats.ttnn import catalog
 from ttrt.formats.ttnn.schemas import binary_schema
+from ttrt.ir.specs import SPECS
 from ttrt.ops.registry import KERNELS
 
 PAGE = Path(__file__).parent.parent / "docs" / "ops.md"
 MARK = "<!-- scripts/ops_table.py writes the page down to here. -->"
+CONTROL_OPS = [name for name, spec in SPECS.items() if spec.steers]
 FIRST_LATER_NUMBER = 200  # See schema/ops/later.fbs.
 
 INTRODUCTION = """\
@@ -43,7 +44,7 @@ def page() -> str:
     families, reasons = defaultdict(list), defaultdict(list)
     for name in sorted([*KERNELS, *CONTROL_OPS]):
         families[family(name)].append(f"`{name}`" + "†" * is_later(name))
-    for name, reason in catalog.UNSUPPORTED.items():
+    for name, reason in sorted(catalog.UNSUPPORTED.items()):
         reasons[reason].append(f"`{name}`")
     running = upstream - {ops[name][0] for name in catalog.UNSUPPORTED}
     lines = [INTRODUCTION.format(running=len(running), tables=len(upstream))]

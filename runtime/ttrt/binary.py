@@ -10,10 +10,10 @@ from typing import Any
 from ttrt.device.system import parse_descriptor
 from ttrt.errors import Error, located
 from ttrt.files import PathLike, write_file
-from ttrt.formats.flatbuffers.schema import Record
 from ttrt.formats.loader import load, read_flatbuffer
 from ttrt.formats.ttnn.json_form import to_json
 from ttrt.ir import program
+from ttrt.ir.fields import Record
 
 _binary_ids = itertools.count()
 

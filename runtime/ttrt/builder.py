@@ -20,7 +20,7 @@ from ttrt.formats.ttnn.lowering import Lowerer, with_defaults
 from ttrt.formats.ttnn.schemas import binary_schema
 from ttrt.formats.ttnn.tensor_records import WIRE_NAMES
 from ttrt.ir.program import Binary, Op
-from ttrt.ir.shapes import result_shape
+from ttrt.ir.specs import spec_of
 from ttrt.ir.types import (
     DType,
     Layout,
@@ -323,14 +323,13 @@ def _result_types(
         catalog.is_result(table.name, n) and holds_tensors(f.type) for n, f in table.fields.items()
     ):
         return []
-    model = op.operands[op.name == "where"].type if op.operands else tensor_type(())
-    shape = result_shape(op) if out is None else out
+    spec = spec_of(op)
+    model = op.operands[bool(spec.condition)].type if op.operands else tensor_type(())
+    shape = spec.result_shape(op) if out is None else out
     result = TensorType(
         model.shape if shape is None else checked_shape(shape),
-        DType(dtype or ("uint32" if op.name == "argmax" else model.dtype)),
+        DType(dtype or ("uint32" if 0 in spec.index_results else model.dtype)),
         Layout(layout or model.layout),
         model.memory if place is None else _memory(place),
     )
-    if op.name in ("sort", "topk"):
-        return [result, replace(result, dtype=DType.UINT32)]
-    return [result]
+    return [result, replace(result, dtype=DType.UINT32)] if 1 in spec.index_results else [result]

@@ -107,7 +107,7 @@ def test_comparison_does_not_keep_freed_tensors():
     class Census(ttrt.Hook):
         def after_op(self, event):
             nonlocal most
-            results.extend(weakref.ref(event.frame._pool[ref.id]) for ref in event.written)
+            results.extend(weakref.ref(event.frame.pool[ref.id]) for ref in event.written)
             most = max(most, sum(result() is not None for result in results))
 
     assert len(ttrt.compare_ops(b.build(), [normal(8, 8)], hooks=[Census()]).rows) == 30

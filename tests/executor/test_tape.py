@@ -1,4 +1,4 @@
-"""A program that is run again replays recorded torch calls. That must never show."""
+"""A run with no hooks takes a faster way. That must never show."""
 
 import logging
 import re
@@ -10,7 +10,6 @@ import torch
 
 import ttrt
 from support import PROGRAMS, normal
-from ttrt.executor.recording import record
 
 ONE_DEVICE = [
     path
@@ -21,7 +20,7 @@ ONE_DEVICE = [
 
 
 def warmed(builder, *inputs):
-    """A function that submits, after the runs in which the calls are recorded."""
+    """A function that submits, on a mesh that has already run the program."""
     binary, mesh = builder.build(), ttrt.open_mesh()
 
     def run(*given):
@@ -33,7 +32,7 @@ def warmed(builder, *inputs):
 
 
 @pytest.mark.parametrize("path", ONE_DEVICE, ids=lambda path: path.stem)
-def test_calls_recorded_on_other_values_give_the_bits_of_a_watched_run(path):
+def test_a_warm_run_gives_the_bits_of_a_watched_run(path):
     binary = ttrt.load(path)
     inputs = ttrt.read_inputs(path.with_suffix(".inputs.safetensors"), binary)
     others = [
@@ -54,13 +53,16 @@ def test_one_tensor_given_for_two_inputs_is_not_taken_for_one_input():
     assert warmed(b, same, same)(torch.full((3,), 5.0), same).tolist() == [4, 4, 4]
 
 
-def test_inputs_may_have_other_strides_than_when_recorded():
+def test_inputs_may_have_other_strides_than_in_earlier_runs():
     b = ttrt.Builder()
     product = b.op("matmul", b.input((64, 256)), b.input((256, 512)))
     b.output(b.op("reshape", product, shape=(-1,)))
     x, wide = normal(64, 256), normal(256, 1024)
     run = warmed(b, x, wide[:, :512].copy())
-    result = run(np.asfortranarray(x), wide[:, ::2])
+    strided = np.asfortranarray(x), wide[:, ::2]
+    result = run(*strided)
+    watched = ttrt.open_mesh().submit(b.build(), strided, hooks=[ttrt.Hook()])
+    assert torch.equal(result, watched[0].to_torch())
     np.testing.assert_allclose(result, (x.astype(float) @ wide[:, ::2]).ravel(), atol=1e-4)
 
 
@@ -80,26 +82,6 @@ def test_a_message_is_printed_on_every_run(caplog):
     with caplog.at_level(logging.WARNING):
         warmed(b, normal(2))(normal(2))
     assert caplog.messages == ["here"] * 3
-
-
-@pytest.mark.parametrize(
-    "formula",
-    [
-        lambda x: x * x.max().item(),
-        lambda x: x.neg() if x.sum() > 0 else x.abs(),
-        lambda x: x[x.bool()],
-        lambda x: x + torch.from_numpy(np.ones(3)),
-        lambda x: x + torch.rand(3),
-    ],
-    ids=["item", "branch", "mask", "foreign tensor", "random"],
-)
-def test_a_formula_that_depends_on_more_than_shapes_is_not_recorded(formula):
-    assert record(lambda x: [formula(x)], [torch.ones(3)])[1] is None
-
-
-def test_a_formula_that_only_asks_for_shapes_is_recorded():
-    _, recording = record(lambda x: [x.reshape(x.shape[0], 1).sum(1)], [torch.ones(3)])
-    assert [call.function.__name__ for call in recording.calls] == ["reshape", "sum"]
 
 
 def test_a_value_is_dropped_after_its_last_use(monkeypatch):
@@ -122,7 +104,7 @@ def test_a_value_is_dropped_after_its_last_use(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_reusing_dead_buffers_spoils_no_view_input_constant_or_output(seed):
+def test_dropping_dead_values_spoils_no_view_input_constant_or_output(seed):
     rng = np.random.default_rng(seed)
     b = ttrt.Builder()
     constant = b.function("constant")
@@ -148,17 +130,3 @@ def test_reusing_dead_buffers_spoils_no_view_input_constant_or_output(seed):
         for result, (_, wanted) in zip(mesh.submit(binary, [x]), outputs, strict=True):
             np.testing.assert_array_equal(result.to_torch(), wanted)
     np.testing.assert_array_equal(x, values[0][1])
-
-
-def test_a_chain_of_elementwise_ops_allocates_once():
-    b = ttrt.Builder()
-    x = b.input((256,))
-    for _ in range(5):
-        x = b.op("neg", x)
-    b.output(x)
-    ones = torch.ones(256)
-    run = warmed(b, ones)
-    with torch.profiler.profile(acc_events=True) as profile:
-        assert run(ones).unique().tolist() == [-1]
-    names = [event.name for event in profile.events()]
-    assert (names.count("aten::neg_"), names.count("aten::neg")) == (4, 1)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from support import normal
-from ttrt.ops import products
+from ttrt.arithmetic import products
 
 SHAPES = [
     ((3, 5), (5, 7)),

@@ -7,11 +7,13 @@ import runpy
 import pytest
 
 from support import ROOT
-from ttrt.executor.planner import CONTROL_OPS
 from ttrt.formats.ttnn import catalog
 from ttrt.formats.ttnn.lifting import own_fields
+from ttrt.ir.fields import ACTIVATION_FIELDS, RESULT_TYPE_FIELDS, TUNING_FIELDS
+from ttrt.ir.specs import SPECS
 from ttrt.ops.registry import CONTEXT_PARAMETERS, KERNELS
 
+CONTROL_OPS = [name for name, spec in SPECS.items() if spec.steers]
 TABLES = {name: table for name, (table, _) in catalog.op_tables().items()}
 # The executor acts on these. The rest of a control op's fields must be among the catalog's.
 CONTROL_FIELDS = {
@@ -40,7 +42,7 @@ def honoured(name):
     kernel = KERNELS[name]
     if not kernel.formula.__module__.startswith("ttrt"):
         return set(kernel.parameters)  # One of torch's own functions.
-    used = set(kernel.writes)
+    used = set(SPECS[name].writes)
     for node in ast.walk(ast.parse(inspect.getsource(kernel.formula))):
         match node:
             case ast.Name(id=parameter) if parameter in kernel.parameters:
@@ -68,13 +70,13 @@ def fields_of_siblings(name):
 
 
 def test_each_op_is_a_formula_a_control_op_or_refused():
-    assert sorted([*KERNELS, *CONTROL_OPS, *catalog.UNSUPPORTED]) == sorted(TABLES)
+    assert sorted([*KERNELS, *CONTROL_OPS, *catalog.UNSUPPORTED]) == sorted(TABLES) == sorted(SPECS)
 
 
 @pytest.mark.parametrize("name", sorted([*KERNELS, *CONTROL_OPS]))
 def test_each_field_is_honoured_or_only_tunes_hardware(name):
-    tuning = {*catalog.TUNING_FIELDS, *(KERNELS[name].tuning if name in KERNELS else ())}
-    around_any_formula = {*catalog.RESULT_TYPE_FIELDS, *catalog.ACTIVATION_FIELDS}
+    tuning = {*TUNING_FIELDS, *SPECS[name].tuning}
+    around_any_formula = {*RESULT_TYPE_FIELDS, *ACTIVATION_FIELDS}
     accounted = honoured(name) | tuning | around_any_formula | fields_of_siblings(name)
     assert own_fields(TABLES[name]).keys() - accounted == set()
 
@@ -84,7 +86,8 @@ def test_formulas_and_their_traits_name_only_fields_that_exist():
     for name, kernel in KERNELS.items():
         fields.setdefault(kernel.formula, set()).update(own_fields(TABLES[name]))
     for name, kernel in KERNELS.items():
-        named = {*kernel.parameters, *kernel.tuning, *kernel.writes, *kernel.indexes}
+        spec = SPECS[name]
+        named = {*kernel.parameters, *spec.tuning, *spec.writes, *spec.indexes, *spec.domains}
         assert named - CONTEXT_PARAMETERS - fields[kernel.formula] == set(), name
 
 

@@ -4,26 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import cycle
 
 from ttrt.device.memory import Allocator, Block
 from ttrt.errors import Error
-from ttrt.executor.plan import Plan
-from ttrt.executor.step import Step
-from ttrt.executor.traces import last, split_operands
+from ttrt.ir.calls import Body, Trace
 from ttrt.ir.program import Op
-from ttrt.ir.types import TILE, BufferType, Layout, MeshShape, TensorRef, TensorType
-from ttrt.ops.registry import KERNELS
+from ttrt.ir.specs import Axes, spec_of
+from ttrt.ir.types import BufferType, MeshShape, TensorRef, TensorType
+from ttrt.ir.walk import Walk
 
 Watcher = Callable[[Op, Allocator], None]
-Axes = frozenset[int]
-"""The mesh axes along which devices hold different values. Equal shards are stored once."""
-
-_RETURNS_ITS_OPERAND = frozenset(
-    {"to_layout", "to_device", "to_memory_config", "typecast", "annotate"}
-    | {"region_start", "region_end"}
-)
-_UNITES_DEVICES = frozenset({"all_gather", "all_reduce", "all_reduce_async", "aggregate_tensor"})
 
 
 @dataclass
@@ -45,36 +35,39 @@ class _Buffer:
 
     block: Block | None
     host_bytes: int
-    varies: Axes = frozenset()
+    varies: Axes = frozenset()  # Equal shards are stored once on the host.
     users: int = 0
     kept: bool = False
 
 
 def simulate(
-    plan: Plan, allocator: Allocator, resident: Sequence[bool], watcher: Watcher | None = None
+    body: Body, allocator: Allocator, resident: Sequence[bool], watcher: Watcher | None = None
 ) -> Footprint:
     """Allocate and free as a card would. `resident` marks inputs that `allocator` already has."""
-    return _Simulation(plan.program.mesh_shape, allocator, watcher).run(plan, resident)
+    return _Simulation(body.program.mesh_shape, allocator, watcher).run(body, resident)
 
 
-class _Simulation:
+class _Simulation(Walk[_Buffer]):
+    """Each buffer that a step or a body returns comes with one use, which the receiver holds."""
+
     def __init__(
         self, mesh_shape: MeshShape, allocator: Allocator, watcher: Watcher | None
     ) -> None:
         self._mesh_shape, self._allocator, self._watcher = mesh_shape, allocator, watcher
         self._footprint = Footprint()
         self._host_bytes = 0
+        self._frames: list[dict[int, _Buffer]] = []  # What each open call holds, by tensor id.
         self._cached: dict[tuple[object, ...], list[_Buffer]] = {}
 
-    def run(self, plan: Plan, resident: Sequence[bool]) -> Footprint:
+    def run(self, body: Body, resident: Sequence[bool]) -> Footprint:
         inputs = []
-        for index, (ref, placed) in enumerate(zip(plan.program.inputs, resident, strict=True)):
+        for index, (ref, placed) in enumerate(zip(body.program.inputs, resident, strict=True)):
             try:
                 inputs.append(_Buffer(None, 0) if placed else self._new(ref.type, f"input {index}"))
             except Error as error:
-                error.within(f"{plan.program}, input {index}")
+                error.within(f"{body.program}, input {index}")
                 raise
-        self._call(plan, inputs, is_main=True)
+        self.body(body, inputs)
         return self._footprint
 
     def _new(self, type: TensorType, owner: object, varies: Axes = frozenset()) -> _Buffer:
@@ -98,69 +91,60 @@ class _Simulation:
             if buffer.block:
                 self._allocator.free(buffer.block)
 
-    def _call(self, plan: Plan, inputs: list[_Buffer], *, is_main: bool = False) -> list[_Buffer]:
-        """The outputs, each with one use that the caller now holds."""
-        live = {ref.id: _used(b) for ref, b in zip(plan.program.inputs, inputs, strict=True)}
-        for step in plan.steps:
-            op = step.op
-            try:
-                made = self._step(step, [live[ref.id] for ref in op.operands])
-            except Error as error:
-                error.within(repr(op))
-                raise
-            freed = op.operands if op.name == "deallocate" else op.results
-            for buffer in [live.pop(ref.id) for ref in freed if ref.id in live]:
-                self._release(buffer)
-            live.update(zip((ref.id for ref in op.results), made, strict=True))
-            if self._watcher:
-                self._watcher(op, self._allocator)
-        outputs = [_used(live[ref.id]) for ref in plan.program.outputs]
-        if is_main:
+    def body(self, body: Body, inputs: Sequence[_Buffer]) -> list[_Buffer]:
+        held = {ref.id: _used(b) for ref, b in zip(body.program.inputs, inputs, strict=True)}
+        self._frames.append(held)
+        returned = super().body(body, inputs)
+        outputs = [_used(buffer) for buffer in returned[: len(body.outputs)]]
+        self._frames.pop()
+        if not self._frames:
             accounted = {*inputs, *outputs}
-            left = dict.fromkeys(b for b in live.values() if b not in accounted and not b.kept)
+            left = dict.fromkeys(b for b in held.values() if b not in accounted and not b.kept)
             self._footprint.leaks = [buffer.block for buffer in left if buffer.block]
-        for buffer in live.values():
+        for buffer in held.values():
+            self._release(buffer)
+        return returned
+
+    def step(
+        self, body: Body, op: Op, operands: list[_Buffer], targets: Sequence[TensorRef]
+    ) -> Sequence[_Buffer]:
+        made, held = super().step(body, op, operands, targets), self._frames[-1]
+        for ref in op.operands if spec_of(op).frees else op.results:
+            if ref.id in held:
+                self._release(held.pop(ref.id))
+        held.update(zip((ref.id for ref in op.results), made, strict=False))
+        if self._watcher:
+            self._watcher(op, self._allocator)
+        return made
+
+    def op(self, op: Op, operands: list[_Buffer], targets: Sequence[TensorRef]) -> list[_Buffer]:
+        spec = spec_of(op)
+        written = [operands[op.operands.index(ref)] for ref in targets[len(op.results) :]]
+        if op.results and spec.returns_operand and spec.returns_operand(op):
+            return [_used(operands[-1]) for _ in op.results] + written
+        varies: Axes = frozenset().union(*(buffer.varies for buffer in operands))
+        varies = spec.varies(op, varies) if spec.varies else varies
+        return [_used(self._new(ref.type, op, varies)) for ref in op.results] + written
+
+    def nested(self, callee: Body, operands: list[_Buffer]) -> list[_Buffer]:
+        outputs = super().nested(callee, operands)
+        for buffer in outputs:
             self._release(buffer)
         return outputs
 
-    def _step(self, step: Step, operands: list[_Buffer]) -> list[_Buffer]:
-        op = step.op
-        if op.name == "call":
-            return self._call(step.callees[0], operands)
-        if op.name == "load_cached":
-            key = step.callees[0], *operands
-            if key not in self._cached:
-                self._cached[key] = _kept(self._call(step.callees[0], operands))
-            return [_used(buffer) for buffer in self._cached[key]]
-        if op.name == "capture_or_execute_trace":
-            return self._trace(step, operands)
-        if op.name in ("case", "while_loop"):
-            return self._control_flow(step, operands[1:] if op.name == "case" else operands)
-        if op.name == "point_to_point" and step.writes:
-            return [_used(operands[-1]) for _ in op.results]
-        if len(op.results) == len(operands) == 1 and _is_view(op, op.operands[0], op.results[0]):
-            return [_used(operands[0])]
-        varies = _variation(op, frozenset().union(*(buffer.varies for buffer in operands)))
+    def either(self, op: Op, choices: list[list[_Buffer]]) -> list[_Buffer]:
+        varies: Axes = frozenset().union(*(buffer.varies for each in choices for buffer in each))
         return [_used(self._new(ref.type, op, varies)) for ref in op.results]
 
-    def _control_flow(self, step: Step, operands: list[_Buffer]) -> list[_Buffer]:
-        """Each program that it may call is counted once."""
-        varies: Axes = frozenset()
-        for callee in step.callees:
-            for buffer in self._call(callee, operands):
-                varies |= buffer.varies
-                self._release(buffer)
-        return [_used(self._new(ref.type, step.op, varies)) for ref in step.op.results]
+    def cached_call(self, callee: Body, operands: list[_Buffer]) -> list[_Buffer]:
+        key = callee, *operands
+        if key not in self._cached:
+            self._cached[key] = _kept(self.body(callee, operands))
+        return [_used(buffer) for buffer in self._cached[key]]
 
-    def _trace(self, step: Step, operands: list[_Buffer]) -> list[_Buffer]:
+    def trace(self, trace: Trace, operands: list[_Buffer]) -> list[_Buffer]:
         """A trace's slots stay for as long as the mesh is open."""
-        count = len(step.op.results)
-        if len(step.callees) == 1:
-            return last(_kept(self._call(step.callees[0], operands)), count)
-        resident, staged = split_operands(step.op, step.callees[0].program)
-        slots = _kept(self._call(step.callees[0], [operands[at] for at in resident]))
-        self._call(step.callees[1], [operands[at] for at in staged] + slots)
-        return last(slots, count)
+        return trace.follow(operands, lambda body, buffers: _kept(self.body(body, buffers)))
 
 
 def _used(buffer: _Buffer) -> _Buffer:
@@ -172,28 +156,3 @@ def _kept(buffers: list[_Buffer]) -> list[_Buffer]:
     for buffer in buffers:
         buffer.kept = True
     return buffers
-
-
-def _variation(op: Op, of_operands: Axes) -> Axes:
-    axis = op.fields.get("cluster_axis")
-    axes = frozenset((0, 1) if axis is None else (axis,))
-    if op.name == "distribute_tensor":
-        splits = [place["type"] == "Shard" for place in op["mapper_config"]["placements"] or ()]
-        # A single placement stands for the whole mesh.
-        return frozenset(axis for axis, split in zip(range(2), cycle(splits)) if split)
-    if op.name in _UNITES_DEVICES:
-        return of_operands - axes
-    parameters = KERNELS[op.name].parameters if op.name in KERNELS else ()
-    knows_its_device = "grid" in parameters or "device_index" in parameters
-    return of_operands | axes if knows_its_device else of_operands
-
-
-def _is_view(op: Op, source: TensorRef, result: TensorRef) -> bool:
-    """Whether ttnn gives back the operand's own buffer."""
-    before, after = source.type, result.type
-    if op.name != "reshape":
-        return before == after and op.name in _RETURNS_ITS_OPERAND
-    old, new = (1, 1, *before.shape)[-2:], (1, 1, *after.shape)[-2:]
-    same_rows = old[0] == new[0] or old[0] % TILE == new[0] % TILE == 0
-    same_place = (before.memory, before.layout) == (after.memory, after.layout)
-    return same_place and old[1] == new[1] and (same_rows or before.layout is Layout.ROW_MAJOR)

@@ -49,7 +49,7 @@ def run_case(
             failures = [str(check) for check in checks if not check.passed]
             return Outcome(str(path), Status.MISMATCH if failures else Status.PASS, failures)
 
-        tensors = numbered("output", [output._each() for output in outputs])
+        tensors = numbered("output", [output.contents.shards() for output in outputs])
         old, stated = read_safetensors(expected_file) if expected_file.exists() else (None, {})
         metadata = stated | _tolerance_entry(limits)
         if generated:

@@ -8,7 +8,7 @@ from ttrt.commands.options import CheckOptions
 from ttrt.commands.session import CommandResult, Session
 from ttrt.device.system import SYSTEMS, resolve_system
 from ttrt.errors import Error, UnsupportedError
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Op
 
 # What a compiled program depends on. Other figures differ even between chips of one type.

@@ -27,7 +27,7 @@ class ProgramRun:
         self.outputs: list[Tensor] = []
         self.nanoseconds: list[int] = []  # Of each loop.
 
-        mesh._plan(binary, program.index)
+        mesh.engine.plan(binary, program.index)
         self.memory: MemoryProfile | None = None
         if options.memory or options.check_memory_leak:
             detailed = options.save_artifacts

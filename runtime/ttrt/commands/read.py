@@ -11,16 +11,15 @@ from ttrt.commands.session import CommandResult, Session
 from ttrt.device.system import parse_descriptor
 from ttrt.errors import Error, abridged, located
 from ttrt.files import write_file
-from ttrt.formats.flatbuffers.schema import Record
 from ttrt.formats.loader import read_flatbuffer
-from ttrt.formats.ttnn import catalog
 from ttrt.formats.ttnn.json_form import plain, to_json
+from ttrt.ir.fields import RESULT_TYPE_FIELDS, TUNING_FIELDS, Record
 from ttrt.ir.program import Binary, Op
 from ttrt.ir.types import TensorRef, mesh_text
 
 SECTIONS = ("all", "version", "system_desc", "mlir", "inputs", "outputs", "op_stats")
 
-_UNLISTED = catalog.TUNING_FIELDS | catalog.RESULT_TYPE_FIELDS | {"program_hash", "program_idx"}
+_UNLISTED = TUNING_FIELDS | RESULT_TYPE_FIELDS | {"program_hash", "program_idx"}
 
 
 def read(options: ReadOptions, console: Console) -> CommandResult:

@@ -18,7 +18,7 @@ from ttrt.compare.outputs import save_outputs
 from ttrt.device.transport import ProcessGroupTransport, Transport
 from ttrt.errors import Error, located
 from ttrt.executor.mesh import open_mesh
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Program
 
 

@@ -12,8 +12,8 @@ from ttrt.commands.program_run import ProgramRun
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.device.system import describe, descriptor_of
 from ttrt.executor.memory_profile import MemoryProfile
-from ttrt.formats.flatbuffers.schema import Record
 from ttrt.formats.ttnn.json_form import to_json
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Program
 from ttrt.tensor.shards import Shard
 
@@ -39,7 +39,9 @@ def save_binary(artifacts: Artifacts, binary: Binary) -> None:
 def save_run(artifacts: Artifacts, run: ProgramRun) -> None:
     folder = program_folder(run.binary, run.program)
     _save_tensors(artifacts, folder, "input", run.inputs.shards())
-    _save_tensors(artifacts, folder, "device_output", [output._each() for output in run.outputs])
+    _save_tensors(
+        artifacts, folder, "device_output", [output.contents.shards() for output in run.outputs]
+    )
     if run.memory:
         _save_memory(artifacts, folder, run.memory)
     if run.checks.goldens:

@@ -64,7 +64,7 @@ class RunChecks:
         for check in checks:
             self._add(check)
             if not check.passed:
-                actual = outputs[check.index]._each()[check.device]
+                actual = outputs[check.index].contents.shards()[check.device]
                 golden = checker.goldens[f"output_{check.index}"][check.device]
                 for line in worst_elements(actual, golden, self._options.golden_diff_topk):
                     self._console.say(f"    {line}", "quiet")

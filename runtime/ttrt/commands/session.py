@@ -12,8 +12,8 @@ from ttrt.commands.console import Console
 from ttrt.commands.options import CommonOptions
 from ttrt.errors import Error
 from ttrt.files import PathLike, write_file
-from ttrt.formats.flatbuffers.schema import Record
 from ttrt.formats.loader import load
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary
 
 CommandResult = tuple[int, list[Record]]

@@ -13,8 +13,8 @@ from ttrt.executor.hooks import Frame, OpEvent
 from ttrt.executor.inputs import Input
 from ttrt.executor.mesh import open_mesh
 from ttrt.ir.program import Binary
+from ttrt.ir.specs import spec_of
 from ttrt.ir.types import mesh_text, squeezed
-from ttrt.ops.registry import KERNELS
 from ttrt.tensor.shards import Shard, Shards, distinct
 from ttrt.tensor.tensor import Tensor
 
@@ -51,7 +51,9 @@ def diff(
             verdicts = judge_devices(both, dict(enumerate(partner.shards)), limits)
             rows.append(Row(item.op, item.result, verdicts, note=f"It lines up with {partner.op}"))
     precision = narrowest(block_precision(first), block_precision(second))
-    checks = check_values(outputs, [output._each() for output in wanted], limits, precision)
+    checks = check_values(
+        outputs, [output.contents.shards() for output in wanted], limits, precision
+    )
     return Comparison(first.name, rows, checks, outputs)
 
 
@@ -99,12 +101,12 @@ class _Lineage(IntermediateHook):
     def before_program(self, frame: Frame) -> None:
         super().before_program(frame)
         for position, ref in enumerate(() if self._open_ops else frame.program.inputs):
-            self._mark(frame._pool[ref.id], 1 << position)
+            self._mark(frame.pool[ref.id], 1 << position)
 
     def before_op(self, event: OpEvent) -> None:
         sources = 0
         for ref in event.op.operands:
-            for shard in distinct(event.frame._pool[ref.id]):
+            for shard in distinct(event.frame.pool[ref.id]):
                 sources |= self._sources.get(id(shard), (0,))[0]
         self._open_ops.append(sources)
         self._open_caches += event.op.name == "load_cached"
@@ -113,12 +115,12 @@ class _Lineage(IntermediateHook):
         self._current = self._open_ops.pop()
         self._open_caches -= event.op.name == "load_cached"
         for ref in event.written:
-            self._mark(event.frame._pool[ref.id], self._current)
+            self._mark(event.frame.pool[ref.id], self._current)
         super().after_op(event)
 
     def on_result(self, item: Intermediate) -> None:
-        op, kernel = item.op, KERNELS.get(item.op.name)
-        if kernel and not kernel.copies and not self._open_caches:
+        op, spec = item.op, spec_of(item.op)
+        if not (spec.steers or spec.copies or self._open_caches):
             name, shape = _SAME_WORK.get(op.name, op.name), squeezed(item.shards[0].shape)
             key = op.location, name, item.result, shape, self._current
             self.groups.setdefault(key, []).append(item)

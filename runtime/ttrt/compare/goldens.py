@@ -9,8 +9,7 @@ from ttrt.compare.limits import Limits
 from ttrt.compare.outputs import OutputCheck
 from ttrt.compare.verdict import judge
 from ttrt.errors import Error, abridged, located
-from ttrt.formats.flatbuffers.schema import Record
-from ttrt.formats.ttnn.tensor_records import read_dtype
+from ttrt.ir.fields import Record, read_dtype
 from ttrt.ir.program import Binary, Program
 from ttrt.tensor.shards import Shard, Shards
 from ttrt.tensor.tensor import Tensor
@@ -78,7 +77,7 @@ class GoldenChecker(IntermediateHook):
         checks = []
         for index, output in enumerate(outputs):
             shards = self.goldens.get(f"output_{index}", {})
-            actual = output._each()[: len(shards)]
+            actual = output.contents.shards()[: len(shards)]
             with located(f"golden output {index}"):
                 if sorted(shards) != list(range(len(actual))):
                     raise Error(f"it is for devices {sorted(shards)}, not the mesh's first ones")

@@ -12,8 +12,8 @@ from ttrt.executor.hooks import Frame, Hook, OpEvent
 from ttrt.files import PathLike
 from ttrt.formats.tensors.files import by_name, keyed, read_safetensors, write_safetensors
 from ttrt.ir.program import Op
+from ttrt.ir.specs import spec_of
 from ttrt.ir.types import DType
-from ttrt.ops.registry import KERNELS
 from ttrt.tensor.shards import Shard, once_each, spread
 
 
@@ -49,9 +49,9 @@ class IntermediateHook(Hook):
         call = self._calls[frame.program.index] - 1
         stem = f"program_{frame.program.index}{f'.call_{call}' if call else ''}.op_{op.index}"
         for index, ref in enumerate(() if op.name == "begin_trace_capture" else event.written):
-            if op.name not in KERNELS or not KERNELS[op.name].discrete:  # Booleans are exact.
+            if not spec_of(op).discrete:  # Booleans are exact.
                 self._precision = narrowest(self._precision, ref.dtype)
-            shards = frame._grid.everywhere(frame._pool[ref.id])
+            shards = frame.grid.everywhere(frame.pool[ref.id])
             yield Intermediate(f"{stem}.result_{index}", op, index, shards, self._precision)
 
 

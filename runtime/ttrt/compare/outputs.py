@@ -71,7 +71,7 @@ def _check(
     def judge_one(actual: Shard, wanted: Shard) -> Verdict:
         return judge(actual, wanted, limits, dtype)
 
-    shards = output._each()
+    shards = output.contents.shards()
     with located(f"output {index}"):
         pairs = list(zip(shards, spread(expected, len(shards)), strict=True))
         return OutputCheck(index, once_each(judge_one, pairs))
@@ -93,4 +93,6 @@ def save_outputs(
     path: PathLike, outputs: Sequence[Tensor], metadata: dict[str, str] | None = None
 ) -> None:
     """Write `output_<i>` where all devices agree, and `output_<i>.device_<d>` otherwise."""
-    write_safetensors(path, numbered("output", [output._each() for output in outputs]), metadata)
+    write_safetensors(
+        path, numbered("output", [output.contents.shards() for output in outputs]), metadata
+    )

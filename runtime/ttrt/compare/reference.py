@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ttrt.arithmetic.base import FLOAT64
 from ttrt.compare.findings import Comparison, Row
 from ttrt.compare.limits import DEFAULT_LIMITS, UNDERFLOW, Limits
 from ttrt.compare.metrics import Metrics
@@ -20,6 +21,7 @@ from ttrt.executor.inputs import Input
 from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.executor.step import explained
 from ttrt.ir.program import Binary, Op
+from ttrt.ir.specs import Work, spec_of
 from ttrt.ir.types import DType, TensorRef
 from ttrt.ops.binding import bind
 from ttrt.ops.registry import KERNELS
@@ -36,8 +38,6 @@ OWN_LIMITS = {
 }
 """What one op may add: little more than the rounding of its result."""
 
-_REARRANGES = frozenset({"reshape", "permute", "transpose"})
-
 
 def compare_ops(
     binary: Binary,
@@ -53,9 +53,8 @@ def compare_ops(
     `hooks` run before the check, so a result that one replaces is judged as the op's.
     """
     mesh = mesh or open_mesh(binary.program(program).mesh_shape)
-    mesh._planners.pop(binary, None)  # Cached constants have no reference values.
     unaltered = _Unaltered()
-    checker = _Checker(mesh._grid, limits or Limits(), unaltered)
+    checker = _Checker(mesh.engine.grid, limits or Limits(), unaltered)
     outputs = mesh.submit(binary, inputs, program, hooks=[unaltered, *hooks, checker])
     checker.gather_ranks()
     checks = [OutputCheck(at, list(found.values())) for at, found in enumerate(checker.outputs)]
@@ -74,10 +73,12 @@ class _Unaltered(Hook):
     values: Sequence[Shards] = ()
 
     def after_op(self, event: OpEvent) -> None:
-        self.values = [event.frame._pool[ref.id] for ref in event.written]
+        self.values = [event.frame.pool[ref.id] for ref in event.written]
 
 
 class _Checker(Hook):
+    sees_cached_ops = True  # Cached constants have no reference values.
+
     def __init__(self, grid: Grid, limits: Limits, unaltered: _Unaltered) -> None:
         self.rows: list[Row] = []
         self.outputs: list[dict[int, Verdict]] = []
@@ -86,23 +87,23 @@ class _Checker(Hook):
         self._operands: list[list[Shards]] = []  # Of each op that is under way.
 
     def before_op(self, event: OpEvent) -> None:
-        self._operands.append([event.frame._pool[ref.id] for ref in event.op.operands])
+        self._operands.append([event.frame.pool[ref.id] for ref in event.op.operands])
 
     def after_op(self, event: OpEvent) -> None:
         op, operands = event.op, self._operands.pop()
         unaltered, self._unaltered.values = self._unaltered.values, ()
         if not event.written or op.name == "begin_trace_capture":
             return
-        if op.name in KERNELS:
+        if not spec_of(op).steers:
             local, reference = self._in_float64(op, operands)
         else:
             local, reference = unaltered, list(map(self._reference, unaltered))
             operands = list(unaltered)
         precision = narrowest(*(shadow.precision for shadow in self._shadows_of(operands)))
         for index, ref in enumerate(event.written):
-            actual = event.frame._pool[ref.id]
+            actual = event.frame.pool[ref.id]
             sides = (
-                operands[0] if op.name in _REARRANGES else None,
+                operands[0] if spec_of(op).work is Work.REORDERS else None,
                 local[index],
                 reference[index],
             )
@@ -111,7 +112,7 @@ class _Checker(Hook):
     def after_program(self, frame: Frame) -> None:
         if not self._operands:
             self.outputs = [
-                self._standing(ref, frame._pool[ref.id]) for ref in frame.program.outputs
+                self._standing(ref, frame.pool[ref.id]) for ref in frame.program.outputs
             ]
 
     def gather_ranks(self) -> None:
@@ -142,7 +143,7 @@ class _Checker(Hook):
     ) -> tuple[Sequence[Shards], Sequence[Shards]]:
         """The op's results from its actual operands, and from those of the reference."""
         try:
-            compute = bind(op, self._grid, precise=True)
+            compute = bind(op, self._grid, FLOAT64)
             local = compute(*operands)
             # Every rank must run a collective, whether or not its own operands are exact.
             if not self._shadows_of(operands) and "grid" not in KERNELS[op.name].parameters:
@@ -219,8 +220,8 @@ def _only_overflowed(
 
 def _flip_note(op: Op, ref: TensorRef, own: dict[int, Verdict], total: dict[int, Verdict]) -> str:
     from_float = any(operand.dtype.is_float for operand in op.operands)
-    kernel = KERNELS.get(op.name)
-    decides = kernel and from_float and (kernel.discrete or not ref.dtype.is_float)
+    spec = spec_of(op)
+    decides = not spec.steers and from_float and (spec.discrete or not ref.dtype.is_float)
     flipped = [verdict.metrics.differing for d, verdict in total.items() if own[d] and not verdict]
     if not (decides and flipped):
         return ""

@@ -59,7 +59,9 @@ def judge(
 ) -> Verdict:
     """Compare two tensors. Default limits follow `dtype`, or else the narrower of the two."""
     sides = (actual, expected)
-    ours, theirs = (side._whole() if isinstance(side, Tensor) else as_torch(side) for side in sides)
+    ours, theirs = (
+        side.contents.whole() if isinstance(side, Tensor) else as_torch(side) for side in sides
+    )
     if ours.shape != theirs.shape:
         raise Error(f"the shape is {list(ours.shape)}, and {list(theirs.shape)} was expected")
     declared = (

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from ttrt.device.free_list import FreeList
 from ttrt.errors import Error, OutOfMemoryError
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.ir.types import (
     TILE,
     BufferType,

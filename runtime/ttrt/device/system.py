@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from ttrt.errors import Error, located
 from ttrt.files import PathLike
 from ttrt.formats.flatbuffers.reader import Reader
-from ttrt.formats.flatbuffers.schema import Record
 from ttrt.formats.flatbuffers.writer import encode
 from ttrt.formats.loader import SCHEMA_HASH, read_flatbuffer
 from ttrt.formats.ttnn.schemas import system_schema
+from ttrt.ir.fields import Record
 from ttrt.ir.types import MeshShape
 
 

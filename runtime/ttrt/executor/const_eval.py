@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import xxhash
 
 from ttrt.device.transport import Transport
-from ttrt.executor.plan import Plan, Submission
+from ttrt.ir.program import Op
 from ttrt.tensor.shards import (
     Shard,
     Shards,
@@ -35,7 +35,7 @@ class ConstEvalCache:
         self._transport = transport
         self._stats = stats
         self._entries: WeakValueDictionary[Hashable, _Entry] = WeakValueDictionary()
-        self._latest: dict[object, _Entry] = {}
+        self._latest: dict[Op, _Entry] = {}
 
     def holds(self, address: int) -> bool:
         return any(address in entry.storage for entry in self._latest.values())
@@ -44,26 +44,29 @@ class ConstEvalCache:
         self._latest.clear()
         self._entries.clear()
 
-    def site(self, callee: Plan) -> Callable[[Sequence[Shards], Submission], list[Shards]]:
-        site = object()
-
-        def load(inputs: Sequence[Shards], submission: Submission) -> list[Shards]:
-            if not inputs and site in self._latest:  # The commonest kind: a constant.
-                self._stats["ConstEvalCacheHit"] += 1
-                return self._latest[site].outputs
-            key = callee, *(_fingerprint(value, submission.borrowed) for value in inputs)
-            entry = self._entries.get(key)
-            # The function may hold a collective, so all ranks must decide alike.
-            if inputs and not all(self._transport.exchange_objects(entry is not None)):
-                entry = None
-            self._stats["ConstEvalCacheHit" if entry else "ConstEvalCacheMiss"] += 1
-            if entry is None:
-                self._latest.pop(site, None)
-                entry = self._entries[key] = _evaluate(callee, inputs, submission)
-            self._latest[site] = entry
-            return entry.outputs
-
-        return load
+    def load(
+        self,
+        op: Op,
+        function: Hashable,
+        inputs: Sequence[Shards],
+        borrowed: set[int],
+        evaluate: Callable[[], list[Shards]],
+    ) -> list[Shards]:
+        """`borrowed` has the addresses of storage that the caller can write to."""
+        if not inputs and op in self._latest:  # The commonest kind: a constant.
+            self._stats["ConstEvalCacheHit"] += 1
+            return self._latest[op].outputs
+        key = function, *(_fingerprint(value, borrowed) for value in inputs)
+        entry = self._entries.get(key)
+        # The function may hold a collective, so all ranks must decide alike.
+        if inputs and not all(self._transport.exchange_objects(entry is not None)):
+            entry = None
+        self._stats["ConstEvalCacheHit" if entry else "ConstEvalCacheMiss"] += 1
+        if entry is None:
+            self._latest.pop(op, None)
+            entry = self._entries[key] = _entry(inputs, evaluate(), borrowed)
+        self._latest[op] = entry
+        return entry.outputs
 
 
 def _fingerprint(value: Shards, borrowed: set[int]) -> Hashable:
@@ -77,14 +80,14 @@ def _fingerprint(value: Shards, borrowed: set[int]) -> Hashable:
     return tuple(once_each(of_shard, [(shard,) for shard in spread(value, 1)]))
 
 
-def _evaluate(callee: Plan, inputs: Sequence[Shards], submission: Submission) -> _Entry:
+def _entry(inputs: Sequence[Shards], results: list[Shards], borrowed: set[int]) -> _Entry:
     def is_borrowed(shard: Shard) -> bool:
-        return storage_address(shard) in submission.borrowed
+        return storage_address(shard) in borrowed
 
     def owned(shard: Shard) -> Shard:
         return shard.clone() if is_borrowed(shard) else shard
 
-    outputs = [map_shards(owned, value) for value in callee.run(inputs, submission)]
+    outputs = [map_shards(owned, value) for value in results]
     storage = {storage_address(shard) for value in outputs for shard in distinct(value)}
     kept = [shard for value in inputs for shard in distinct(value) if not is_borrowed(shard)]
     return _Entry(outputs, storage, kept)

@@ -9,26 +9,17 @@ from itertools import repeat
 from ttrt import limits
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
-from ttrt.executor.plan import Plan, Submission
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.executor.step import Run, Submission
+from ttrt.ir.calls import Body, Loop
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ir.types import ceil_div
-from ttrt.ir.verify import require_same_types
-from ttrt.ops.binding import Compute
 from ttrt.tensor.shards import Shards
 
 
-def loop(op: Op, grid: Grid, body: Plan, condition: Plan | None = None) -> Compute:
-    """Each pass takes all the operands, and its outputs replace those at `output_indices`."""
-    state = op.fields["output_indices"] or []
-    if any(index >= min(op["state_count"], len(op.operands)) for index in state):
-        raise Error(f"its output_indices, {state}, are not all within its state")
-    plans = [body, condition] if condition else [body]
-    for plan in plans:
-        require_same_types(op.operands, plan.program.inputs, f"inputs of {plan.program}")
-    require_same_types(op.results, body.program.outputs, f"outputs of {body.program}")
-    require_same_types(op.results, [op.operands[index] for index in state], "values of its state")
-    cost = sum(plan.length for plan in plans)
+def loop(op: Op, link: Loop, runs: dict[Body, Run], grid: Grid) -> Run:
+    body, condition = runs[link.body], link.condition and runs[link.condition]
+    cost = sum(callee.length for callee in link.callees)
 
     def bound(record: Record, values: Sequence[Shards]) -> int:
         index = record["input_index"]
@@ -36,7 +27,7 @@ def loop(op: Op, grid: Grid, body: Plan, condition: Plan | None = None) -> Compu
 
     def passes(values: Sequence[Shards], submission: Submission) -> Iterator[None]:
         if condition:
-            while _scalar(condition.run(values, submission)[0], grid):
+            while _scalar(condition(values, submission)[0], grid):
                 _spend(submission, cost)
                 yield
             return
@@ -48,28 +39,23 @@ def loop(op: Op, grid: Grid, body: Plan, condition: Plan | None = None) -> Compu
             _spend(submission, cost * count)
             yield from repeat(None, count)
 
-    def run(submission: Submission, *operands: Shards) -> list[Shards]:
+    def run(operands: Sequence[Shards], submission: Submission) -> list[Shards]:
         values = list(operands)
         for _ in passes(values, submission):
-            for index, value in zip(state, body.run(values, submission), strict=False):
+            for index, value in zip(link.state, body(values, submission), strict=False):
                 values[index] = value
-        return [values[index] for index in state]
+        return [values[index] for index in link.state]
 
     return run
 
 
-def branch(op: Op, grid: Grid, branches: Sequence[Plan]) -> Compute:
+def branch(op: Op, branches: Sequence[Run], grid: Grid) -> Run:
     """As in StableHLO, an index that is out of range takes the last branch."""
-    if not branches or not op.fields["index"]:
-        raise Error("it needs an index and at least one branch")
-    for program in (plan.program for plan in branches):
-        require_same_types(op.operands[1:], program.inputs, f"inputs of {program}")
-        require_same_types(op.results, program.outputs, f"outputs of {program}")
 
-    def run(submission: Submission, index: Shards, *operands: Shards) -> list[Shards]:
-        number = _scalar(index, grid)
+    def run(operands: Sequence[Shards], submission: Submission) -> list[Shards]:
+        number = _scalar(operands[0], grid)
         chosen = branches[int(number) if 0 <= number < len(branches) else -1]
-        return chosen.run(operands, submission)[: len(op.results)]
+        return chosen(operands[1:], submission)[: len(op.results)]
 
     return run
 

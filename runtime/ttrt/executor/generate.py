@@ -6,10 +6,11 @@ import torch
 
 from ttrt import limits
 from ttrt.analysis.fan_in import fan_ins
-from ttrt.analysis.index_bounds import BoundTracer, exact_integers
+from ttrt.analysis.index_bounds import exact_integers, index_bounds
 from ttrt.errors import Error, OutOfMemoryError, located
 from ttrt.executor.hooks import Hook, OpEvent
 from ttrt.executor.mesh import open_mesh
+from ttrt.ir.dataflow import Dataflow
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.types import DType, TensorRef
 from ttrt.tensor.casts import CARRIERS
@@ -43,10 +44,10 @@ def generate_inputs(
         raise Error(f"there is no init {init!r}; choose from {', '.join(INITS)}")
     chosen = binary.program(program)
     with located(binary.name):
-        binary.require_supported(chosen)
+        flow = Dataflow(binary, chosen)
         _require_host_memory(chosen)
-        bounds = BoundTracer(binary).input_bounds(chosen)
-        terms = fan_ins(binary, chosen) if init == "scaled" else [1] * len(bounds)
+        bounds = index_bounds(flow)
+        terms = fan_ins(flow) if init == "scaled" else [1] * len(bounds)
     sizes = [
         max(1, min(bound.size, exact_integers(ref.dtype))) if bound else 0
         for ref, bound in zip(chosen.inputs, bounds, strict=True)
@@ -72,7 +73,7 @@ def generate_inputs(
             trials.submit(binary, inputs, program, hooks=[last])
             return inputs
         except IndexRangeError as error:
-            feeding = BoundTracer(binary, only=last.op).input_bounds(chosen)
+            feeding = index_bounds(flow, only=last.op)
             suspects = {at: span for at in unsure if feeding[at] and (span := ranges[at])}
             if any(len(span) > 1 for span in suspects.values()):
                 for at, span in suspects.items():

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.executor.inputs import Input, as_value
-from ttrt.executor.plan import Plan, Submission
-from ttrt.executor.step import Pool
+from ttrt.executor.step import Pool, Step, Submission
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.types import TensorRef
 from ttrt.tensor.shards import Shards, map_shards, spread
@@ -20,30 +19,30 @@ class Frame:
 
     binary: Binary
     program: Program
-    _pool: Pool
-    _grid: Grid
+    pool: Pool
+    grid: Grid
     _replaced: list[TensorRef]
 
     def tensor(self, ref: TensorRef) -> Tensor | None:
         """The tensor `ref`, if it is live."""
-        if ref.id not in self._pool:
+        if ref.id not in self.pool:
             return None
-        value: Shards = self._pool[ref.id]
-        if self._grid.transport.ranks > 1:
-            value = self._grid.everywhere(value)
+        value: Shards = self.pool[ref.id]
+        if self.grid.transport.ranks > 1:
+            value = self.grid.everywhere(value)
         whole = not ref.type.on_device and len(spread(value, 1)) == 1
         return Tensor(
             replace(ref.type, memory=None),
             lambda: map_shards(lambda shard: shard.clone(), value),
-            None if whole else self._grid.shape,
+            None if whole else self.grid.shape,
         )
 
     def replace(self, ref: TensorRef, data: Input) -> None:
         """Give the live tensor `ref` new values: anything that `submit` takes as an input."""
-        if ref.id not in self._pool:
+        if ref.id not in self.pool:
             raise Error(f"tensor {ref} is not live in {self.program}")
-        value = as_value(data, ref.type, self._grid, set())
-        self._pool[ref.id] = map_shards(lambda shard: shard.clone(), value)
+        value = as_value(data, ref.type, self.grid, set())
+        self.pool[ref.id] = map_shards(lambda shard: shard.clone(), value)
         self._replaced.append(ref)
 
 
@@ -76,6 +75,9 @@ class OpEvent:
 class Hook:
     """Subclass this and pass it to `submit`. Hooks also see the ops inside calls and traces."""
 
+    sees_cached_ops = False
+    """Whether const-eval functions run for it even if the mesh has their results."""
+
     def before_program(self, frame: Frame) -> None:
         pass
 
@@ -93,15 +95,17 @@ class HookedRun:
     """Runs plans one step at a time, calling hooks in the order given."""
 
     def __init__(self, hooks: Sequence[Hook], grid: Grid) -> None:
-        self._hooks, self._grid = hooks, grid
+        self._hooks, self.grid = hooks, grid
         self.replaced: list[TensorRef] = []
         """What hooks have changed. Anything cached since may not be the program's own."""
 
-    def run(self, plan: Plan, pool: Pool, submission: Submission) -> None:
-        frame = Frame(submission.binary, plan.program, pool, self._grid, self.replaced)
+    def run(
+        self, program: Program, steps: Sequence[Step], pool: Pool, submission: Submission
+    ) -> None:
+        frame = Frame(submission.binary, program, pool, self.grid, self.replaced)
         for hook in self._hooks:
             hook.before_program(frame)
-        for step in plan.steps:
+        for step in steps:
             event = OpEvent(step.op, frame, step.targets)
             for hook in self._hooks:
                 hook.before_op(event)

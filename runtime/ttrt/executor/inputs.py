@@ -36,8 +36,8 @@ def as_value(data: Input, type: TensorType, grid: Grid, borrowed: set[int]) -> S
     if isinstance(data, Tensor):
         converts = data.dtype is not type.dtype
         return map_shards(
-            lambda shard: admit(shard, is_callers=data._borrowed, converts=converts),
-            grid.own(data._values_over(grid.shape)),
+            lambda shard: admit(shard, is_callers=data.contents.borrowed, converts=converts),
+            grid.own(data.contents.over(grid.shape)),
         )
     if not isinstance(data, list | tuple):
         return admit(as_torch(data))
@@ -47,7 +47,9 @@ def as_value(data: Input, type: TensorType, grid: Grid, borrowed: set[int]) -> S
         )
     return joined(
         once_each(
-            lambda part: admit(part._whole() if isinstance(part, Tensor) else as_torch(part)),
+            lambda part: admit(
+                part.contents.whole() if isinstance(part, Tensor) else as_torch(part)
+            ),
             [(data[device],) for device in grid.local],
         )
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ttrt.device.memory import Allocator, Block
 from ttrt.errors import located
 from ttrt.executor.mesh import Mesh
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Op
 from ttrt.ir.types import BufferType
 
@@ -47,10 +47,10 @@ def profile_memory(
         views = {b: allocator.view(b, with_blocks=with_blocks) for b in allocator.regions}
         samples.append(Sample(op, views))
 
-    plan = mesh._plan(binary, program)
+    body = mesh.engine.plan(binary, program).body
     with located(binary.name):
-        footprint = mesh._residency.watch(binary, plan, watch)
-    regions = dict(mesh._residency._chip_for(binary.record["system_desc"]))
+        footprint = mesh.engine.residency.watch(binary, body, watch)
+    regions = dict(mesh.engine.residency.chip_for(binary.record["system_desc"]))
     return MemoryProfile(
         samples,
         {buffer: footprint.peak[buffer] for buffer in regions},

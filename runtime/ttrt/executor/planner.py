@@ -1,31 +1,40 @@
 """Turn the programs of one binary into plans for one mesh."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
+import torch
+
+from ttrt.arithmetic.base import Arithmetic
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
-from ttrt.executor import control_flow, traces
-from ttrt.executor.const_eval import ConstEvalCache
+from ttrt.executor import control_flow
 from ttrt.executor.native import native_call
-from ttrt.executor.plan import Plan, Submission
-from ttrt.executor.step import Step, explained
+from ttrt.executor.plan import Plan
+from ttrt.executor.step import Run, Step, Submission, explained
+from ttrt.executor.trace_counter import TraceCounter
 from ttrt.gc_pause import gc_paused
+from ttrt.ir.calls import Body, Branch, CachedCall, Link, Linker, Loop, Trace
 from ttrt.ir.program import Binary, Op, Program
+from ttrt.ir.specs import spec_of
 from ttrt.ir.types import mesh_text
-from ttrt.ir.verify import require_same_types
-from ttrt.ops.binding import Compute, bind, kernel_of, written_by
+from ttrt.ops.binding import Compute, bind
 from ttrt.tensor.shards import Shards
 
 
 class Planner:
     def __init__(
-        self, binary: Binary, grid: Grid, stats: Counter[str], allow_native_code: bool
+        self,
+        binary: Binary,
+        grid: Grid,
+        arithmetic: Arithmetic,
+        stats: Counter[str],
+        allow_native_code: bool,
     ) -> None:
-        self.cache = ConstEvalCache(grid.transport, stats)
-        self._programs = binary.programs  # Not the binary, which must be free to go.
-        self._grid = grid
-        self._traces = traces.TraceCounter(stats)
+        self._linker = Linker(binary.programs)  # The binary itself must be free to go.
+        self._grid, self._arithmetic = grid, arithmetic
+        self._traces = TraceCounter(stats)
         self._allow_native_code = allow_native_code
         self._plans: dict[int, Plan] = {}
 
@@ -34,93 +43,71 @@ class Planner:
 
     def plan(self, program: Program) -> Plan:
         if program.index not in self._plans:
-            self._plans[program.index] = self._plan(program)
+            with gc_paused():
+                body = self._linker.body(program.index)
+                self._plans[program.index] = Plan(body, [self._step(body, op) for op in body.ops])
         return self._plans[program.index]
 
-    @gc_paused()
-    def _plan(self, program: Program) -> Plan:
-        inputs = {ref.id: position for position, ref in enumerate(program.inputs)}
-        updated: dict[int, int] = {}
-        steps = []
-        for op in traces.schedule(program):
-            try:
-                step = CONTROL_OPS.get(op.name, Planner._formula)(self, op, program)
-            except Exception as error:
-                raise explained(error, op)  # noqa: B904
-            updated |= {ref.id: inputs[ref.id] for ref in step.writes if ref.id in inputs}
-            if op.name == "deallocate" and op["input"].id in updated:
-                step = Step(op)  # The caller is still owed its new value.
-            steps.append(step)
-        return Plan(program, steps, list(updated.values()))
+    def _step(self, body: Body, op: Op) -> Step:
+        spec = spec_of(op)
+        try:
+            if link := body.links.get(op):
+                run = self._follow(op, link)
+                return Step(op, lambda state, *values: run(values, state), body.writes(op), True)
+            if spec.frees:  # Of an updated input, the caller is still owed the new value.
+                freed = op[spec.frees]
+                return Step(op, frees=None if freed.id in body.returned_ids else freed)
+            if spec.steers:
+                return Step(op, self._steering(op, body.program))
+            return Step(op, bind(op, self._grid, self._arithmetic), body.writes(op))
+        except Exception as error:
+            raise explained(error, op)  # noqa: B904
 
-    def _formula(self, op: Op, _: Program) -> Step:
-        recordable = len(self._grid.local) == 1 and kernel_of(op).is_pure
-        return Step(op, bind(op, self._grid), written_by(op), recordable=recordable)
+    def _follow(self, op: Op, link: Link) -> Run:
+        runs: dict[Body, Run] = {callee: self.plan(callee.program).run for callee in link.callees}
+        first = runs[link.callees[0]]
+        match link:
+            case CachedCall():
+                return partial(_load_cached, op, link.callees[0], first)
+            case Trace():
+                return partial(_replay, op, link, runs, self._traces)
+            case Loop():
+                return control_flow.loop(op, link, runs, self._grid)
+            case Branch():
+                return control_flow.branch(op, [runs[each] for each in link.callees], self._grid)
+        return first
 
-    def _deallocate(self, op: Op, _: Program) -> Step:
-        return Step(op, frees=op["input"])
+    def _steering(self, op: Op, program: Program) -> Compute | None:
+        match op.name:
+            case "cpu":
+                return native_call(op, program, self._grid, allowed=self._allow_native_code)
+            case "begin_trace_capture":
+                return lambda: [torch.zeros((), dtype=torch.uint32) for _ in op.results]
+            case "get_device":
+                self._require_mesh(op)
+        return None
 
-    def _get_device(self, op: Op, _: Program) -> Step:
+    def _require_mesh(self, op: Op) -> None:
         mesh = op.fields.get("mesh") or {"y": 1, "x": 1}
         if (wanted := (mesh["y"], mesh["x"])) not in ((1, 1), self._grid.shape):
             raise Error(f"it needs a {mesh_text(wanted)} mesh, not {mesh_text(self._grid.shape)}")
-        return Step(op)
-
-    def _call(self, op: Op, _: Program) -> Step:
-        callee = self.plan(self._programs[op["program_id"]])
-        writes = tuple(op.operands[position] for position in callee.updated)
-        return Step(op, _calling(callee.run), writes, (callee,))
-
-    def _load_cached(self, op: Op, _: Program) -> Step:
-        callee = self.plan(self._programs[op["program_idx"]])
-        if callee.updated:
-            raise Error(f"{callee.program} writes to its inputs, so it cannot be cached")
-        return Step(op, _calling(self.cache.site(callee)), (), (callee,))
-
-    def _trace(self, op: Op, _: Program) -> Step:
-        """Each submit replays the capture program, which costs no more than a recording would."""
-        traces.require_plain_replay(self._programs[op["execute_program_id"]])
-        capture = self.plan(self._programs[op["capture_program_id"]])
-        allocation = op.fields.get("allocate_slots_program_id")
-        slots = None if allocation is None else self.plan(self._programs[allocation])
-        replay = traces.Replay(op, slots, capture, self._traces)
-        require_same_types(replay.result_types, op.results, "results of the op")
-        callees = (slots, capture) if slots else (capture,)
-        return Step(op, _calling(replay.run), replay.writes, callees)
-
-    def _while_loop(self, op: Op, _: Program) -> Step:
-        plans = tuple(self.plan(self._programs[index]) for index in op.callees)
-        return Step(op, control_flow.loop(op, self._grid, *plans), (), plans)
-
-    def _case(self, op: Op, _: Program) -> Step:
-        plans = tuple(self.plan(self._programs[index]) for index in op.callees)
-        return Step(op, control_flow.branch(op, self._grid, plans), (), plans)
-
-    def _begin_trace(self, op: Op, _: Program) -> Step:
-        return Step(op, lambda *_: traces.new_trace_id() * len(op.results))
-
-    def _marker(self, op: Op, _: Program) -> Step:
-        return Step(op)
-
-    def _cpu(self, op: Op, program: Program) -> Step:
-        return Step(op, native_call(op, program, self._grid, allowed=self._allow_native_code))
 
 
-CONTROL_OPS: dict[str, Callable[[Planner, Op, Program], Step]] = {
-    "begin_trace_capture": Planner._begin_trace,
-    "call": Planner._call,
-    "capture_or_execute_trace": Planner._trace,
-    "case": Planner._case,
-    "cpu": Planner._cpu,
-    "deallocate": Planner._deallocate,
-    "end_trace_capture": Planner._marker,
-    "execute_trace": Planner._marker,
-    "get_device": Planner._get_device,
-    "load_cached": Planner._load_cached,
-    "while_loop": Planner._while_loop,
-}
-"""The ops that are not formulas."""
+def _load_cached(
+    op: Op, callee: Body, run: Run, inputs: Sequence[Shards], submission: Submission
+) -> list[Shards]:
+    evaluate = partial(run, inputs, submission)
+    return submission.cache.load(op, callee, inputs, submission.borrowed, evaluate)
 
 
-def _calling(run: Callable[[Sequence[Shards], Submission], Sequence[Shards]]) -> Compute:
-    return lambda submission, *values: run(values, submission)
+def _replay(
+    op: Op,
+    trace: Trace,
+    runs: dict[Body, Run],
+    counter: TraceCounter,
+    inputs: Sequence[Shards],
+    submission: Submission,
+) -> list[Shards]:
+    """Each submit runs the capture program, which costs no more than a recording would."""
+    counter.count(op)
+    return trace.follow(inputs, lambda body, values: runs[body](values, submission))

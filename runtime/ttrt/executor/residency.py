@@ -10,9 +10,9 @@ from ttrt.analysis.footprint import Footprint, Watcher, simulate
 from ttrt.device.memory import Allocator, Block, Chip, chip_regions
 from ttrt.device.system import describe, resolve_system, system_for
 from ttrt.errors import Error, OutOfMemoryError
-from ttrt.executor.plan import Plan
 from ttrt.files import PathLike
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.calls import Body
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary
 from ttrt.ir.types import TensorType
 
@@ -42,7 +42,7 @@ class Residency:
         self._tickets = itertools.count()
         self._held: dict[int, Block] = {}
         self._released: deque[int] = deque()
-        self._alone: WeakKeyDictionary[Plan, tuple[Chip, Footprint | None]] = WeakKeyDictionary()
+        self._alone: WeakKeyDictionary[Body, tuple[Chip, Footprint | None]] = WeakKeyDictionary()
 
     @property
     def allocator(self) -> Allocator:
@@ -54,28 +54,28 @@ class Residency:
         self._held[ticket] = self.allocator.allocate(type, "the caller")
         return _Reservation(ticket, self._released)
 
-    def require_room(self, binary: Binary, plan: Plan, resident: Sequence[bool]) -> None:
+    def require_room(self, binary: Binary, body: Body, resident: Sequence[bool]) -> None:
         """Fail as a card would, before the host allocates anything."""
-        if plan not in self._alone:
-            chip = self._chip_for(binary.record["system_desc"])
-            self._alone[plan] = chip, _footprint_alone(plan, chip)
-        chip, alone = self._alone[plan]
+        if body not in self._alone:
+            chip = self.chip_for(binary.record["system_desc"])
+            self._alone[body] = chip, _footprint_alone(body, chip)
+        chip, alone = self._alone[body]
         self._adopt(chip)
         allocator = self.allocator
         # Most submits need no simulation: the whole program fits in one gap.
         if alone is None or any(allocator.largest_gap(b) < n for b, n in alone.extent.items()):
-            _require_host_memory(simulate(plan, allocator.copy(), resident))
+            _require_host_memory(simulate(body, allocator.copy(), resident))
 
-    def watch(self, binary: Binary, plan: Plan, watcher: Watcher) -> Footprint:
+    def watch(self, binary: Binary, body: Body, watcher: Watcher) -> Footprint:
         """Follow the program's memory, op by op, on an otherwise empty mesh."""
-        allocator = Allocator(self._chip_for(binary.record["system_desc"]))
-        return simulate(plan, allocator, [False] * len(plan.program.inputs), watcher)
+        allocator = Allocator(self.chip_for(binary.record["system_desc"]))
+        return simulate(body, allocator, [False] * len(body.program.inputs), watcher)
 
     def _free_released(self) -> None:
         while self._released:
             self._allocator.free(self._held.pop(self._released.pop()))
 
-    def _chip_for(self, description: Record | None) -> Chip:
+    def chip_for(self, description: Record | None) -> Chip:
         if self._follows_binaries and description and description["chip_descs"]:
             return chip_regions(description, *self._sizes)
         return self._chip
@@ -90,9 +90,9 @@ class Residency:
         self._chip, self._allocator = chip, allocator
 
 
-def _footprint_alone(plan: Plan, chip: Chip) -> Footprint | None:
+def _footprint_alone(body: Body, chip: Chip) -> Footprint | None:
     try:
-        footprint = simulate(plan, Allocator(chip), [False] * len(plan.program.inputs))
+        footprint = simulate(body, Allocator(chip), [False] * len(body.program.inputs))
     except OutOfMemoryError:
         return None
     _require_host_memory(footprint)

@@ -1,18 +1,39 @@
-"""An op, bound and ready to run."""
+"""An op, bound and ready to run, and what the steps of one submit share."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 from ttrt.errors import Error, abridged
-from ttrt.ir.program import Op
+from ttrt.executor.const_eval import ConstEvalCache
+from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.types import TensorRef
 from ttrt.ops.binding import Compute
 from ttrt.tensor.shards import Shards
 
-if TYPE_CHECKING:
-    from ttrt.executor.plan import Plan, Submission
-
 Pool = dict[int, Shards]
 """The live tensors of one invocation of a program, by id."""
+
+
+class Observer(Protocol):
+    def run(
+        self, program: Program, steps: Sequence["Step"], pool: Pool, submission: "Submission"
+    ) -> None:
+        """Run the steps, watching each."""
+
+
+@dataclass
+class Submission:
+    binary: Binary
+    cache: ConstEvalCache
+    observer: Observer | None = None
+    borrowed: set[int] = field(default_factory=set)
+    """The addresses of storage that the caller can write to."""
+    looped_ops: int = 0
+
+
+Run = Callable[[Sequence[Shards], Submission], list[Shards]]
+"""Runs a program: from its inputs to its outputs, then the new values of its updated inputs."""
 
 
 class Step(NamedTuple):
@@ -20,31 +41,30 @@ class Step(NamedTuple):
 
     op: Op
     compute: Compute | None = None
-    """From the values of the operands to those of `targets`; after the submission, if it calls."""
+    """From the values of the operands to those of `targets`."""
     writes: tuple[TensorRef, ...] = ()
-    callees: tuple["Plan", ...] = ()
+    calls: bool = False
+    """Whether it runs other programs. If so, `compute` takes the submission first."""
     frees: TensorRef | None = None
-    recordable: bool = False
-    """Whether `compute` works on single shards, and does nothing but give its results."""
 
     @property
     def targets(self) -> tuple[TensorRef, ...]:
         return self.op.results + self.writes
 
-    def run(self, pool: Pool, submission: "Submission") -> None:
+    def run(self, pool: Pool, submission: Submission) -> None:
         if self.frees:
             del pool[self.frees.id]
         if self.compute:
             values = [pool[ref.id] for ref in self.op.operands]
             try:
-                results = self.compute(*([submission, *values] if self.callees else values))
+                results = self.compute(*([submission, *values] if self.calls else values))
             except Exception as error:
                 raise self.blame(error)  # noqa: B904
             pool.update(zip((ref.id for ref in self.targets), results, strict=True))
 
     def blame(self, error: Exception) -> Exception:
         """What to raise for a failure of `compute`. In a call, only a hook raises no `Error`."""
-        from_hook = self.callees and not isinstance(error, Error)
+        from_hook = self.calls and not isinstance(error, Error)
         return error if from_hook else explained(error, self.op)
 
 

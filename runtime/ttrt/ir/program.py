@@ -8,6 +8,9 @@ from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.formats.flatbuffers.schema import Record, Schema
 from ttrt.ir.types import MeshShape, TensorRef
 
+Sharding = tuple[int | None, int | None]
+"""The dimension of the whole tensor that each mesh axis splits; None replicates along it."""
+
 _CALLEE_FIELDS = (
     "program_id",
     "program_idx",
@@ -59,6 +62,11 @@ class Program:
     private: bool
     mesh_shape: MeshShape
     record: Record
+    input_names: tuple[str | None, ...] = ()
+    """The model's own name for each input, where the binary has one."""
+    input_shardings: tuple[Sharding | None, ...] = ()
+    output_shardings: tuple[Sharding | None, ...] = ()
+    """For each, None where the binary does not record it. Any of these three may be empty."""
 
     @cached_property
     def libraries(self) -> dict[int, memoryview]:

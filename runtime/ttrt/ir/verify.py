@@ -5,16 +5,15 @@ from graphlib import CycleError, TopologicalSorter
 
 from ttrt import limits
 from ttrt.errors import Error, located
-from ttrt.formats.ttnn import catalog
-from ttrt.formats.ttnn.tensor_records import WIRE_NAMES, read_dtype
+from ttrt.ir.fields import RESULT_TYPE_FIELDS, SPELLINGS
 from ttrt.ir.program import Op, Program
-from ttrt.ir.shapes import result_shape
+from ttrt.ir.specs import spec_of
 from ttrt.ir.types import TensorRef, squeezed
 
 
 def verify(programs: Sequence[Program]) -> None:
     for program in programs:
-        verify_order(program, program.ops)
+        verify_order(program, program.ops, program.outputs)
         try:
             for op in program.ops:
                 _verify_call(op, programs)
@@ -22,13 +21,15 @@ def verify(programs: Sequence[Program]) -> None:
                     _verify_path(op, programs)
                     _verify_shape(op)
                     _verify_storage(op)
+                    if check := spec_of(op).check:
+                        check(op)
         except Error as error:
             error.within(repr(op))
             raise
     _verify_call_graph(programs)
 
 
-def verify_order(program: Program, ops: Sequence[Op]) -> None:
+def verify_order(program: Program, ops: Sequence[Op], outputs: Sequence[TensorRef]) -> None:
     """Run in this order, `ops` must use each tensor only while it is live."""
     scope = _Scope(program)
     try:
@@ -38,7 +39,7 @@ def verify_order(program: Program, ops: Sequence[Op]) -> None:
         error.within(repr(op))
         raise
     with located(f"{program}, outputs"):
-        for ref in program.outputs:
+        for ref in outputs:
             scope.use(ref)
 
 
@@ -66,16 +67,14 @@ class _Scope:
         self._complete &= not op.unsupported
         for ref in op.operands:
             self.use(ref)
-        if op.name == "deallocate":
-            self._live.pop(op["input"].id, None)
-            self._freed_by[op["input"].id] = op.index
+        if freed := spec_of(op).frees:
+            self._live.pop(op[freed].id, None)
+            self._freed_by[op[freed].id] = op.index
         self._live.update((ref.id, ref) for ref in op.results)
 
 
 def _verify_shape(op: Op) -> None:
-    if op.name == "adamw" and len({ref.shape for ref in op.operands}) > 1:
-        raise Error("its parameter, gradient and moments must have one shape")
-    if (shape := result_shape(op)) is None:
+    if (shape := spec_of(op).result_shape(op)) is None:
         return
     if not op.results:
         raise Error("it has no result")
@@ -86,17 +85,13 @@ def _verify_shape(op: Op) -> None:
 
 
 def _verify_storage(op: Op) -> None:
-    if len(op.results) != 1 or op.name.startswith("prepare_"):  # Those describe a later op.
+    if len(op.results) != 1 or spec_of(op).describes_next_op:
         return
     (result,) = op.results
-    for name in catalog.RESULT_TYPE_FIELDS & op.fields.keys():
-        declared = WIRE_NAMES[result.type.layout if name == "layout" else result.dtype]
+    for name in RESULT_TYPE_FIELDS & op.fields.keys():
+        declared = SPELLINGS[result.type.layout if name == "layout" else result.dtype]
         if op.fields[name] not in (None, declared):
             raise Error(f"its {name} is {op.fields[name]}, but its result is declared {declared}")
-    if op.name == "constant":
-        size = result.type.volume * read_dtype(op["input_dtype"]).bits // 8
-        if len(op["input"]) != size:
-            raise Error(f"it holds {len(op['input']):,} bytes, but its shape takes {size:,}")
 
 
 def _verify_call(op: Op, programs: Sequence[Program]) -> None:

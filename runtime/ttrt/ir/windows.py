@@ -1,18 +1,11 @@
 """The geometry of convolutions and pools."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ttrt import limits
 from ttrt.errors import Error, UnsupportedError
-from ttrt.ir.program import Op
-from ttrt.ir.types import Shape, ceil_div
-
-WINDOWED_OPS = (
-    *("conv1d", "conv2d", "conv3d", "conv_transpose2d"),
-    *("avg_pool2d", "max_pool2d", "max_pool2d_with_indices"),
-)
+from ttrt.ir.types import ceil_div
 
 Sides = tuple[int, int]
 """The padding before and after an axis."""
@@ -63,38 +56,3 @@ def windows(
         )
     axes = zip(sizes, kernel_size, stride, dilation, padding, strict=True)
     return [Window(size, kernel, step, gap, *sides) for size, kernel, step, gap, sides in axes]
-
-
-def padding_sides(name: str, padding: Sequence[int]) -> list[Sides]:
-    """The `padding` field of the op `name`, for each spatial axis."""
-    if name == "conv1d":
-        before, after = padding
-        return [(before, after)]
-    if len(padding) != 4:
-        return [(size, size) for size in padding]
-    if name == "conv2d":
-        top, bottom, left, right = padding
-    else:
-        top, left, bottom, right = padding
-    return [(top, bottom), (left, right)]
-
-
-def windowed_shape(op: Op) -> Shape:
-    names = ("input_length", "input_depth", "input_height", "input_width")
-    sizes = [op.fields[name] for name in names if name in op.fields]
-    fields = (op["kernel_size"], op["stride"], op.fields.get("dilation", 1))
-    kernel, stride, dilation = ([v] * len(sizes) if isinstance(v, int) else v for v in fields)
-    axes = windows(sizes, kernel, stride, dilation, padding_sides(op.name, op["padding"]))
-    if op.name == "conv_transpose2d":
-        extras = zip(axes, op["output_padding"], strict=True)
-        extents = [
-            axis.reach(axis.size) + extra - axis.before - axis.after for axis, extra in extras
-        ]
-    else:
-        extents = [axis.count(op.fields.get("ceil_mode", False)) for axis in axes]
-    if min(extents) < 1:
-        raise Error(f"its kernel and padding leave nothing of an input of size {sizes}")
-    channels = op["channels" if "pool" in op.name else "out_channels"]
-    if op.name == "conv3d":
-        return op["batch_size"], *extents, channels
-    return 1, 1, op["batch_size"] * math.prod(extents), channels

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from ttrt.errors import UnsupportedError
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.tensor.shards import Shard
 
 UNARY: dict[str, Callable[[Shard], Shard]] = {

@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 
+from ttrt.arithmetic.base import Arithmetic
 from ttrt.device.grid import Grid
 from ttrt.errors import Error, UnsupportedError
-from ttrt.formats.ttnn.catalog import ACTIVATION_FIELDS
+from ttrt.ir.fields import ACTIVATION_FIELDS
 from ttrt.ir.program import Op
+from ttrt.ir.specs import spec_of
 from ttrt.ir.types import TensorRef, squeezed
 from ttrt.ops.elementwise import with_activations
 from ttrt.ops.registry import KERNELS, Kernel, Operands, Result
@@ -28,13 +30,9 @@ def kernel_of(op: Op) -> Kernel:
     return KERNELS[op.name]
 
 
-def written_by(op: Op) -> tuple[TensorRef, ...]:
-    return tuple(op.fields[name] for name in kernel_of(op).writes if op.fields.get(name))
-
-
 def _only_copies(op: Op) -> bool:
     """Whether the result is the very same value as the operand."""
-    if not kernel_of(op).copies or len(op.operands) != 1 or len(op.results) != 1:
+    if not spec_of(op).copies or len(op.operands) != 1 or len(op.results) != 1:
         return False
     (source,), (target,) = op.operands, op.results
     return source.dtype is target.dtype and source.shape == target.shape
@@ -44,15 +42,15 @@ def unchanged(value: Shards) -> tuple[Shards]:
     return (value,)
 
 
-def bind(op: Op, grid: Grid, *, precise: bool = False) -> Compute:
+def bind(op: Op, grid: Grid, arithmetic: Arithmetic) -> Compute:
     """Settle once everything about `op` that does not depend on values."""
     kernel = kernel_of(op)
     if _only_copies(op):
         return unchanged
-    targets = [Result(ref.type, precise) for ref in (*op.results, *written_by(op))]
+    targets = [Result(ref.type, arithmetic) for ref in (*op.results, *spec_of(op).written(op))]
     finishes = [_finisher(target) for target in targets]
     call = _caller(op, kernel, {"op": op, "grid": grid, "result": next(iter(targets), None)})
-    dtypes = _operand_dtypes(op, kernel, precise)
+    dtypes = _operand_dtypes(op, kernel, arithmetic)
     if "grid" in kernel.parameters:
         return _across_devices(call, dtypes, finishes)
     on_device = any(ref.type.on_device for ref in (*op.operands, *op.results))
@@ -89,14 +87,16 @@ def _caller(op: Op, kernel: Kernel, context: dict[str, Any]) -> Callable[..., An
     )
 
 
-def _operand_dtypes(op: Op, kernel: Kernel, precise: bool) -> list[torch.dtype | None] | None:
+def _operand_dtypes(
+    op: Op, kernel: Kernel, arithmetic: Arithmetic
+) -> list[torch.dtype | None] | None:
     """What to convert each operand to; None where there is nothing to convert."""
     stored = [CARRIERS[ref.dtype] for ref in op.operands]
     dtypes = [computable(dtype) for dtype in stored]
     if kernel.operands is not Operands.STORED:
         floats = [CARRIERS[ref.dtype] for ref in (*op.operands, *op.results) if ref.dtype.is_float]
         least = torch.float32 if kernel.operands is Operands.WIDE else torch.bfloat16
-        common = reduce(torch.promote_types, floats, torch.float64 if precise else least)
+        common = reduce(torch.promote_types, floats, least if arithmetic.rounds else torch.float64)
         dtypes = [common if dtype.is_floating_point else dtype for dtype in dtypes]
     if kernel.operands is Operands.UNIFORM and dtypes:
         if not any(ref.dtype.is_float for ref in op.operands):
@@ -110,7 +110,7 @@ def _operand_dtypes(op: Op, kernel: Kernel, precise: bool) -> list[torch.dtype |
 def _finisher(target: Result) -> _Finish:
     """Check a formula's result against its declared shape, and round it to its dtype."""
     shape, dtype = target.shape, target.type.dtype
-    unrounded = target.precise and dtype.is_float
+    unrounded = target.is_unrounded
     ready = None if dtype.is_block_float else CARRIERS[dtype]
 
     def finish(values: Shard) -> Shard:

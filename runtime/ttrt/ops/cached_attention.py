@@ -3,13 +3,12 @@
 import torch
 
 from ttrt.ir.program import Op
+from ttrt.ir.specs.attention import capacity, chunk_starts
 from ttrt.ops.attention import attend, attend_within, latent_values, require_one_mask, score_scale
-from ttrt.ops.kv_cache import SKIPPED, capacity, checked_pages, checked_positions, page_count
+from ttrt.ops.kv_cache import SKIPPED, checked_pages, checked_positions
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.indexing import checked_indices
 from ttrt.tensor.shards import Shard
-
-_DECODE_INDEXES = {"page_table": page_count, "cur_pos_tensor": capacity}
 
 
 def _history(cache: Shard, page_table: Shard | None, user: int, positions: slice) -> Shard:
@@ -28,15 +27,7 @@ def _wide(result: Result) -> torch.dtype:
     return torch.promote_types(result.dtype, torch.float32)
 
 
-def _chunk_starts(op: Op) -> int:
-    return capacity(op) - int(op["query"].shape[2]) + 1
-
-
-@op(
-    "chunked_scaled_dot_product_attention",
-    operands=Operands.STORED,
-    indexes={"page_table": page_count, "chunk_start_idx": _chunk_starts},
-)
+@op("chunked_scaled_dot_product_attention", operands=Operands.STORED)
 def chunked_prefill(
     query: Shard,
     key: Shard,
@@ -47,7 +38,7 @@ def chunked_prefill(
     result: Result,
     op: Op,
 ) -> Shard:
-    start = int(checked_indices(chunk_start_idx, _chunk_starts(op), "starts that fit the cache"))
+    start = int(checked_indices(chunk_start_idx, chunk_starts(op), "starts that fit the cache"))
     end, scale, dtype = start + query.shape[2], score_scale(scale, query), _wide(result)
     parts = []
     for user, chunk in enumerate(query.to(dtype)[:, None]):
@@ -60,10 +51,9 @@ def chunked_prefill(
 
 @op(
     "scaled_dot_product_attention_decode",
+    "paged_scaled_dot_product_attention_decode",
     operands=Operands.STORED,
-    indexes={"cur_pos_tensor": capacity},
 )
-@op("paged_scaled_dot_product_attention_decode", operands=Operands.STORED, indexes=_DECODE_INDEXES)
 def decode(
     query: Shard,
     key: Shard,
@@ -107,7 +97,7 @@ def decode(
     return output[None]
 
 
-@op("paged_flash_multi_latent_attention_decode", operands=Operands.STORED, indexes=_DECODE_INDEXES)
+@op("paged_flash_multi_latent_attention_decode", operands=Operands.STORED)
 def latent_decode(
     query: Shard,
     key: Shard,

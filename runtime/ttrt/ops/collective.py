@@ -8,7 +8,7 @@ import torch
 
 from ttrt.device.grid import Grid
 from ttrt.errors import Error, UnsupportedError
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ir.types import Shape, TensorRef, mesh_text
 from ttrt.ops.registry import Operands, op
@@ -97,7 +97,7 @@ def mesh_partition(input: Shards, dim: int, cluster_axis: int | None, op: Op, gr
     return joined([pieces[place] for pieces, place in zip(parts, places, strict=True)])
 
 
-@op("point_to_point", operands=Operands.MATCHED, writes=("optional_output_tensor",))
+@op("point_to_point", operands=Operands.MATCHED)
 def point_to_point(
     input: Shards,
     optional_output_tensor: Shards | None,

@@ -11,8 +11,7 @@ import torch
 from torch.nn import functional
 
 from ttrt.errors import Error, UnsupportedError
-from ttrt.formats.flatbuffers.schema import Record
-from ttrt.formats.ttnn.tensor_records import read_dtype
+from ttrt.ir.fields import Record, read_dtype
 from ttrt.ir.program import Op
 from ttrt.ir.types import TILE, DType, Shape, ceil_div, squeezed
 from ttrt.ops.registry import Operands, Result, op
@@ -20,13 +19,6 @@ from ttrt.tensor.casts import cast
 from ttrt.tensor.shards import Shard
 
 _SHARED_EXPONENT_RUN = 16
-
-# These describe the convolution to come, so that ttnn can fit the packing to its cores. All that
-# they decide is the result's type.
-_FORTHCOMING = (
-    *("batch_size", "input_height", "input_width", "input_dtype", "input_tensor_layout"),
-    *("stride", "padding", "dilation", "conv2d_config"),
-)
 
 
 def weight_shape(rows: int, columns: int, groups: int, kernel_size: Sequence[int]) -> Shape:
@@ -112,7 +104,7 @@ def as_configured(
     """The weight, and the bias as a vector, in the `weights_dtype` of `config`."""
     bias = None if bias is None else _bias_vector(bias, len(weight))
     name = (config or {}).get("weights_dtype")
-    if name is None or result.precise:
+    if name is None or not result.arithmetic.rounds:
         return weight, bias
     dtype = read_dtype(name)
     if op["weight"].dtype is not dtype:
@@ -137,7 +129,7 @@ def _unpacked_weight(weight: Shard, shape: Shape, weights_format: str, wanted: s
     return weight.reshape(shape)
 
 
-@op("prepare_conv2d_weights", operands=Operands.STORED, tuning=(*_FORTHCOMING, "has_bias"))
+@op("prepare_conv2d_weights", operands=Operands.STORED)
 def prepare_conv2d_weights(
     weight_tensor: Shard,
     weights_format: str,
@@ -153,11 +145,7 @@ def prepare_conv2d_weights(
     )
 
 
-@op(
-    "prepare_conv_transpose2d_weights",
-    operands=Operands.STORED,
-    tuning=(*_FORTHCOMING, "has_bias", "output_padding"),
-)
+@op("prepare_conv_transpose2d_weights", operands=Operands.STORED)
 def prepare_conv_transpose2d_weights(
     weight_tensor: Shard,
     weights_format: str,
@@ -196,11 +184,6 @@ def prepare_conv3d_weights(
     return torch.unflatten(by_position, 1, (-1, block)).transpose(0, 1).reshape(-1, outs)
 
 
-@op(
-    "prepare_conv2d_bias",
-    "prepare_conv_transpose2d_bias",
-    operands=Operands.STORED,
-    tuning=(*_FORTHCOMING, "in_channels", "kernel_size", "groups"),
-)
+@op("prepare_conv2d_bias", "prepare_conv_transpose2d_bias", operands=Operands.STORED)
 def prepare_bias(bias_tensor: Shard, out_channels: int, result: Result) -> Shard:
     return _pack(_bias_vector(bias_tensor, out_channels)[:, None, None], 1, result.shape)

@@ -3,7 +3,7 @@
 import torch
 
 from ttrt.errors import Error
-from ttrt.formats.ttnn.tensor_records import read_dtype
+from ttrt.ir.fields import read_dtype
 from ttrt.ops.registry import Result, op
 from ttrt.tensor.casts import CARRIERS, rounded
 from ttrt.tensor.shards import Shard

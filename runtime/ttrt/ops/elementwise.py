@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from ttrt.errors import UnsupportedError
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ops.activations import DISCRETE_UNARY, UNARY, activate
 from ttrt.ops.registry import KERNELS, Kernel, Operands, Result, op
@@ -40,15 +40,15 @@ _DISCRETE_BINARY: dict[str, Callable[[Shard, Shard], Shard]] = {
 }
 
 
-def _register(table: dict[str, Any], *parameters: str, discrete: bool = False) -> None:
+def _register(table: dict[str, Any], *parameters: str) -> None:
     for name, formula in table.items():
-        KERNELS[name] = Kernel(formula, parameters, operands=Operands.UNIFORM, discrete=discrete)
+        KERNELS[name] = Kernel(formula, parameters, operands=Operands.UNIFORM)
 
 
 _register(UNARY, "input")
-_register(DISCRETE_UNARY, "input", discrete=True)
+_register(DISCRETE_UNARY, "input")
 _register(_BINARY, "lhs", "rhs")
-_register(_DISCRETE_BINARY, "lhs", "rhs", discrete=True)
+_register(_DISCRETE_BINARY, "lhs", "rhs")
 
 
 def with_activations(
@@ -81,7 +81,7 @@ def divide(lhs: Shard, rhs: Shard, result: Result) -> Shard:
     return quotient.masked_fill(rhs == 0, -1)
 
 
-@op("remainder", operands=Operands.UNIFORM, discrete=True)
+@op("remainder", operands=Operands.UNIFORM)
 def remainder(lhs: Shard, rhs: Shard) -> Shard:
     """Takes the sign of the divisor, as ttnn's does. As in XLA, an integer modulo 0 is itself."""
     if lhs.is_floating_point():

@@ -5,17 +5,15 @@ numbers its own experts in that order. Metadata lists the experts that each toke
 """
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch.nn import functional
 
 from ttrt.device.grid import Grid
 from ttrt.errors import Error, UnsupportedError
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ops.collective import require_device, require_room
-from ttrt.ops.products import multiply
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.indexing import checked_indices
 from ttrt.tensor.shards import Shard, Shards, joined, spread
@@ -23,7 +21,7 @@ from ttrt.tensor.shards import Shard, Shards, joined, spread
 _ROUTER_ALIGNMENT = 8
 
 
-@op("topk_router_gpt", tuning=("num_experts",), discrete=True)
+@op("topk_router_gpt")
 def topk_router(
     input: Shard, weight: Shard, bias: Shard, k: int, result: Result
 ) -> tuple[Shard, Shard]:
@@ -67,14 +65,11 @@ def sparse_matmul(
     output = torch.zeros(*active.shape, *shape[-2:], dtype=result.dtype)
     for expert in active.any(0).nonzero().flatten().tolist():
         rows = active[:, expert]
-        product = multiply(blocks[rows, expert], experts[expert], None, result.dtype)
+        product = result.arithmetic.multiply(
+            blocks[rows, expert], experts[expert], None, result.dtype
+        )
         output[rows, expert] = product.to(result.dtype)
     return output.view(shape)
-
-
-def _routing(choices: str) -> dict[str, Callable[[Op], int]]:
-    """A mapping is bounded to zeros, since one drawn at random would overfill a device."""
-    return {choices: lambda op: op["expert_mapping"].shape[-2], "expert_mapping": lambda op: 1}
 
 
 def _choices(metadata: Shard, mapping: Shard) -> Shard:
@@ -93,12 +88,7 @@ def _held(mapping: Shard, device: int, room: int | None = None) -> Shard:
     return experts
 
 
-@op(
-    "all_to_all_dispatch",
-    operands=Operands.STORED,
-    tuning=("num_devices",),
-    indexes=_routing("expert_indices"),
-)
+@op("all_to_all_dispatch", operands=Operands.STORED)
 def dispatch(
     input_tensor: Shards,
     expert_indices: Shards,
@@ -128,12 +118,7 @@ def dispatch(
     return joined(received), metadata
 
 
-@op(
-    "all_to_all_combine",
-    operands=Operands.STORED,
-    tuning=("num_devices", "num_experts_per_tok"),
-    indexes=_routing("expert_metadata"),
-)
+@op("all_to_all_combine", operands=Operands.STORED)
 def combine(
     input_tensor: Shards,
     expert_metadata: Shards,
@@ -178,7 +163,7 @@ def combine(
     return joined([runs[g][g.index(device)] for device, g in zip(grid.local, groups, strict=True)])
 
 
-@op("moe_expert_token_remap", operands=Operands.STORED, indexes=_routing("expert_metadata"))
+@op("moe_expert_token_remap", operands=Operands.STORED)
 def token_remap(
     topk_tensor: Shard,
     expert_mapping: Shard,

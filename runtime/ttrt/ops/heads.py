@@ -5,6 +5,7 @@ from torch.nn import functional
 
 from ttrt.errors import Error
 from ttrt.ir.program import Op
+from ttrt.ir.specs.attention import batch_offsets
 from ttrt.ir.types import TILE
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.indexing import checked_indices
@@ -61,15 +62,7 @@ def split_heads(
     return query, key.mT if transpose_key else key, value
 
 
-def _batch_offsets(op: Op) -> int:
-    return int(op["input"].shape[2] - op["slice_size"] + 1)
-
-
-@op(
-    "nlp_create_qkv_heads_decode",
-    operands=Operands.STORED,
-    indexes={"batch_offset": _batch_offsets},
-)
+@op("nlp_create_qkv_heads_decode", operands=Operands.STORED)
 def split_heads_decode(
     input: Shard,
     batch_offset: Shard | None,
@@ -82,6 +75,6 @@ def split_heads_decode(
     if (batch_offset is None) != (slice_size is None):
         raise Error("it needs both batch_offset and slice_size, or neither")
     if batch_offset is not None and slice_size is not None:
-        first = checked_indices(batch_offset, _batch_offsets(op), "offsets that fit the batch")
+        first = checked_indices(batch_offset, batch_offsets(op), "offsets that fit the batch")
         input = input.narrow(2, int(first), slice_size)
     return tuple(_split(input[0], num_heads, num_kv_heads))

@@ -9,7 +9,8 @@ import torch
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.ir.program import Op
-from ttrt.ir.types import TILE, TensorRef
+from ttrt.ir.specs.attention import capacity
+from ttrt.ir.types import TILE
 from ttrt.ops.collective import on_each_device
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.indexing import checked_indices
@@ -17,23 +18,6 @@ from ttrt.tensor.shards import Shard, Shards
 
 SKIPPED = -1
 """The position of a user who takes no part, or a page that is not to be filled."""
-
-
-def capacity(op: Op) -> int:
-    """How many positions the cache of `op` has for each user."""
-    table = op.fields.get("page_table")
-    if table and len(table.shape) != 2:
-        raise Error(f"a page table has shape [users, pages], not {list(table.shape)}")
-    return int(_cache_of(op).shape[2] * (table.shape[-1] if table else 1))
-
-
-def page_count(op: Op) -> int:
-    return int(_cache_of(op).shape[0])
-
-
-def _cache_of(op: Op) -> TensorRef:
-    cache: TensorRef = op["cache" if "cache" in op.fields else "key"]
-    return cache
 
 
 def checked_positions(positions: Shard, users: int, op: Op) -> list[int]:
@@ -65,7 +49,7 @@ def _fill(target: Shard, tokens: Shard) -> None:
     target[..., length : length + -length % TILE, :] = 0
 
 
-@op("fill_cache", operands=Operands.STORED, writes=("cache",))
+@op("fill_cache", operands=Operands.STORED)
 def fill_cache(cache: Shard, input: Shard, batch_offset: int, result: Result) -> Shard:
     users, heads, length, width = input.shape
     _require_fit(cache, heads, width)
@@ -78,7 +62,7 @@ def fill_cache(cache: Shard, input: Shard, batch_offset: int, result: Result) ->
     return cache
 
 
-@op("update_cache", operands=Operands.STORED, writes=("cache",), indexes={"update_index": capacity})
+@op("update_cache", operands=Operands.STORED)
 def update_cache(
     cache: Shards,
     input: Shards,
@@ -107,12 +91,7 @@ def update_cache(
     return on_each_device(update, grid, cache, input)
 
 
-@op(
-    "paged_fill_cache",
-    operands=Operands.STORED,
-    writes=("cache",),
-    indexes={"page_table": page_count, "batch_idx_tensor": lambda op: op["page_table"].shape[0]},
-)
+@op("paged_fill_cache", operands=Operands.STORED)
 def paged_fill_cache(
     cache: Shard,
     input: Shard,
@@ -139,12 +118,7 @@ def paged_fill_cache(
     return cache
 
 
-@op(
-    "paged_update_cache",
-    operands=Operands.STORED,
-    writes=("cache",),
-    indexes={"update_index": capacity, "page_table": page_count},
-)
+@op("paged_update_cache", operands=Operands.STORED)
 def paged_update_cache(
     cache: Shard,
     input: Shard,

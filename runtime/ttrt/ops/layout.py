@@ -7,13 +7,20 @@ from ttrt.tensor.casts import CARRIERS
 from ttrt.tensor.shards import Shard
 
 
-@op("to_layout", "typecast", "assign", operands=Operands.STORED, copies=True)
-@op("to_device", "from_device", "to_memory_config", operands=Operands.STORED, copies=True)
+@op(
+    "to_layout",
+    "typecast",
+    "assign",
+    "to_device",
+    "from_device",
+    "to_memory_config",
+    operands=Operands.STORED,
+)
 def convert(input: Shard, result: Result) -> Shard:
     return result.cast(input)
 
 
-@op("bitcast_convert", operands=Operands.STORED, discrete=True)
+@op("bitcast_convert", operands=Operands.STORED)
 def bitcast_convert(input: Shard, op: Op, result: Result) -> Shard:
     source, target = op["input"].dtype, result.type.dtype
     if source.bits != target.bits or source.is_block_float or target.is_block_float:
@@ -21,11 +28,11 @@ def bitcast_convert(input: Shard, op: Op, result: Result) -> Shard:
     return input.to(CARRIERS[source]).view(CARRIERS[target])
 
 
-@op("copy", operands=Operands.STORED, writes=("dst",))
+@op("copy", operands=Operands.STORED)
 def copy(src: Shard, dst: Shard) -> Shard:
     return src
 
 
-@op("write_tensor", operands=Operands.STORED, writes=("device_tensor",))
+@op("write_tensor", operands=Operands.STORED)
 def write_tensor(host_tensor: Shard, device_tensor: Shard) -> Shard:
     return host_tensor

@@ -1,8 +1,7 @@
 """Matrix products."""
 
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.ops.activations import activate
-from ttrt.ops.products import multiply
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.shards import Shard
 
@@ -23,5 +22,5 @@ def linear(
     b = b.mT if transpose_b and b.dim() > 1 else b
     # An activation inside the program config takes the place of the op's own.
     fused = (matmul_program_config or {}).get("fused_activation") or activation
-    product = multiply(a, b, bias, result.dtype)
+    product = result.arithmetic.multiply(a, b, bias, result.dtype)
     return activate(product, fused) if fused else product

@@ -14,8 +14,7 @@ def reshape(input: Shard, shape: list[int]) -> Shard:
     return input.reshape(*shape) if shape else input.reshape(())  # Unpacked, it parses faster.
 
 
-# `pad_value` fills the tile padding, which no op can see.
-@op("permute", operands=Operands.STORED, tuning=("pad_value",))
+@op("permute", operands=Operands.STORED)
 def permute(input: Shard, permutation: list[int]) -> Shard:
     return input.permute(*permutation) if permutation else input.permute(())
 
@@ -61,11 +60,7 @@ def slice_static(input: Shard, begins: list[int], ends: list[int], step: list[in
     return input
 
 
-@op(
-    "slice_dynamic",
-    operands=Operands.STORED,
-    indexes=dict.fromkeys(("begins", "ends"), lambda op: max(op["input"].shape) + 1),
-)
+@op("slice_dynamic", operands=Operands.STORED)
 def slice_dynamic(
     input: Shard, begins: Shard, ends: Shard, step: list[int] | None, result: Result
 ) -> Shard:

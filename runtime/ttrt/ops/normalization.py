@@ -64,8 +64,7 @@ def rms_norm(
     return activate(_affine(normalized, weight, bias), activation)
 
 
-# The mask marks where each group lies within a core's tiles, which `num_groups` already says.
-@op("group_norm", tuning=("input_mask",))
+@op("group_norm")
 def group_norm(
     input: Shard, weight: Shard | None, bias: Shard | None, num_groups: int, epsilon: float
 ) -> Shard:
@@ -94,7 +93,7 @@ def batch_norm_inference(
     return torch.native_batch_norm(input, weight, bias, mean, variance, False, 0, epsilon)[0]
 
 
-@op("batch_norm_training", writes=("running_mean", "running_var"))
+@op("batch_norm_training")
 def batch_norm_training(
     input: Shard,
     running_mean: Shard | None,
@@ -114,8 +113,7 @@ def batch_norm_training(
     return batch_norm_inference(input, mean, variance, weight, bias, epsilon), *updates
 
 
-# `stats` is scratch space for the exchange.
-@op("distributed_rms_norm", tuning=("stats",))
+@op("distributed_rms_norm")
 def distributed_rms_norm(
     input: Shards,
     weight: Shards | None,
@@ -147,8 +145,7 @@ def rms_norm_pre_all_gather(input: Shard, residual: Shard | None) -> Shard:
     return _row_sums(_plus(input, residual).square())
 
 
-# `recip` is a table of 1/n that saves the chip from dividing.
-@op("layer_norm_pre_all_gather", tuning=("recip",))
+@op("layer_norm_pre_all_gather")
 def layer_norm_pre_all_gather(input: Shard, residual_input: Shard | None) -> Shard:
     values = _plus(input, residual_input)
     return _row_sums(values.square(), values)

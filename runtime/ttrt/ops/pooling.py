@@ -5,7 +5,8 @@ from torch.nn import functional
 
 from ttrt.errors import UnsupportedError
 from ttrt.ir.program import Op
-from ttrt.ir.windows import Window, padding_sides, windows
+from ttrt.ir.specs.convolution import padding_sides
+from ttrt.ir.windows import Window, windows
 from ttrt.ops.channels_first import as_planes, as_result, padded
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.shards import Shard
@@ -53,8 +54,7 @@ def avg_pool2d(
     return as_result(sums / rows.outer(columns), result)
 
 
-@op("max_pool2d", operands=Operands.STORED)
-@op("max_pool2d_with_indices", operands=Operands.STORED, discrete=True)
+@op("max_pool2d", "max_pool2d_with_indices", operands=Operands.STORED)
 def max_pool2d(
     input: Shard,
     batch_size: int,

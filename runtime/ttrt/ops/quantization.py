@@ -23,7 +23,7 @@ def _along(term: Shard | float, input: Shard, axis: int | None) -> Shard | float
     return term.reshape(shape)
 
 
-@op("quantize", discrete=True)
+@op("quantize")
 def quantize(
     input: Shard, axis: int | None, scale: Shard | float, zero_point: Shard | int, result: Result
 ) -> Shard:
@@ -42,7 +42,7 @@ def dequantize(
     return (input.double() - _along(zero_point, input, axis)) * _along(scale, input, axis)
 
 
-@op("requantize", discrete=True)
+@op("requantize")
 def requantize(
     input: Shard,
     axis: int | None,

@@ -45,7 +45,7 @@ def bitwise_reduction(input: Shard, dim_arg: list[int] | None, keep_dim: bool, o
     return torch.as_tensor(combine.reduce(input.long().numpy(), axes, keepdims=keep_dim))
 
 
-@op("argmax", operands=Operands.STORED, discrete=True)
+@op("argmax", operands=Operands.STORED)
 def argmax(input: Shard, dim: int | None, keep_dim: bool) -> Shard:
     return input.argmax(dim, keep_dim)
 
@@ -73,14 +73,13 @@ def _as_result_kind(input: Shard, result: Result) -> Shard:
     return input.double() if result.type.dtype.is_float else result.cast(input).long()
 
 
-# Ties always keep their order, which is right whether or not a stable sort is asked for.
-@op("sort", operands=Operands.STORED, tuning=("stable",), discrete=True)
+@op("sort", operands=Operands.STORED)
 def sort(input: Shard, dim: int, descending: bool) -> tuple[Shard, Shard]:
     values, indices = input.sort(dim=dim, descending=descending, stable=True)
     return values, indices
 
 
-@op("topk", operands=Operands.STORED, tuning=("sorted",), discrete=True)
+@op("topk", operands=Operands.STORED)
 def topk(input_tensor: Shard, k: int, dim: int, largest: bool) -> tuple[Shard, Shard]:
     if k > input_tensor.shape[dim]:
         raise Error(f"cannot take the top {k} of {input_tensor.shape[dim]}")

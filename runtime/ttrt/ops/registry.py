@@ -8,20 +8,20 @@ shards, and a field may be absent only if its annotation allows None. A formula 
 - `device_index`: the device that it is computing for
 - `grid`: the `Grid`. Such a formula is a collective, and takes and returns `Shards`
 
-It returns its results in order, then a new value for each field that it `writes`. It must not
+It returns its results in order, then a new value for each field that its spec `writes`. It must not
 modify an operand.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum, auto
 from types import NoneType
 from typing import Any, TypeVar, get_args
 
 import torch
 
-from ttrt.ir.program import Op
+from ttrt.arithmetic.base import Arithmetic
 from ttrt.ir.types import Shape, TensorType
 from ttrt.tensor.casts import CARRIERS, cast, computable
 from ttrt.tensor.shards import Shard
@@ -42,25 +42,29 @@ class Operands(Enum):
 
 @dataclass(frozen=True)
 class Result:
-    """A declared result. In a `precise` run, floats are float64 and are never rounded."""
+    """A declared result, and the arithmetic that it is computed in."""
 
     type: TensorType
-    precise: bool
+    arithmetic: Arithmetic
 
     @property
     def shape(self) -> Shape:
         return self.type.shape
 
     @property
+    def is_unrounded(self) -> bool:
+        return self.type.dtype.is_float and not self.arithmetic.rounds
+
+    @property
     def dtype(self) -> torch.dtype:
         """The torch dtype to compute it in."""
-        if self.precise and self.type.dtype.is_float:
+        if self.is_unrounded:
             return torch.float64
         return computable(CARRIERS[self.type.dtype])
 
     def cast(self, values: Shard) -> Shard:
         """`values` in the result's dtype, by ttnn's rules for a typecast."""
-        if self.precise and self.type.dtype.is_float:
+        if self.is_unrounded:
             return values if values.is_floating_point() else values.double()
         if self.type.dtype.is_block_float:
             return values.float()  # It is rounded like any result.
@@ -73,34 +77,18 @@ class Kernel:
     parameters: tuple[str, ...]
     optional: frozenset[str] = frozenset()
     operands: Operands = Operands.WIDE
-    tuning: tuple[str, ...] = ()
-    """Fields, beyond the catalog's, that only steer the hardware."""
-    writes: tuple[str, ...] = ()
-    """Operand fields that the op updates in place."""
-    indexes: Mapping[str, Callable[[Op], int]] = field(default_factory=dict)
-    """Operand fields that hold indices, each with its exclusive bound."""
-    discrete: bool = False
-    """Whether a rounding error in an operand can flip the result, as in a comparison."""
-    copies: bool = False
-    """Whether the result is the first operand's values, if their dtypes are the same."""
-    logs: bool = False
-
-    @property
-    def is_pure(self) -> bool:
-        """Whether it only computes its results, from the shards of one device."""
-        return not self.logs and "grid" not in self.parameters
 
 
 KERNELS: dict[str, Kernel] = {}
 
 
-def op(*names: str, **traits: Any) -> Callable[[_F], _F]:
-    """Register a formula under the MLIR names of its ops. `traits` are fields of `Kernel`."""
+def op(*names: str, operands: Operands = Operands.WIDE) -> Callable[[_F], _F]:
+    """Register a formula under the MLIR names of its ops. Each needs a spec too."""
 
     def register(formula: _F) -> _F:
         parameters = inspect.signature(formula).parameters
         optional = {name for name, p in parameters.items() if NoneType in get_args(p.annotation)}
-        kernel = Kernel(formula, tuple(parameters), frozenset(optional), **traits)
+        kernel = Kernel(formula, tuple(parameters), frozenset(optional), operands)
         KERNELS.update(dict.fromkeys(names, kernel))
         return formula
 

@@ -2,16 +2,15 @@
 
 import torch
 
+from ttrt.ir.specs.reduction import SAMPLING_K_BOUND
 from ttrt.ir.types import TILE
 from ttrt.ops.creation import seeded
 from ttrt.ops.registry import op
 from ttrt.tensor.indexing import checked_indices
 from ttrt.tensor.shards import Shard
 
-_K_BOUND = TILE + 1  # The card keeps one tile of candidates.
 
-
-@op("sampling", discrete=True, indexes={"k": lambda op: _K_BOUND})
+@op("sampling")
 def sampling(
     input_values: Shard, input_indices: Shard, k: Shard, p: Shard, temp: Shard, seed: int | None
 ) -> Shard:
@@ -21,7 +20,9 @@ def sampling(
     """
     scores, order = input_values.flatten(0, -2).sort(descending=True, stable=True)
     scores = scores[:, :TILE] * temp.reshape(-1, 1)
-    counts = checked_indices(k, _K_BOUND, "values that k can have").reshape(-1, 1).clamp(min=1)
+    counts = (
+        checked_indices(k, SAMPLING_K_BOUND, "values that k can have").reshape(-1, 1).clamp(min=1)
+    )
     ranks = torch.arange(scores.shape[1])
     mass = scores.masked_fill(ranks >= counts, -torch.inf).softmax(-1).cumsum(-1)
     last = (mass <= p.reshape(-1, 1)).sum(-1, keepdim=True).minimum(counts - 1).minimum(ranks[-1])

@@ -5,7 +5,7 @@ from ttrt.ops.registry import op
 from ttrt.tensor.shards import Shard
 
 
-@op("adamw", writes=("param", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"))
+@op("adamw")
 def adamw(
     param: Shard,
     grad: Shard,

@@ -45,7 +45,7 @@ def _scores(
         yield rows, scores
 
 
-@op("sdpa_fw", indexes={"attention_mask": lambda op: 2})
+@op("sdpa_fw")
 def forward(
     query: Shard,
     key: Shard,
@@ -64,7 +64,7 @@ def forward(
     return (output, total.expand(-1, -1, -1, TILE)) if return_intermediates else output
 
 
-@op("sdpa_bw", indexes={"attention_mask": lambda op: 2})
+@op("sdpa_bw")
 def backward(
     grad_output: Shard,
     attn_output: Shard,

@@ -6,7 +6,6 @@ With `column`, the last axis is the one within a row.
 """
 
 import math
-from operator import sub
 
 import torch
 
@@ -14,8 +13,6 @@ from ttrt.errors import Error
 from ttrt.ops.indexing import scatter_reduction
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.shards import Shard
-
-_INDEXES = {"indices": lambda op: min(map(sub, op["sizes"], op["windows"])) + 1}
 
 
 def _entries(table: Shard, sizes: list[int], column: bool) -> Shard:
@@ -49,7 +46,7 @@ def _places(
     return places.flatten(), inside[..., None].expand(shape).flatten()
 
 
-@op("rows_gather", operands=Operands.STORED, indexes=_INDEXES)
+@op("rows_gather", operands=Operands.STORED)
 def rows_gather(
     input: Shard,
     indices: Shard,
@@ -68,7 +65,7 @@ def rows_gather(
     return chosen.view(result.shape)
 
 
-@op("rows_scatter", indexes=_INDEXES)
+@op("rows_scatter")
 def rows_scatter(
     input: Shard,
     indices: Shard,

@@ -10,7 +10,7 @@ from ttrt.compare.outputs import OutputCheck
 from ttrt.compare.verdict import Verdict
 from ttrt.errors import abridged
 from ttrt.executor.memory_profile import MemoryProfile
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 
 _LONGEST_TEXT = 2000  # A constant's MLIR can run to megabytes.

@@ -8,7 +8,8 @@ import torch
 
 from ttrt.binary import DataType
 from ttrt.errors import Error
-from ttrt.formats.ttnn.tensor_records import WIRE_NAMES, read_dtype
+from ttrt.formats.ttnn.tensor_records import WIRE_NAMES
+from ttrt.ir.fields import read_dtype
 from ttrt.ir.types import DType, checked_shape, whole_numbers
 from ttrt.runtime.arguments import expect
 from ttrt.tensor.boundary import as_torch

@@ -145,7 +145,7 @@ def retrieve_tensor_from_pool(
     """A copy of the tensor as it is stored, if it is live. Upstream ignores `untilize` too."""
     ref = expect(tensor_ref, TensorRef, "tensor_ref")._ref
     copy = _frame(program_context_handle).tensor(ref)
-    return Tensor(CoreTensor(ref.type, copy._values, copy.mesh_shape)) if copy else None
+    return Tensor(CoreTensor(ref.type, copy.contents.value, copy.mesh_shape)) if copy else None
 
 
 def update_tensor_in_pool(

@@ -80,8 +80,8 @@ class Device:
     def get_memory_view(self) -> dict[MemoryBufferType, MemoryView]:
         """The memory of one device, with the tensors that the caller holds."""
         mesh = self._mesh()
-        with mesh._lock:
-            view = mesh._residency.allocator.view
+        with mesh.engine.lock:
+            view = mesh.engine.residency.allocator.view
             return {kind: MemoryView(**view(BufferType[kind.name])) for kind in MemoryBufferType}
 
     # A simulated mesh has no compiled kernels, recorded commands or profiler for these to act on.

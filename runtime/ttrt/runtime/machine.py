@@ -6,7 +6,7 @@ import os
 from ttrt.binary import SystemDesc, load_system_desc_from_path
 from ttrt.device.system import SYSTEMS, descriptor_file, resolve_system
 from ttrt.errors import located
-from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import Record
 from ttrt.ir.types import MeshShape
 from ttrt.runtime.settings import Arch, DispatchCoreType
 

@@ -37,7 +37,7 @@ def submit(
                     _require_laid_out(live(tensor, "it"), ref.type, mesh)
         tensors = [live(tensor, "an input") for tensor in inputs]
 
-    with mesh._lock:
+    with mesh.engine.lock:
         for handle, core in zip(inputs, tensors, strict=True):
             core.retain = handle._is_kept()
         before = mesh.stats.copy()
@@ -61,8 +61,10 @@ def _require_laid_out(tensor: CoreTensor, wanted: TensorType, mesh: Mesh) -> Non
 
 
 def _output(tensor: CoreTensor) -> Tensor:
-    if not tensor.on_device and not isinstance(tensor._values(), tuple):
-        tensor.mesh_shape = None  # An aggregated result is one tensor, not one for each device.
+    if not tensor.on_device and not isinstance(tensor.contents.value(), tuple):
+        tensor.contents.mesh_shape = (
+            None  # An aggregated result is one tensor, not one for each device.
+        )
     return Tensor(tensor)
 
 

@@ -119,7 +119,7 @@ class Tensor:
         return self._core
 
     def _only_shard(self) -> Shard:
-        first, *others = self._live()._each()
+        first, *others = self._live().contents.shards()
         if not all(same_bits(first, other) for other in others):
             raise Error("the tensor's shards differ; take them one by one from to_host")
         return first
@@ -176,16 +176,16 @@ def create_multi_device_host_tensor_from_shards(
 ) -> Tensor:
     """`strategy` is not read, here or upstream."""
     shards = [live(tensor, "a shard") for tensor in tensors]
-    if any(shard.on_device or len(shard._each()) > 1 for shard in shards):
+    if any(shard.on_device or len(shard.contents.shards()) > 1 for shard in shards):
         raise Error("each shard must be a single host tensor, such as to_host returns")
-    if any(shard._borrowed for shard in shards):
+    if any(shard.contents.borrowed for shard in shards):
         # memcpy writes to a borrowed tensor in place, and owned values may be shared.
-        shards = [shard if shard._borrowed else _copy(shard) for shard in shards]
+        shards = [shard if shard.contents.borrowed else _copy(shard) for shard in shards]
     return Tensor(CoreTensor.from_shards(shards, mesh_shape))
 
 
 def _copy(tensor: CoreTensor) -> CoreTensor:
-    return CoreTensor(tensor.type, map_shards(torch.clone, tensor._values()))
+    return CoreTensor(tensor.type, map_shards(torch.clone, tensor.contents.value()))
 
 
 def create_multi_device_host_tensor(

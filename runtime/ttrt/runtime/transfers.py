@@ -29,10 +29,10 @@ def to_layout(tensor: Tensor, device: Device, layout: Layout, retain: bool | Non
     if tensor.has_layout(layout) and (source.mesh or not source.on_device):
         return tensor._alias(retain)
 
-    value = source._values()
+    value = source.contents.value()
     if layout.dtype is not source.dtype:
         value = map_shards(partial(cast, dtype=layout.dtype, on_device=source.on_device), value)
-    elif source._borrowed:
+    elif source.contents.borrowed:
         value = map_shards(torch.clone, value)
     result = CoreTensor(layout._host_type(source.shape), value, source.mesh_shape)
     if layout.memory is not None:
@@ -43,7 +43,7 @@ def to_layout(tensor: Tensor, device: Device, layout: Layout, retain: bool | Non
 
 
 def get_num_shards(tensor: Tensor) -> int:
-    return len(live(tensor)._each())
+    return len(live(tensor).contents.shards())
 
 
 def get_device_tensors(tensor: Tensor) -> list[Tensor]:
@@ -66,8 +66,8 @@ def to_host(tensor: Tensor, untilize: bool = False, blocking: bool = True) -> li
 def _split(tensor: Tensor, type: TensorType) -> list[Tensor]:
     core = tensor._core
     return [
-        Tensor(CoreTensor(type, shard, borrowed=core._borrowed), tensor.get_retain())
-        for shard in core._each()
+        Tensor(CoreTensor(type, shard, borrowed=core.contents.borrowed), tensor.get_retain())
+        for shard in core.contents.shards()
     ]
 
 
@@ -111,8 +111,8 @@ def _copy_between(dst: Tensor, src: Tensor) -> None:
         raise Error("memcpy: one of the tensors must be on the host; use to_host first")
     if target.on_device and target.mesh is None:
         raise Error("memcpy: dst is a read-only view of a device's tensor; write to the whole one")
-    places = target._each()
-    shards = source._each() if len(places) > 1 else (src._only_shard(),)
+    places = target.contents.shards()
+    shards = source.contents.shards() if len(places) > 1 else (src._only_shard(),)
     if len(shards) not in (1, len(places)):
         raise Error(f"memcpy: src has {len(shards)} shards, and dst has {len(places)}")
 
@@ -122,8 +122,8 @@ def _copy_between(dst: Tensor, src: Tensor) -> None:
         return tiles.from_bytes(tiles.to_bytes(shard, source.type), target.type)
 
     values = once_each(reinterpreted, [(shard,) for shard in shards * (len(places) // len(shards))])
-    if target._borrowed:
+    if target.contents.borrowed:
         for place, value in zip(places, values, strict=True):
             place.copy_(value)
     else:
-        target._rebind(joined(values))
+        target.contents.rebind(joined(values))

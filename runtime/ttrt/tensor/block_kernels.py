@@ -9,18 +9,20 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import int32, njit, uintp
+from numba import int32, uintp
+
+from ttrt.tensor.jit import kernel
 
 Array = np.ndarray[Any, Any]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def _block_index(row: int, half: int) -> int:
     """The place within its tile of the left or right half of a row."""
     return (row // 16 * 2 + half) * 16 + row % 16
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _encode_row(words: Array, bits: int, exponents: Array, shared: Array, codes: Array) -> None:
     # Separate loops over the whole row, in 32-bit arithmetic, so that each is vectorised.
     for block in range(len(exponents)):
@@ -42,7 +44,7 @@ def _encode_row(words: Array, bits: int, exponents: Array, shared: Array, codes:
         codes[index] = magnitude | sign if word < 0 and magnitude else magnitude
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def pack(words: Array, first: int, last: int, packed: Array, bits: int) -> None:
     _, rows, columns = words.shape
     down, across, tile_bytes = -(-rows // 32), -(-columns // 32), 64 + 128 * bits
@@ -72,7 +74,7 @@ def pack(words: Array, first: int, last: int, packed: Array, bits: int) -> None:
                     target_words[uintp(start + word)] = source_words[uintp(block * width + word)]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def unpack(words: Array, first: int, last: int, packed: Array, bits: int, table: Array) -> None:
     _, rows, columns = words.shape
     down, across, tile_bytes = -(-rows // 32), -(-columns // 32), 64 + 128 * bits

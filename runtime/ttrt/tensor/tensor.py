@@ -25,6 +25,7 @@ from ttrt.ir.types import (
 from ttrt.tensor import sharding, tiles
 from ttrt.tensor.boundary import Array, as_torch, coerce, natural_dtype
 from ttrt.tensor.casts import cast
+from ttrt.tensor.contents import Contents
 from ttrt.tensor.indexing import look_up
 from ttrt.tensor.shards import (
     Shard,
@@ -32,10 +33,15 @@ from ttrt.tensor.shards import (
     joined,
     map_shards,
     once_each,
-    same_bits,
     spread,
-    storage_address,
 )
+
+
+class Allocation(Protocol):
+    def require_open(self) -> None: ...
+
+    def reserve(self, type: TensorType) -> object:
+        """Take device memory, for as long as the returned object lives."""
 
 
 class Devices(Protocol):
@@ -44,10 +50,8 @@ class Devices(Protocol):
     @property
     def shape(self) -> MeshShape: ...
 
-    def _require_open(self) -> None: ...
-
-    def _reserve(self, type: TensorType) -> object:
-        """Take device memory, for as long as the returned object lives."""
+    @property
+    def engine(self) -> Allocation: ...
 
 
 class Tensor:
@@ -70,14 +74,9 @@ class Tensor:
         borrowed: bool = False,
     ) -> None:
         self.type = type
-        self.mesh_shape = mesh_shape
         self.mesh = mesh
-        self._value: Shards | Callable[[], Shards] | None = value
-        self._borrowed = borrowed  # Whether the caller can write to the storage.
-        self._shared = False  # Whether another tensor has the same storage.
-        # Decoding a block float can lose bits of its encoding, so the bytes are kept when known.
-        self._packed: bytes | None = None
-        self._reservation = mesh._reserve(type) if mesh else None
+        self.contents = Contents(value, mesh_shape, borrowed)
+        self._reservation = mesh.engine.reserve(type) if mesh else None
 
     @classmethod
     def from_torch(cls, data: Array, dtype: str | None = None) -> Self:
@@ -97,9 +96,11 @@ class Tensor:
         parts = once_each(_as_host_tensor, [(shard,) for shard in shards])
         if different := next((part for part in parts if part.type != parts[0].type), None):
             raise Error(f"shards must be alike, but are {parts[0].type} and {different.type}")
-        value = joined([part._whole() for part in parts])
-        tensor = cls(parts[0].type, value, grid, borrowed=any(part._borrowed for part in parts))
-        tensor._shared = any(part._shared for part in parts)
+        value = joined([part.contents.whole() for part in parts])
+        tensor = cls(
+            parts[0].type, value, grid, borrowed=any(part.contents.borrowed for part in parts)
+        )
+        tensor.contents.shared = any(part.contents.shared for part in parts)
         return tensor
 
     @classmethod
@@ -112,12 +113,16 @@ class Tensor:
         if len(data) != type.physical_bytes:
             raise Error(f"{type} takes {type.physical_bytes:,} bytes, not {len(data):,}")
         tensor = cls(type, lambda: tiles.from_bytes(data, type))
-        tensor._packed = data if type.dtype.is_block_float else None
+        tensor.contents.packed = data if type.dtype.is_block_float else None
         return tensor
 
     @property
     def shape(self) -> Shape:
         return self.type.shape
+
+    @property
+    def mesh_shape(self) -> MeshShape | None:
+        return self.contents.mesh_shape
 
     @property
     def padded_shape(self) -> Shape:
@@ -141,28 +146,30 @@ class Tensor:
 
     @property
     def is_allocated(self) -> bool:
-        return self._value is not None
+        return self.contents.source is not None
 
     def deallocate(self) -> None:
-        self._value = self._packed = self._reservation = None
+        self.contents.source = self.contents.packed = self._reservation = None
 
     def to_torch(self) -> torch.Tensor:
         """The values, which all devices must agree on. Block floats come as float32."""
-        self._lend()
-        return self._whole().contiguous()
+        self.contents.lend()
+        return self.contents.whole().contiguous()
 
     def shards(self) -> list[torch.Tensor]:
         """A torch tensor for each device that has a shard, in row-major mesh order."""
-        self._lend()
-        return once_each(torch.Tensor.contiguous, [(shard,) for shard in self._each()])
+        self.contents.lend()
+        return self.contents.separate_shards()
 
     def to_bytes(self, device: int | None = None) -> bytes:
         """The physical buffer, padding included: of `device`, or that all devices agree on."""
-        if self._packed is not None and device in (None, 0):
-            return self._packed
-        if device is not None and not 0 <= device < len(self._each()):
+        if self.contents.packed is not None and device in (None, 0):
+            return self.contents.packed
+        if device is not None and not 0 <= device < len(self.contents.shards()):
             raise Error(f"the tensor has no shard on device {device}")
-        return tiles.to_bytes(self._whole() if device is None else self._each()[device], self.type)
+        return tiles.to_bytes(
+            self.contents.whole() if device is None else self.contents.shards()[device], self.type
+        )
 
     def to_layout(self, layout: str) -> "Tensor":
         return self._retyped(replace(self.type, layout=Layout(layout)))
@@ -179,43 +186,45 @@ class Tensor:
             return self._retyped(type)
         # `_holding` takes float32 the rest of the way to a block float.
         target = DType.FLOAT32 if type.dtype.is_block_float else type.dtype
-        value = map_shards(partial(cast, dtype=target, on_device=self.on_device), self._values())
+        value = map_shards(
+            partial(cast, dtype=target, on_device=self.on_device), self.contents.value()
+        )
         return self._holding(type, value, self.mesh_shape, borrowed=False)
 
     def reshape(self, shape: Sequence[int]) -> "Tensor":
         """Reshape each shard. One size may be -1."""
         type = replace(self.type, shape=reshaped(self.shape, whole_numbers(shape, "a shape")))
-        value = map_shards(lambda shard: shard.reshape(type.shape), self._values())
-        return self._holding(type, value, self.mesh_shape, borrowed=self._borrowed)
+        value = map_shards(lambda shard: shard.reshape(type.shape), self.contents.value())
+        return self._holding(type, value, self.mesh_shape, borrowed=self.contents.borrowed)
 
     def distribute(self, mesh_shape: Sequence[int], dims: sharding.Dims) -> "Tensor":
         """Split dimension `dims[k]` along mesh axis k; None replicates. One entry means a line."""
-        if self.on_device or isinstance(self._values(), tuple):
+        if self.on_device or isinstance(self.contents.value(), tuple):
             raise Error("only a whole host tensor can be distributed; aggregate this one first")
         grid = checked_mesh_shape(mesh_shape)
-        shards = sharding.distribute(self._whole(), grid, dims)
+        shards = sharding.distribute(self.contents.whole(), grid, dims)
         value = joined(shards) if len(shards) == math.prod(grid) else tuple(shards)
         type = replace(self.type, shape=tuple(shards[0].shape))
-        return self._holding(type, value, grid, borrowed=self._borrowed)
+        return self._holding(type, value, grid, borrowed=self.contents.borrowed)
 
     def aggregate(self, dims: sharding.Dims) -> "Tensor":
         """The whole host tensor that `distribute` with these `dims` would have split."""
-        whole = sharding.aggregate(self._each(), self.mesh_shape or (1, 1), dims)
+        whole = sharding.aggregate(self.contents.shards(), self.mesh_shape or (1, 1), dims)
         type = replace(self.type, shape=tuple(whole.shape), memory=None)
-        return self._holding(type, whole, None, borrowed=self._borrowed)
+        return self._holding(type, whole, None, borrowed=self.contents.borrowed)
 
     def to_device(self, mesh: Devices, memory: MemoryConfig | None = None) -> "Tensor":
         """Copy to `mesh`, into interleaved DRAM by default. A whole host tensor is replicated."""
-        if not hasattr(mesh, "_reserve"):
+        if not hasattr(mesh, "engine"):
             raise Error(f"expected a mesh from open_mesh, not {mesh.__class__.__name__}")
-        mesh._require_open()
-        self._require_reachable(mesh)
-        value = self._values_over(mesh.shape)
+        mesh.engine.require_open()
+        require_reachable(self, mesh)
+        value = self.contents.over(mesh.shape)
         type = replace(self.type, memory=memory or self.type.memory or MemoryConfig())
         # A new object even when nothing is copied, so that the const-eval cache sees a new tensor.
-        copy = map_shards(torch.clone if self._borrowed else torch.detach, value)
+        copy = map_shards(torch.clone if self.contents.borrowed else torch.detach, value)
         tensor = Tensor(type, copy, mesh.shape, mesh)
-        tensor._packed = self._packed
+        tensor.contents.packed = self.contents.packed
         return self._derived(tensor)
 
     def from_device(self) -> "Tensor":
@@ -225,60 +234,17 @@ class Tensor:
         across = f" on {mesh_text(self.mesh_shape)}" if self.mesh_shape else ""
         return f"<ttrt.Tensor {self.type}{across}>"
 
-    def _values(self) -> Shards:
-        if self._value is None:
-            raise Error("the tensor has been deallocated; set retain to keep it across a submit")
-        if callable(self._value):
-            self._value = self._value()
-        return self._value
-
-    def _require_reachable(self, mesh: Devices) -> None:
-        if self.mesh is not None and self.mesh is not mesh:
-            raise Error("the tensor is on another mesh; bring it back with from_device() first")
-
-    def _values_over(self, mesh_shape: MeshShape) -> Shards:
-        """The value, checked to be one that a mesh of that shape can hold."""
-        value = self._values()
-        if self.mesh_shape not in (None, (1, 1), mesh_shape):
-            theirs, ours = mesh_text(self.mesh_shape or ()), mesh_text(mesh_shape)
-            raise Error(f"the tensor is distributed over a {theirs} mesh, and this one is {ours}")
-        if isinstance(value, tuple) and len(value) != math.prod(mesh_shape):
-            raise Error(f"the tensor has only {len(value)} shards for {mesh_text(mesh_shape)}")
-        return value
-
-    def _rebind(self, value: Shards) -> None:
-        """Take the value that a program wrote in place."""
-        self._value, self._packed, self._borrowed = value, None, False
-
-    def _each(self) -> tuple[Shard, ...]:
-        return spread(self._values(), math.prod(self.mesh_shape or ()))
-
-    def _whole(self) -> Shard:
-        first, *others = self._each()
-        if not all(same_bits(first, other) for other in others):
-            raise Error("the devices hold different values; use shards() or aggregate(dims)")
-        return first
-
-    def _lend(self) -> None:
-        """The caller gets the storage and may write to it, which no other tensor must feel."""
-        if self._shared and not self._borrowed:
-            copy = partial(torch.clone, memory_format=torch.contiguous_format)
-            self._value, self._shared = map_shards(copy, self._values()), False
-        self._borrowed = True
-
     def _derived(self, tensor: "Tensor") -> "Tensor":
-        """Note whether `tensor`, made from this one, took its storage without a copy."""
-        ours, theirs = (storage_address(t._each()[0]) for t in (self, tensor))
-        if ours == theirs:
-            self._shared = tensor._shared = True
-            tensor._borrowed = self._borrowed
+        self.contents.note_sharing(tensor.contents)
         return tensor
 
     def _retyped(self, type: TensorType) -> "Tensor":
         """The same values, stored another way."""
         mesh = self.mesh if type.on_device else None
-        tensor = Tensor(type, self._values(), self.mesh_shape, mesh, borrowed=self._borrowed)
-        tensor._packed = self._packed
+        tensor = Tensor(
+            type, self.contents.value(), self.mesh_shape, mesh, borrowed=self.contents.borrowed
+        )
+        tensor.contents.packed = self.contents.packed
         return self._derived(tensor)
 
     def _holding(
@@ -293,8 +259,13 @@ class Tensor:
             return Tensor(type, value, mesh_shape, mesh)
         packed = tiles.to_bytes(value, type)
         tensor = Tensor(type, lambda: tiles.from_bytes(packed, type), mesh_shape, mesh)
-        tensor._packed = packed
+        tensor.contents.packed = packed
         return tensor
+
+
+def require_reachable(tensor: Tensor, mesh: Devices) -> None:
+    if tensor.mesh is not None and tensor.mesh is not mesh:
+        raise Error("the tensor is on another mesh; bring it back with from_device() first")
 
 
 def _as_host_tensor(data: Array | Tensor) -> Tensor:
@@ -310,7 +281,9 @@ def embedding(indices: Array | Tensor, table: Array | Tensor) -> Tensor:
     if rows.mesh_shape not in (None, mesh_shape):
         raise Error("embedding: the indices and the table are distributed over different meshes")
     count = math.prod(mesh_shape or ())
-    pairs = list(zip(spread(ids._values(), count), spread(rows._values(), count), strict=False))
+    pairs = list(
+        zip(spread(ids.contents.value(), count), spread(rows.contents.value(), count), strict=False)
+    )
     shards: list[Shard] = []
     for device, (chosen, source) in enumerate(pairs):
         same = device and chosen is pairs[device - 1][0] and source is pairs[device - 1][1]

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ttrt.formats.mlir.op_text import CALLEE_ATTRIBUTES, ELEMENT_TYPES
-from ttrt.formats.ttnn import catalog
+from ttrt.ir.fields import RESULT_TYPE_FIELDS, TUNING_FIELDS
 from ttrt.ir.program import Op
 from ttrt.ir.types import TILE, Layout, TensorRef, TensorType
 
 _ELEMENT_NAMES = {dtype: name for name, dtype in reversed(ELEMENT_TYPES.items())}
-_UNPRINTED = catalog.TUNING_FIELDS | catalog.RESULT_TYPE_FIELDS
+_UNPRINTED = TUNING_FIELDS | RESULT_TYPE_FIELDS
 
 
 def op_text(op: Op, names: Mapping[int, str], program_names: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ from functools import cache
 
 from ttrt.formats.flatbuffers.schema import Scalar, Table
 from ttrt.formats.ttnn.schemas import binary_schema
+from ttrt.ir.specs import SPECS
 
 # An op is named after its table, or after the value of the table's `type` field, in snake case.
 _IRREGULAR_NAMES = {
@@ -62,62 +63,7 @@ _IRREGULAR_RESULTS = {
     "TopKRouterGptOp": {"expert_indices", "expert_weights"},
 }
 
-TUNING_FIELDS = frozenset(
-    {
-        "applied_shard_scheme",
-        "blocking",
-        "chip_ids",
-        "compute_config",
-        "config_tensors_in_dram",
-        "conv2d_slice_config",
-        "core_grid",
-        "core_range_set",
-        "cq_id",
-        "cross_device_semaphore",
-        "device",
-        "device_resident_input_count",
-        "in_place_halo",
-        "input_memory_config",
-        "memory_config",
-        "mux_core_range_set",
-        "num_links",
-        "numeric_stable",
-        "offset",
-        "output_memory_config",
-        "overlap_qk_coregrid",
-        "program_config",
-        "reallocate_halo_output",
-        "semaphore",
-        "semaphore_inputs",
-        "sub_core_grids",
-        "sub_device_id",
-        "topology",
-        "use_2d_core_grid",
-        "use_multicore",
-    }
-)
-"""Fields that, on any op, only steer the hardware. A result's place comes from its type."""
-
-RESULT_TYPE_FIELDS = frozenset({"dtype", "output_dtype", "layout"})
-"""Fields that repeat part of the result's type. The verifier checks that they agree with it."""
-
-ACTIVATION_FIELDS = ("activations", "input_tensor_a_activations", "input_tensor_b_activations")
-"""What later compilers fuse around a binary op."""
-
-_PACKED = "its meaning is a weight or token packing particular to the hardware"
-_TOUCHES_FILES = "it reads or writes a file that the binary names"
-UNSUPPORTED = {
-    "all_to_all_dispatch_metadata": _PACKED,
-    "dump_tensor": _TOUCHES_FILES,
-    "generic": "it runs a custom kernel",
-    "load_tensor": _TOUCHES_FILES,
-    "moe_compute": _PACKED,
-    "moe_gpt": _PACKED,
-    "prepare_moe_compute_w0_w1_weights": _PACKED,
-    "prepare_moe_compute_w2_weights": _PACKED,
-    "selective_reduce_combine": _PACKED,
-}
-"""The schema's ops that do not run, and why. It is kept here so that `check` needs no torch."""
+UNSUPPORTED = {name: spec.refusal for name, spec in SPECS.items() if spec.refusal}
 
 
 @cache

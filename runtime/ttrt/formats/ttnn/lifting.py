@@ -8,6 +8,7 @@ from ttrt.formats.flatbuffers.schema import Record, Schema, Table, Type, Union, 
 from ttrt.formats.ttnn import catalog
 from ttrt.formats.ttnn.older_ops import modernize
 from ttrt.formats.ttnn.tensor_records import read_tensor_ref
+from ttrt.ir.fields import RESULT_TYPE_FIELDS, TUNING_FIELDS
 from ttrt.ir.program import Op, Program
 from ttrt.ir.types import TensorRef, checked_mesh_shape
 
@@ -134,13 +135,13 @@ class Lifter:
 
 def _conform(op: Op, theirs: Table, ours: Table) -> None:
     """Refuse fields that our schema lacks, and give those that theirs lacks our defaults."""
-    known = own_fields(ours).keys() | catalog.TUNING_FIELDS | catalog.RESULT_TYPE_FIELDS
+    known = own_fields(ours).keys() | TUNING_FIELDS | RESULT_TYPE_FIELDS
     their_defaults = field_defaults(theirs)
     for name in sorted(op.fields.keys() - known):
         if op.fields[name] not in (their_defaults.get(name), [], ()):
             op.unsupported = f"ttrt does not know its field {name!r}"
     for name, default in field_defaults(ours).items():
-        if name in own_fields(ours) and name not in catalog.RESULT_TYPE_FIELDS:
+        if name in own_fields(ours) and name not in RESULT_TYPE_FIELDS:
             op.fields.setdefault(name, default if "program_id" not in name else None)
 
 

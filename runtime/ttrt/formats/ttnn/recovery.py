@@ -22,7 +22,7 @@ from ttrt.formats.mlir.op_text import (
 from ttrt.formats.ttnn import catalog
 from ttrt.formats.ttnn.lifting import Lifter, blank_ops, own_fields, program_name
 from ttrt.formats.ttnn.schemas import binary_schema
-from ttrt.formats.ttnn.tensor_records import DTYPES
+from ttrt.ir.fields import ACTIVATION_FIELDS, DTYPES, TUNING_FIELDS
 from ttrt.ir.program import Op, Program
 from ttrt.ir.types import TensorRef
 
@@ -108,10 +108,10 @@ def _as_list(value: Any) -> list[Any]:
 @cache
 def _binary_op_table(ours: Table, has_activations: bool) -> Table:
     """Compilers that have the activations put them before `out`, where we have them after it."""
-    fields = {n: field for n, field in ours.fields.items() if n not in catalog.ACTIVATION_FIELDS}
+    fields = {n: field for n, field in ours.fields.items() if n not in ACTIVATION_FIELDS}
     if has_activations:
         first = fields.pop("out").slot
-        for slot, name in enumerate((*catalog.ACTIVATION_FIELDS, "out"), start=first):
+        for slot, name in enumerate((*ACTIVATION_FIELDS, "out"), start=first):
             fields[name] = ours.fields[name]._replace(slot=slot)
     return Table(ours.name, fields)
 
@@ -121,7 +121,7 @@ def _stated_enums(body: Record, text: OpText, variant: str | None) -> Record:
     named: Record = {"type": variant} if variant else {}
     if "scatter_reduce_type" in body.keys() - text.attributes.keys():
         named["scatter_reduce_type"] = "Invalid"  # It is older than reductions.
-    for name in body.keys() & catalog.ACTIVATION_FIELDS:
+    for name in body.keys() & ACTIVATION_FIELDS:
         stated, decoded = text.attributes.get(name), body[name] or []
         if isinstance(stated, list) and len(stated) == len(decoded):
             named[name] = [
@@ -163,7 +163,7 @@ def _has_type(ref: TensorRef, stated: StatedType) -> bool:
 def _check_attributes(op: Op, text: OpText, table: Table) -> None:
     for spelling, stated in text.attributes.items():
         name = catalog.snake_case(_RENAMED_ATTRIBUTES.get(spelling, spelling))
-        if name in catalog.TUNING_FIELDS or name in CALLEE_ATTRIBUTES or "." in name:
+        if name in TUNING_FIELDS or name in CALLEE_ATTRIBUTES or "." in name:
             continue
         if name == "operand_segment_sizes":
             _check_segments(op, stated, table)

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from ttrt.errors import Error, UnsupportedError
 from ttrt.formats.flatbuffers.schema import Record
+from ttrt.ir.fields import DTYPES, LAYOUTS, read_dtype
 from ttrt.ir.types import (
     TILE,
     BufferType,
-    DType,
     Layout,
     MemoryConfig,
     MemoryLayout,
@@ -20,17 +20,6 @@ from ttrt.ir.types import (
 
 _T = TypeVar("_T")
 
-DTYPES = {
-    "Float32": DType.FLOAT32,
-    "BFloat16": DType.BFLOAT16,
-    "BFP_BFloat8": DType.BFLOAT8_B,
-    "BFP_BFloat4": DType.BFLOAT4_B,
-    "UInt32": DType.UINT32,
-    "UInt16": DType.UINT16,
-    "UInt8": DType.UINT8,
-    "Int32": DType.INT32,
-}
-LAYOUTS = {"RowMajor": Layout.ROW_MAJOR, "Tile": Layout.TILE}
 _BUFFERS = {
     "DRAM": BufferType.DRAM,
     "L1": BufferType.L1,
@@ -58,10 +47,6 @@ def _known(names: Mapping[str, _T], name: str, what: str) -> _T:
             f"a tensor has {what} {name}, and a device has only {', '.join(names)}"
         )
     return names[name]
-
-
-def read_dtype(name: str) -> DType:
-    return _known(DTYPES, name, "dtype")
 
 
 def _part(record: Record, name: str) -> Record:

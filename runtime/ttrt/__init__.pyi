@@ -1,0 +1,32 @@
+from . import binary as binary
+from . import runtime as runtime
+from .builder import Builder as Builder
+from .cases.case import run_case as run_case
+from .cases.suite import run_cases as run_cases
+from .compare.diff import diff as diff
+from .compare.goldens import GoldenChecker as GoldenChecker
+from .compare.intermediates import FileChecker as FileChecker
+from .compare.intermediates import Recorder as Recorder
+from .compare.limits import Limits as Limits
+from .compare.outputs import save_outputs as save_outputs
+from .compare.reference import compare_ops as compare_ops
+from .compare.verdict import judge as judge
+from .errors import Error as Error
+from .errors import OutOfMemoryError as OutOfMemoryError
+from .errors import UnsupportedError as UnsupportedError
+from .executor.generate import generate_inputs as generate_inputs
+from .executor.hooks import Hook as Hook
+from .executor.memory_profile import profile_memory as profile_memory
+from .executor.mesh import Mesh as Mesh
+from .executor.mesh import open_mesh as open_mesh
+from .formats.loader import load as load
+from .formats.tensors.reading import read_inputs as read_inputs
+from .ir.program import Binary as Binary
+from .ir.types import DType as DType
+from .ir.types import Layout as Layout
+from .ir.types import MemoryConfig as MemoryConfig
+from .report.page import write_report as write_report
+from .tensor.tensor import Tensor as Tensor
+from .tensor.tensor import embedding as embedding
+
+__version__: str

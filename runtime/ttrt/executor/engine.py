@@ -1,0 +1,112 @@
+"""What lies behind a `Mesh`: its devices, plans and caches, and the course of a submit."""
+
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+
+from ttrt.arithmetic.base import Arithmetic
+from ttrt.device.grid import Grid
+from ttrt.errors import Error, located
+from ttrt.executor.const_eval import ConstEvalCache
+from ttrt.executor.hooks import Hook, HookedRun
+from ttrt.executor.plan import Plan
+from ttrt.executor.planner import Planner
+from ttrt.executor.residency import Residency
+from ttrt.executor.step import Submission
+from ttrt.executor.threads import threads_for
+from ttrt.ir.program import Binary
+from ttrt.ir.types import TensorType, mesh_text
+from ttrt.tensor.shards import Shard, Shards, joined, map_shards, storage_address
+
+
+class _Loaded(NamedTuple):
+    planner: Planner
+    cache: ConstEvalCache
+
+
+class Engine:
+    def __init__(
+        self, grid: Grid, residency: Residency, arithmetic: Arithmetic, allow_native_code: bool
+    ) -> None:
+        self.grid, self.residency, self.arithmetic = grid, residency, arithmetic
+        self.allow_native_code = allow_native_code
+        self.stats: Counter[str] = Counter()
+        self.lock = threading.RLock()
+        self.is_open = True
+        self._loaded: WeakKeyDictionary[Binary, _Loaded] = WeakKeyDictionary()
+
+    def close(self) -> None:
+        self.is_open = False
+        self._loaded.clear()
+
+    def require_open(self) -> None:
+        if not self.is_open:
+            raise Error("the mesh is closed; open another with open_mesh")
+
+    def reserve(self, type: TensorType) -> object:
+        """Take device memory, for as long as the returned object lives."""
+        with self.lock:
+            return self.residency.reserve(type) if self.is_open else None
+
+    def plan(self, binary: Binary, which: int | str) -> Plan:
+        self.require_open()
+        if not isinstance(binary, Binary):
+            raise Error(f"expected a binary from ttrt.load, not {type(binary).__name__}")
+        program, shape = binary.program(which), self.grid.shape
+        if binary not in self._loaded:
+            planner = Planner(
+                binary, self.grid, self.arithmetic, self.stats, self.allow_native_code
+            )
+            self._loaded[binary] = _Loaded(planner, self._new_cache())
+        with located(binary.name):
+            if program.mesh_shape not in ((1, 1), shape):
+                raise Error(
+                    f"{program} needs a {mesh_text(program.mesh_shape)} mesh, and this one is "
+                    f"{mesh_text(shape)}; use open_mesh(binary.mesh_shape)"
+                )
+            planner = self._loaded[binary].planner
+            if not planner.has_planned(program):
+                binary.require_supported(program)
+            return planner.plan(program)
+
+    def submission(self, binary: Binary, hooks: Sequence[Hook]) -> Submission:
+        """The state of one submit of a binary that has been planned."""
+        sees_all = any(isinstance(hook, Hook) and hook.sees_cached_ops for hook in hooks)
+        return Submission(binary, self._new_cache() if sees_all else self._loaded[binary].cache)
+
+    def run(
+        self, plan: Plan, values: list[Shards], submission: Submission, hooks: Sequence[Hook]
+    ) -> list[Shards]:
+        with threads_for(plan.body.largest_tensor):
+            if not hooks:
+                # Skipping autograd's bookkeeping saves a tenth of the time of a small op.
+                with torch._C._AutoDispatchBelowADInplaceOrView():
+                    return plan.run(values, submission)
+            submission.observer = observer = HookedRun(hooks, self.grid)
+            try:
+                return plan.run(values, submission)
+            finally:
+                if observer.replaced:  # What a hook made up must not reach a later run.
+                    submission.cache.clear()
+
+    def detach(self, values: list[Shards], taken: set[int], cache: ConstEvalCache) -> list[Shards]:
+        """Values for the caller to keep: whole, and in no storage that is cached or `taken`."""
+
+        def own(shard: Shard) -> Shard:
+            address = storage_address(shard)
+            # Storage that torch cannot resize is not its own: it is a constant in the binary.
+            if address in taken or cache.holds(address) or not shard.untyped_storage().resizable():
+                return shard.clone(memory_format=torch.contiguous_format)
+            taken.add(address)
+            return shard.contiguous()
+
+        if self.grid.transport.ranks > 1:
+            return [joined(self.grid.everywhere(value)) for value in values]
+        return [map_shards(own, value) for value in values]
+
+    def _new_cache(self) -> ConstEvalCache:
+        return ConstEvalCache(self.grid.transport, self.stats)
