@@ -1,8 +1,7 @@
 """Upstream's `ttrt.runtime`, over a simulated mesh. docs/upstream-api.md lists the differences."""
 
-from ttrt.binary import DataType
-from ttrt.runtime import test
-from ttrt.runtime.debug import (
+from ttrt.compat.binary import DataType
+from ttrt.compat.runtime.debug import (
     CallbackContext,
     DebugHooks,
     DebugStats,
@@ -19,7 +18,7 @@ from ttrt.runtime.debug import (
     update_tensor_in_pool,
     walk_program,
 )
-from ttrt.runtime.devices import (
+from ttrt.compat.runtime.devices import (
     Device,
     MemoryView,
     MeshDeviceOptions,
@@ -29,9 +28,9 @@ from ttrt.runtime.devices import (
     release_sub_mesh_device,
     reshape_mesh_device,
 )
-from ttrt.runtime.machine import get_arch, get_current_system_desc, get_num_available_devices
-from ttrt.runtime.programs import get_layout, submit, wait
-from ttrt.runtime.settings import (
+from ttrt.compat.runtime.machine import get_arch, get_current_system_desc, get_num_available_devices
+from ttrt.compat.runtime.programs import get_layout, submit, wait
+from ttrt.compat.runtime.settings import (
     Arch,
     DebugEnv,
     DeviceRuntime,
@@ -54,7 +53,7 @@ from ttrt.runtime.settings import (
     set_metal_home,
     set_mlir_home,
 )
-from ttrt.runtime.tensors import (
+from ttrt.compat.runtime.tensors import (
     Layout,
     Tensor,
     TensorDesc,
@@ -68,7 +67,14 @@ from ttrt.runtime.tensors import (
     create_unsafe_borrowed_host_tensor,
     deallocate_tensor,
 )
-from ttrt.runtime.transfers import get_device_tensors, get_num_shards, memcpy, to_host, to_layout
+from ttrt.compat.runtime.transfers import (
+    get_device_tensors,
+    get_num_shards,
+    memcpy,
+    to_host,
+    to_layout,
+)
+from ttrt.runtime import test
 
 __all__ = [
     "Arch",

@@ -1,18 +1,13 @@
-"""Upstream's `ttrt.runtime.test`: layouts that need no binary."""
+"""Upstream's `ttrt.runtime.test`."""
 
-from ttrt.binary import DataType
-from ttrt.ir import types
-from ttrt.runtime.buffers import device_dtype
-from ttrt.runtime.tensors import Layout
+from ttrt.compat.runtime.layouts import (
+    get_dram_interleaved_row_major_layout,
+    get_dram_interleaved_tile_layout,
+    get_host_row_major_layout,
+)
 
-
-def get_dram_interleaved_tile_layout(dtype: DataType) -> Layout:
-    return Layout(device_dtype(dtype), types.Layout.TILE, types.MemoryConfig())
-
-
-def get_dram_interleaved_row_major_layout(dtype: DataType) -> Layout:
-    return Layout(device_dtype(dtype), types.Layout.ROW_MAJOR, types.MemoryConfig())
-
-
-def get_host_row_major_layout(dtype: DataType) -> Layout:
-    return Layout(device_dtype(dtype), types.Layout.ROW_MAJOR, None)
+__all__ = [
+    "get_dram_interleaved_row_major_layout",
+    "get_dram_interleaved_tile_layout",
+    "get_host_row_major_layout",
+]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from typing import Self
 
-from ttrt.binary import Binary
+from ttrt.compat.binary import BinaryHandle
+from ttrt.compat.runtime.arguments import expect
 from ttrt.errors import UnsupportedError
-from ttrt.runtime.arguments import expect
 
 
 class DeviceRuntime(Enum):
@@ -69,8 +69,8 @@ def set_current_device_runtime(runtime: DeviceRuntime) -> None:
         raise UnsupportedError(f"ttrt has no {runtime}; use DeviceRuntime.TTNN")
 
 
-def set_compatible_device_runtime(binary: Binary) -> None:
-    expect(binary, Binary, "binary")
+def set_compatible_device_runtime(binary: BinaryHandle) -> None:
+    expect(binary, BinaryHandle, "binary")
 
 
 def get_current_host_runtime() -> HostRuntime:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from ttrt.compat.runtime import machine
+from ttrt.compat.runtime.arguments import expect
+from ttrt.compat.runtime.settings import DispatchCoreType, MemoryBufferType
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
 from ttrt.errors import Error
 from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.ir.types import BufferType, MeshShape, checked_mesh_shape, mesh_text, whole_numbers
-from ttrt.runtime import machine
-from ttrt.runtime.arguments import expect
-from ttrt.runtime.settings import DispatchCoreType, MemoryBufferType
 
 
 @dataclass(slots=True)
@@ -46,7 +46,7 @@ class Device:
         self._shape_is_settled = options.mesh_shape is not None
         self._children: list[Device] = []
         shape = machine.whole_mesh() if options.mesh_shape is None else options.mesh_shape
-        self._core = self._opened(shape)
+        self.core = self._opened(shape)
 
     def get_mesh_shape(self) -> list[int]:
         return list(self._mesh().shape)
@@ -108,14 +108,14 @@ class Device:
         )
 
     def _mesh(self) -> Mesh:
-        if not self._core.is_open:
+        if not self.core.is_open:
             raise Error("the device is closed; open another with open_mesh_device")
-        return self._core
+        return self.core
 
-    def _mesh_for(self, shape: MeshShape) -> Mesh:
+    def mesh_for(self, shape: MeshShape) -> Mesh:
         """The mesh, to run a program of that shape. One opened with no shape takes the first's."""
         if not self._shape_is_settled and shape != (1, 1):
-            self._reshape(shape)
+            self.reshape(shape)
         self._shape_is_settled = True
         mesh = self._mesh()
         if shape not in ((1, 1), mesh.shape):
@@ -125,16 +125,16 @@ class Device:
             )
         return mesh
 
-    def _reshape(self, shape: MeshShape) -> None:
+    def reshape(self, shape: MeshShape) -> None:
         if shape != (old := self._mesh()).shape:
-            self._core = self._opened(shape)
+            self.core = self._opened(shape)
             old.close()
         self._shape_is_settled = True
 
-    def _close(self) -> None:
-        self._core.close()
+    def close(self) -> None:
+        self.core.close()
         for child in self._children:
-            child._close()
+            child.close()
 
 
 def open_mesh_device(options: MeshDeviceOptions | None = None) -> Device:
@@ -143,7 +143,7 @@ def open_mesh_device(options: MeshDeviceOptions | None = None) -> Device:
 
 def close_mesh_device(parent_mesh: Device) -> None:
     expect(parent_mesh, Device, "the device")._mesh()
-    parent_mesh._close()
+    parent_mesh.close()
 
 
 def create_sub_mesh_device(
@@ -173,4 +173,4 @@ def reshape_mesh_device(mesh_device: Device, mesh_shape: Sequence[int]) -> None:
     new = checked_mesh_shape(mesh_shape)
     if math.prod(new) != math.prod(old):
         raise Error(f"the devices of a {mesh_text(old)} mesh do not make a {mesh_text(new)} one")
-    mesh_device._reshape(new)
+    mesh_device.reshape(new)

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ttrt.binary import Binary, DataType
+from ttrt.compat.binary import BinaryHandle, DataType
+from ttrt.compat.runtime.arguments import expect
+from ttrt.compat.runtime.buffers import data_type
+from ttrt.compat.runtime.tensors import Tensor, live
+from ttrt.compat.runtime.transfers import get_num_shards, to_host
 from ttrt.errors import Error
 from ttrt.executor.hooks import Frame, Hook, OpEvent
 from ttrt.ir import types
 from ttrt.ir.program import Op
-from ttrt.runtime.arguments import expect
-from ttrt.runtime.buffers import data_type
-from ttrt.runtime.tensors import Tensor, live
-from ttrt.runtime.transfers import get_num_shards, to_host
 from ttrt.tensor.tensor import Tensor as CoreTensor
 
 
@@ -38,8 +38,8 @@ class TensorRef:
         return data_type(self._ref.dtype)
 
 
-OpCallback = Callable[[Binary, CallbackContext, OpContext], object]
-ProgramCallback = Callable[[Binary, CallbackContext], object]
+OpCallback = Callable[[BinaryHandle, CallbackContext, OpContext], object]
+ProgramCallback = Callable[[BinaryHandle, CallbackContext], object]
 
 
 class DebugHooks:
@@ -74,12 +74,12 @@ def unregister_hooks() -> None:
     _hooks._callbacks.clear()
 
 
-def registered_hooks(binary: Binary) -> list[Hook]:
+def registered_hooks(binary: BinaryHandle) -> list[Hook]:
     return [_Relay(binary)] if _hooks._callbacks else []
 
 
 class _Relay(Hook):
-    def __init__(self, binary: Binary) -> None:
+    def __init__(self, binary: BinaryHandle) -> None:
         self._binary = binary
 
     def before_program(self, frame: Frame) -> None:
@@ -107,8 +107,10 @@ def _frame(handle: CallbackContext) -> Frame:
     return expect(handle, CallbackContext, "the program context")._frame
 
 
-def walk_program(binary: Binary, program_index: int, cb: Callable[[OpContext], object]) -> None:
-    for op in expect(binary, Binary, "binary")._core.program(program_index).ops:
+def walk_program(
+    binary: BinaryHandle, program_index: int, cb: Callable[[OpContext], object]
+) -> None:
+    for op in expect(binary, BinaryHandle, "binary").core.program(program_index).ops:
         cb(OpContext(op))
 
 

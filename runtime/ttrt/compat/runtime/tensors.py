@@ -9,14 +9,14 @@ from weakref import WeakSet
 
 import torch
 
-from ttrt.binary import DataType
+from ttrt.compat.binary import DataType
+from ttrt.compat.runtime import buffers
+from ttrt.compat.runtime.arguments import expect
+from ttrt.compat.runtime.devices import Device
 from ttrt.errors import Error
 from ttrt.executor.mesh import Mesh
 from ttrt.ir import types
 from ttrt.ir.types import DType, MemoryConfig, MeshShape, TensorType, checked_shape
-from ttrt.runtime import buffers
-from ttrt.runtime.arguments import expect
-from ttrt.runtime.devices import Device
 from ttrt.tensor.casts import CARRIERS
 from ttrt.tensor.shards import Shard, map_shards, raw_bytes, same_bits
 from ttrt.tensor.tensor import Tensor as CoreTensor
@@ -34,10 +34,10 @@ class Layout:
     mesh_shape: MeshShape = field(default=(1, 1), compare=False)  # Of the program it came from.
 
     @classmethod
-    def _of(cls, type: TensorType, mesh_shape: MeshShape = (1, 1)) -> "Layout":
+    def of(cls, type: TensorType, mesh_shape: MeshShape = (1, 1)) -> "Layout":
         return cls(type.dtype, type.layout, type.memory, mesh_shape)
 
-    def _host_type(self, shape: Sequence[int]) -> TensorType:
+    def host_type(self, shape: Sequence[int]) -> TensorType:
         return TensorType(checked_shape(shape), self.dtype, self.layout)
 
 
@@ -54,13 +54,13 @@ class Tensor:
     """A handle. Several can share one tensor, each with its own retain flag."""
 
     def __init__(self, core: CoreTensor, retain: bool = False, mesh: Mesh | None = None) -> None:
-        self._core, self._retain = core, retain
-        self._mesh = mesh or core.mesh
+        self.core, self._retain = core, retain
+        self.mesh = mesh or core.mesh  # A snapshot of one shard has none of its own.
         self._handles = WeakSet([self])
         self._id = next(_global_ids)
 
     def is_allocated(self) -> bool:
-        return self._core.is_allocated and not self._is_stranded()
+        return self.core.is_allocated and not self._lost_its_device()
 
     def get_retain(self) -> bool:
         return self._retain
@@ -72,77 +72,77 @@ class Tensor:
         return self._id
 
     def get_shape(self) -> list[int]:
-        return list(self._core.shape)
+        return list(self.core.shape)
 
     def get_stride(self) -> list[int]:
-        shape = self._core.shape
+        shape = self.core.shape
         return [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
 
     def get_volume(self) -> int:
         """Padding included."""
-        return math.prod(self._core.padded_shape)
+        return math.prod(self.core.padded_shape)
 
     def get_logical_volume(self) -> int:
-        return self._core.type.volume
+        return self.core.type.volume
 
     def get_dtype(self) -> DataType:
-        return buffers.data_type(self._core.dtype)
+        return buffers.data_type(self.core.dtype)
 
     def get_element_size(self) -> int:
-        return max(self._core.dtype.bits // 8, 1)
+        return max(self.core.dtype.bits // 8, 1)
 
     def get_tensor_desc(self) -> TensorDesc:
         size, volume = self.get_element_size(), self.get_volume()
         return TensorDesc(self.get_shape(), self.get_stride(), size, self.get_dtype(), volume)
 
     def get_layout(self) -> Layout:
-        return Layout._of(self._core.type)
+        return Layout.of(self.core.type)
 
     def has_layout(self, layout: Layout) -> bool:
         return self.get_layout() == expect(layout, Layout, "layout")
 
     def get_data_buffer(self) -> bytearray:
         """The values in row-major order, without padding. Block floats come as float32."""
-        return bytearray(raw_bytes(self._only_shard()).numpy())
+        return bytearray(raw_bytes(self.only_shard()).numpy())
 
     def __repr__(self) -> str:
-        return f"<ttrt.runtime.Tensor {self._core.type}>"
+        return f"<ttrt.runtime.Tensor {self.core.type}>"
 
-    def _is_stranded(self) -> bool:
-        return isinstance(self._mesh, Mesh) and not self._mesh.is_open
+    def _lost_its_device(self) -> bool:
+        return isinstance(self.mesh, Mesh) and not self.mesh.is_open
 
-    def _live(self) -> CoreTensor:
-        if not self._core.is_allocated:
+    def live(self) -> CoreTensor:
+        if not self.core.is_allocated:
             raise Error("the tensor has been deallocated; call set_retain(True) to keep it")
-        if self._is_stranded():
+        if self._lost_its_device():
             raise Error("the tensor's device was closed or reshaped; call to_host before that")
-        return self._core
+        return self.core
 
-    def _only_shard(self) -> Shard:
-        first, *others = self._live().contents.shards()
+    def only_shard(self) -> Shard:
+        first, *others = self.live().contents.shards()
         if not all(same_bits(first, other) for other in others):
             raise Error("the tensor's shards differ; take them one by one from to_host")
         return first
 
-    def _alias(self, retain: bool) -> "Tensor":
-        twin = Tensor(self._core, retain)
-        twin._mesh, twin._handles = self._mesh, self._handles
+    def alias(self, retain: bool) -> "Tensor":
+        twin = Tensor(self.core, retain)
+        twin.mesh, twin._handles = self.mesh, self._handles
         self._handles.add(twin)
         return twin
 
-    def _is_kept(self, *, force: bool = False) -> bool:
+    def is_kept(self, *, force: bool = False) -> bool:
         """Whether deallocating this handle leaves the memory alone."""
         shared = len(self._handles) > 1
-        return self._retain or not self._core.on_device or (shared and not force)
+        return self._retain or not self.core.on_device or (shared and not force)
 
 
 def live(tensor: Tensor, what: str = "tensor") -> CoreTensor:
-    return expect(tensor, Tensor, what)._live()
+    return expect(tensor, Tensor, what).live()
 
 
 def deallocate_tensor(tensor: Tensor, force: bool = False) -> None:
-    if not expect(tensor, Tensor, "tensor")._is_kept(force=force):
-        tensor._core.deallocate()
+    if not expect(tensor, Tensor, "tensor").is_kept(force=force):
+        tensor.core.deallocate()
 
 
 def _on_host(values: Shard, dtype: DataType, *, borrowed: bool) -> CoreTensor:
@@ -168,7 +168,7 @@ def create_borrowed_host_tensor(
 def create_unsafe_borrowed_host_tensor(owned_host_tensor: Tensor) -> Tensor:
     if live(owned_host_tensor).on_device:
         raise Error("only a host tensor can be borrowed; call to_host first")
-    return owned_host_tensor._alias(retain=False)
+    return owned_host_tensor.alias(retain=False)
 
 
 def create_multi_device_host_tensor_from_shards(
@@ -220,8 +220,8 @@ def create_empty_tensor(
     device: Device, layout: Layout, shape: Sequence[int], stride: Sequence[int], itemsize: int, /
 ) -> Tensor:
     """A tensor of zeros."""
-    type = expect(layout, Layout, "layout")._host_type(shape)
-    mesh = expect(device, Device, "device")._mesh_for(layout.mesh_shape)
+    type = expect(layout, Layout, "layout").host_type(shape)
+    mesh = expect(device, Device, "device").mesh_for(layout.mesh_shape)
     on_device = layout.memory is not None
     # Made on first use, so that a tensor too large for the device never takes host memory.
     tensor = CoreTensor(

@@ -2,33 +2,33 @@
 
 from collections.abc import Sequence
 
-from ttrt.binary import Binary
+from ttrt.compat.binary import BinaryHandle
+from ttrt.compat.runtime.arguments import expect
+from ttrt.compat.runtime.debug import DebugStats, registered_hooks
+from ttrt.compat.runtime.devices import Device
+from ttrt.compat.runtime.tensors import Layout, Tensor, live
 from ttrt.errors import Error, located
 from ttrt.executor.mesh import Mesh
 from ttrt.ir.types import TensorType
-from ttrt.runtime.arguments import expect
-from ttrt.runtime.debug import DebugStats, registered_hooks
-from ttrt.runtime.devices import Device
-from ttrt.runtime.tensors import Layout, Tensor, live
 from ttrt.tensor.tensor import Tensor as CoreTensor
 
 
-def get_layout(executable: Binary, program_index: int, input_index: int) -> Layout:
-    binary = expect(executable, Binary, "executable")._core
+def get_layout(executable: BinaryHandle, program_index: int, input_index: int) -> Layout:
+    binary = expect(executable, BinaryHandle, "executable").core
     program = binary.program(program_index)
     if input_index not in range(count := len(program.inputs)):
         raise Error(f"{binary.name}: {program} has {count} inputs, and no input {input_index}")
-    return Layout._of(program.inputs[input_index].type, program.mesh_shape)
+    return Layout.of(program.inputs[input_index].type, program.mesh_shape)
 
 
 def submit(
-    device: Device, executable: Binary, program_index: int, inputs: Sequence[Tensor]
+    device: Device, executable: BinaryHandle, program_index: int, inputs: Sequence[Tensor]
 ) -> list[Tensor]:
     """Run a program on inputs in its layouts. It may deallocate those that are not retained."""
-    binary = expect(executable, Binary, "executable")._core
+    binary = expect(executable, BinaryHandle, "executable").core
     program = binary.program(program_index)
     with located(binary.name):
-        mesh = expect(device, Device, "device")._mesh_for(program.mesh_shape)
+        mesh = expect(device, Device, "device").mesh_for(program.mesh_shape)
         if not isinstance(inputs, list | tuple):
             raise Error(f"the inputs must be a list, not {type(inputs).__name__}")
         if len(inputs) == len(program.inputs):  # If not, the mesh says what the program takes.
@@ -39,7 +39,7 @@ def submit(
 
     with mesh.engine.lock:
         for handle, core in zip(inputs, tensors, strict=True):
-            core.retain = handle._is_kept()
+            core.retain = handle.is_kept()
         before = mesh.stats.copy()
         try:
             outputs = mesh.submit(
@@ -62,9 +62,8 @@ def _require_laid_out(tensor: CoreTensor, wanted: TensorType, mesh: Mesh) -> Non
 
 def _output(tensor: CoreTensor) -> Tensor:
     if not tensor.on_device and not isinstance(tensor.contents.value(), tuple):
-        tensor.contents.mesh_shape = (
-            None  # An aggregated result is one tensor, not one for each device.
-        )
+        # An aggregated result is one tensor, not one for each device.
+        tensor.contents.mesh_shape = None
     return Tensor(tensor)
 
 

@@ -3,12 +3,12 @@
 import math
 import os
 
-from ttrt.binary import SystemDesc, load_system_desc_from_path
+from ttrt.compat.binary import SystemDesc, load_system_desc_from_path
+from ttrt.compat.runtime.settings import Arch, DispatchCoreType
 from ttrt.device.system import SYSTEMS, descriptor_file, resolve_system
 from ttrt.errors import located
 from ttrt.ir.fields import Record
 from ttrt.ir.types import MeshShape
-from ttrt.runtime.settings import Arch, DispatchCoreType
 
 _DEFAULT_SYSTEM = "n150"
 _SHAPES = {math.prod(system.mesh_shape): system.mesh_shape for system in SYSTEMS.values()}

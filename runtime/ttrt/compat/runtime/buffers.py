@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from ttrt.binary import DataType
+from ttrt.compat.binary import DataType
+from ttrt.compat.runtime.arguments import expect
 from ttrt.errors import Error
 from ttrt.formats.ttnn.tensor_records import WIRE_NAMES
 from ttrt.ir.fields import read_dtype
 from ttrt.ir.types import DType, checked_shape, whole_numbers
-from ttrt.runtime.arguments import expect
 from ttrt.tensor.boundary import as_torch
 from ttrt.tensor.casts import CARRIERS, cast
 from ttrt.tensor.shards import Shard

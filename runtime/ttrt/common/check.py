@@ -1,0 +1,5 @@
+"""Upstream's `ttrt.common.check`."""
+
+from ttrt.compat.common.api import Check
+
+__all__ = ["Check"]

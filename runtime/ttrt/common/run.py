@@ -1,0 +1,5 @@
+"""Upstream's `ttrt.common.run`."""
+
+from ttrt.compat.common.api import Run
+
+__all__ = ["Run"]

@@ -1,0 +1,1 @@
+"""What `ttrt.common` exports: the commands as objects, and the helpers of scripts."""

@@ -1,0 +1,1 @@
+"""What `ttrt.runtime` exports: devices, tensors, submits and hooks."""
