@@ -1,0 +1,93 @@
+"""Parse a file of MLIR: its aliases, resources and modules, and any lines of a log around them."""
+
+import re
+
+from ttrt.errors import Error
+from ttrt.formats.mlir import bounds
+from ttrt.formats.mlir.operations import OperationParser, explained
+from ttrt.formats.mlir.scanner import COMMENT, STRING, Scanner, token
+from ttrt.formats.mlir.source import ALIAS, Document, Source
+from ttrt.formats.mlir.syntax import Module, Operation
+from ttrt.formats.mlir.values import NAME, unquoted
+
+_DEFINITION = token(rf"({ALIAS})\s*+=")
+_LOG_LINE = token(r"[-=*\[\dA-Z\x1b][^\n]*+")  # No MLIR starts like this.
+_BEFORE_COMMENT = re.compile(rf"({STRING})|{COMMENT}")
+# A resource's data follows four bytes that give its alignment.
+_RESOURCE = re.compile(rf'({NAME})(?:\s*+:\s*+"0x[0-9A-Fa-f]{{8}}([0-9A-Fa-f]*+)")?')
+
+
+def parse_module(text: str) -> Module:
+    """Parse a file. The body of each function waits until it is used."""
+    if len(text) > bounds.CHARACTERS:
+        raise Error(f"its text is past the limit of {bounds.CHARACTERS:,} characters")
+    document = Document(text)
+    with explained(document):
+        # Aliases may follow their uses, so all are gathered before any op is parsed.
+        starts = _Outline(document).operations()
+        return Module([OperationParser(source, start).operation() for source, start in starts])
+
+
+def parse_operation(text: str, source: Source) -> Operation:
+    """Parse one op that has no aliases. Ops with one `source` share their types and attributes."""
+    parser = OperationParser(source, text=text or " ")
+    operation = parser.operation()
+    if parser.peek():
+        raise parser.expected("nothing more")
+    return operation
+
+
+class _Outline(Scanner):
+    """Finds the outermost ops, and gives each dump in the file its own aliases.
+
+    A dump is some aliases, then a module, then more aliases that are all locations.
+    """
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document.text, document.place)
+        self._source = Source(document)
+        self._has_module = False
+
+    def operations(self) -> list[tuple[Source, int]]:
+        starts = []
+        while self.peek():
+            if definition := self.match(_DEFINITION):
+                self._alias(definition[1])
+            elif self.text.startswith("{-#", self.position):
+                self._resources()
+            elif not self.match(_LOG_LINE):
+                start = self.position
+                self._operation()
+                starts.append((self._source, start))
+        return starts
+
+    def _operation(self) -> None:
+        parser = OperationParser(self._source, self.position)
+        is_module = parser.pass_operation() == "builtin.module"
+        if is_module and self._has_module:
+            self._next_dump()
+        self._has_module |= is_module
+        self.position = parser.position
+
+    def _alias(self, name: str) -> None:
+        if not self.peek():
+            raise self.expected("the alias's value")
+        start = self.position
+        self.pass_line()
+        text = self.text[start : self.position]
+        if "//" in text:
+            text = _BEFORE_COMMENT.sub(r"\1", text)
+        if name in self._source.aliases.maps[0] or (self._has_module and text[:4] != "loc("):
+            self._next_dump()
+        self._source.aliases[name] = text.strip()
+
+    def _next_dump(self) -> None:
+        if len(self._source.aliases.maps) >= bounds.MODULES:
+            raise self.error(f"the file is past the limit of {bounds.MODULES:,} modules")
+        self._source, self._has_module = Source(self._source.document, self._source), False
+
+    def _resources(self) -> None:
+        resources = self._source.document.resources
+        for name, digits in _RESOURCE.findall(self.group()):
+            if digits and resources.setdefault(unquoted(name), f'"0x{digits}"')[3:-1] != digits:
+                raise self.error(f"the resource {name:.60} is defined twice")
