@@ -12,11 +12,11 @@ def _split_axes(op: Op, _: Axes) -> Axes:
     return frozenset(axis for axis, split in zip(range(2), cycle(splits)) if split)
 
 
-declare("distribute_tensor", work=Work.MOVES, varies=_split_axes)
+declare("distribute_tensor", work=Work.MOVES, varies=_split_axes, splits_replicas=True)
 declare("aggregate_tensor", "all_gather", work=Work.MOVES, varies=alike_in_cluster)
 declare("all_reduce", "all_reduce_async", varies=alike_in_cluster, keeps_positive=True)
 declare("reduce_scatter", varies=differs_in_cluster, keeps_positive=True)
-declare("mesh_partition", work=Work.MOVES, varies=differs_in_cluster)
+declare("mesh_partition", work=Work.MOVES, varies=differs_in_cluster, splits_replicas=True)
 declare(
     "point_to_point",
     work=Work.MOVES,

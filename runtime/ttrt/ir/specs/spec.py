@@ -60,6 +60,8 @@ class OpSpec:
     """Whether, on a card, its result is the buffer of its last operand."""
     varies: Callable[[Op, Axes], Axes] | None = None
     """The axes along which its results differ, given those of its operands. Default: the same."""
+    splits_replicas: bool = False
+    """Whether it takes a tensor that all devices hold alike, and gives each its part."""
 
     indexes: Mapping[str, Callable[[Op], int]] = field(default_factory=dict)
     """Operands that hold indices, each with its exclusive bound."""
@@ -74,6 +76,10 @@ class OpSpec:
     domains: Mapping[str, Domain] = field(default_factory=dict)
     keeps_positive: bool = False
     """Whether positive operands give a positive result, and others may not."""
+    squares: bool = False
+    """Whether its result cannot be negative when its operands are one and the same."""
+    exponent: str | None = None
+    """The field that holds the power to which it raises its first operand."""
     clamps: Callable[[Op], tuple[float, float]] | None = None
     """The range that it brings any value into."""
     constant: Callable[[Op], float] | None = None
