@@ -8,6 +8,7 @@ from click.shell_completion import CompletionItem
 
 from ttrt import Error
 from ttrt.cases.outcome import find_files
+from ttrt.commands.overwrites import UsageError
 from ttrt.compare.limits import Limits
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
 from ttrt.device.system import SYSTEMS
@@ -32,6 +33,12 @@ class Command(click.Command):
 
         end = args.index("--") if "--" in args else len(args)
         return super().parse_args(context, [*map(expanded, args[:end]), *args[end:]])
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except UsageError as error:
+            raise click.UsageError(str(error), context) from None
 
 
 def group(*decorators: Decorator) -> Decorator:

@@ -50,8 +50,6 @@ def command(**values: Any) -> None:
     if options.enable_golden and options.init:
         click.echo("note: --init turns --enable-golden off", err=True)
         options.enable_golden = False
-    written = {name: values[name] for name in ("save_outputs", "save_intermediates", "report")}
-    flags.require_one_binary(values["paths"], **written)
     if under_torchrun():
         sys.exit(_run_as_rank(options))
 

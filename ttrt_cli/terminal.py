@@ -30,10 +30,10 @@ class _Terminal(Console):
             task = bar.add_task("", total=total)
             yield lambda: bar.advance(task)
 
-    def _show(self, text: str, tone: Tone) -> None:
+    def show(self, text: str, tone: Tone) -> None:
         self._rich.print(text, style=_STYLES[tone], soft_wrap=True)
 
-    def _show_table(self, cells: list[list[str]], lines: list[str]) -> None:
+    def show_table(self, cells: list[list[str]], lines: list[str]) -> None:
         from rich import box
         from rich.table import Column, Table
         from rich.text import Text

@@ -24,7 +24,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch = target.with_name(f".ttrt-{secrets.token_hex(6)}.partial")
         try:
             yield scratch
-            with scratch.open("rb") as written:
+            with scratch.open("r+b") as written:  # Windows syncs only a handle that can write.
                 os.fsync(written.fileno())
             if target.exists():
                 shutil.copymode(target, scratch)

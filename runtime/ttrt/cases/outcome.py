@@ -30,6 +30,12 @@ class Outcome:
     def passed(self) -> bool:
         return self.status is Status.PASS
 
+    def add(self, status: Status, messages: Iterable[str]) -> None:
+        """Take in the result of one more part of the work. An error outranks a mismatch."""
+        if status is not Status.PASS and self.status is not Status.ERROR:
+            self.status = status
+        self.messages += messages
+
 
 def exit_status(outcomes: Iterable[Outcome]) -> int:
     """0 if all passed, 42 for numeric mismatches alone, and otherwise 1."""

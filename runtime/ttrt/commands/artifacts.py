@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import os
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
+from ttrt.commands.overwrites import FilesRead
 from ttrt.errors import located
 from ttrt.files import PathLike, write_file
 
@@ -24,11 +27,26 @@ def file_name(text: str) -> str:
 
 
 class Artifacts:
-    def __init__(self, folder: PathLike) -> None:
+    def __init__(self, folder: PathLike, spared: FilesRead) -> None:
         with located("the working folder"):
             self.folder = Path(folder).absolute()
+        self._spared = spared
+        self._owners: dict[str, Path] = {}  # By folder name, which some systems take in any case.
+
+    def folder_of(self, binary: PathLike) -> Path:
+        """A binary's own folder: `NAME.ttnn`, or `NAME~2.ttnn` for the second of that name."""
+        path = Path(binary)
+        names = (path.name if n == 1 else f"{path.stem}~{n}{path.suffix}" for n in count(1))
+        return Path(next(n for n in names if self._owners.setdefault(n.casefold(), path) == path))
+
+    def save_copy(self, binary: PathLike, data: bytes) -> None:
+        """Keep a binary in its folder, unless it was read from there."""
+        folder = self.folder_of(binary)
+        if os.path.realpath(self.folder / folder / folder) != os.path.realpath(binary):
+            self.write(folder / folder, data)
 
     def write(self, relative: PathLike, content: bytes | str) -> Path:
+        self._spared.require_spared(self.folder / relative, "--save-artifacts would replace")
         write_file(self.folder / relative, content)
         self._note(relative)  # Only now, since what a failed write leaves in place is not ours.
         return self.folder / relative
@@ -42,11 +60,17 @@ class Artifacts:
         manifest, root = self.folder / _MANIFEST, self.folder.resolve()
         if not manifest.is_file():
             return
+        listed = []
         with located(f"cannot clean {self.folder}"):
             for line in manifest.read_bytes().splitlines():
                 with suppress(ValueError, TypeError):  # A line that was cut short.
-                    _remove(root / json.loads(line), root)
-            _remove(root / _MANIFEST, root)
+                    path = root / json.loads(line)
+                    listed.append(path.parent.resolve() / path.name)
+            ours = [path for path in listed if path.name != ".." and root in path.parents]
+            for path in ours:
+                self._spared.require_spared(path, "--clean-artifacts would delete")
+            for path in (*ours, root / _MANIFEST):
+                _remove(path, root)
 
     def _note(self, relative: PathLike) -> None:
         manifest = self.folder / _MANIFEST
@@ -56,9 +80,6 @@ class Artifacts:
 
 def _remove(path: Path, root: Path) -> None:
     """Remove a file under `root`, and the folders that this leaves empty."""
-    path = path.parent.resolve() / path.name
-    if path.name == ".." or root not in path.parents:
-        return
     if path.is_file():
         path.unlink()
     for folder in (path, *path.parents):

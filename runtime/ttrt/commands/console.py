@@ -12,19 +12,19 @@ Tone = Literal["plain", "good", "bad", "quiet"]
 
 
 class Console:
-    """Plain lines. It keeps them too, for `--log-file`."""
+    """Plain lines. It keeps them too, for `--log-file`. A subclass replaces the `show` methods."""
 
     def __init__(self) -> None:
         self.transcript: list[str] = []
 
     def say(self, text: str, tone: Tone = "plain") -> None:
         self.transcript.append(printable(text))
-        self._show(self.transcript[-1], tone)
+        self.show(self.transcript[-1], tone)
 
     def warn(self, text: str) -> None:
         """Say something on standard error."""
         self.transcript.append(printable(text))
-        self._show_warning(self.transcript[-1])
+        self.show_warning(self.transcript[-1])
 
     def verdict(self, text: str, passed: bool) -> None:
         self.say(f"  {text}", "good" if passed else "bad")
@@ -37,32 +37,32 @@ class Console:
         widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
         lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
         self.transcript += lines
-        self._show_table(cells, lines)
+        self.show_table(cells, lines)
 
     @contextmanager
     def progress(self, total: int) -> Iterator[Callable[[], None]]:
         """Yields a function to call after each of `total` steps."""
         yield lambda: None
 
-    def _show(self, text: str, tone: Tone) -> None:
+    def show(self, text: str, tone: Tone) -> None:
         print(text)
 
-    def _show_warning(self, text: str) -> None:
+    def show_warning(self, text: str) -> None:
         sys.stdout.flush()
         print(text, file=sys.stderr)
 
-    def _show_table(self, cells: list[list[str]], lines: list[str]) -> None:
+    def show_table(self, cells: list[list[str]], lines: list[str]) -> None:
         for line in lines:
-            self._show(line, "plain")
+            self.show(line, "plain")
 
 
 class SilentConsole(Console):
     """For the ranks that do not print."""
 
-    def _show(self, text: str, tone: Tone) -> None:
+    def show(self, text: str, tone: Tone) -> None:
         pass
 
-    def _show_warning(self, text: str) -> None:
+    def show_warning(self, text: str) -> None:
         pass
 
 

@@ -3,15 +3,63 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ttrt.commands.overwrites import UsageError, tensor_files
 from ttrt.compare.limits import Limits
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
-from ttrt.errors import Error
+from ttrt.files import PathLike
+
+# The options that name files, whichever commands have them.
+_READ = ("first", "second", "schema", "second_schema", "system", "system_desc", "source")
+_TENSORS_READ = ("inputs", "expected", "expected_intermediates")
+_WRITTEN = (
+    *("save_outputs", "save_intermediates", "report", "junit"),
+    *("json", "read_file", "result_file", "log_file"),
+)
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 @dataclass(kw_only=True)
-class CommonOptions:
-    paths: Sequence[str] = ()
+class Options:
     schema: str | None = None
+
+    def files_read(self) -> list[PathLike]:
+        """The files that flags name. The binaries under `paths` are read too."""
+        tensors = [file for path in self._given(_TENSORS_READ) for file in tensor_files(path)]
+        return [*self._given(_READ), *tensors]
+
+    def files_written(self) -> dict[str, PathLike | None]:
+        """By flag."""
+        return {flag_of(name): getattr(self, name, None) for name in _WRITTEN}
+
+    def _given(self, names: Sequence[str]) -> list[PathLike]:
+        values = filter(None, (getattr(self, name, None) for name in names))
+        lists = (value if isinstance(value, list | tuple) else [value] for value in values)
+        return [path for paths in lists for path in paths]
+
+
+@dataclass(kw_only=True)
+class JudgingOptions(Options):
+    """Of the commands that run programs and judge their results."""
+
+    allow_native_code: bool = False
+    pcc: float | None = None
+    atol: float | None = None
+    rtol: float | None = None
+    tolerance: float | None = None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.pcc, self.atol, self.rtol, self.tolerance)
+
+
+@dataclass(kw_only=True)
+class CommonOptions(Options):
+    """Of the commands that upstream has too."""
+
+    paths: Sequence[str] = ()
     log_file: str = ""
     result_file: str | None = None
     artifact_dir: str = "ttrt-artifacts"
@@ -39,7 +87,7 @@ class QueryOptions(CommonOptions):
 
 
 @dataclass(kw_only=True)
-class RunOptions(CommonOptions):
+class RunOptions(CommonOptions, JudgingOptions):
     program_index: str | int = "all"
     loops: int = 1
     benchmark: bool = False
@@ -53,16 +101,11 @@ class RunOptions(CommonOptions):
     system: str | None = None
     l1_small_size: int = DEFAULT_L1_SMALL_BYTES
     trace_region_size: int = 0
-    allow_native_code: bool = False
 
     expected: str | None = None
     compare: bool = False
     expected_intermediates: str | None = None
     enable_golden: bool = False
-    pcc: float | None = None
-    atol: float | None = None
-    rtol: float | None = None
-    tolerance: float | None = None
     golden_diff_topk: int = 10
     identity: bool = False
     non_zero: bool = False
@@ -79,11 +122,7 @@ class RunOptions(CommonOptions):
 
     def __post_init__(self) -> None:
         if self.loops < 1 or self.ones_density < 1:
-            raise Error("--loops and --ones-density must be at least 1")
-
-    @property
-    def limits(self) -> Limits:
-        return Limits(self.pcc, self.atol, self.rtol, self.tolerance)
+            raise UsageError("--loops and --ones-density must be at least 1")
 
     def settings(self) -> dict[str, object]:
         """By flag, what decides the course of a run. Of a file, only whether there is one."""
@@ -91,7 +130,7 @@ class RunOptions(CommonOptions):
         values |= {"ones_density", "compare", "enable_golden", "disable_ttrt_callbacks"}
         files = {"inputs", "expected_intermediates", "save_intermediates"}
         return {
-            f"--{name.replace('_', '-')}": bool(value) if name in files else value
+            flag_of(name): bool(value) if name in files else value
             for name, value in vars(self).items()
             if name in values | files
         }
@@ -100,3 +139,27 @@ class RunOptions(CommonOptions):
 @dataclass(kw_only=True)
 class PerfOptions(RunOptions):
     filter: str = ""
+
+
+@dataclass(kw_only=True)
+class DiffOptions(JudgingOptions):
+    first: str
+    second: str
+    second_schema: str | None = None
+    program_index: int = 0
+    inputs: str | None = None
+    seed: int = 0
+    report: str | None = None
+
+
+@dataclass(kw_only=True)
+class SuiteOptions(JudgingOptions):
+    paths: Sequence[str] = ()
+    update: bool = False
+    jobs: int = 1
+    timeout: float | None = None
+    junit: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.update and (self.pcc, self.atol, self.rtol) != (None, None, None):
+            raise UsageError("--update stores only --tolerance, not --pcc, --atol or --rtol")

@@ -7,54 +7,57 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from ttrt.cases.outcome import Outcome
-from ttrt.commands import run_artifacts
 from ttrt.commands.console import Console
 from ttrt.commands.options import PerfOptions
-from ttrt.commands.program_run import ProgramRun
-from ttrt.commands.run import Runner
+from ttrt.commands.run import binaries_to_run, run_binary
 from ttrt.commands.session import CommandResult, Session
 from ttrt.device.transport import Transport
 from ttrt.errors import Error, printable
 from ttrt.executor.hooks import Frame, Hook, OpEvent
-from ttrt.ir.program import Op
+from ttrt.ir.program import Op, Program
+from ttrt.ir.specs import spec_of
 
 _FILTERS = {"const_eval": "const_eval", "input_layout_conversion": "input_layout_conversions"}
-_LAYOUT_OPS = ("to_layout", "to_device", "to_memory_config")
 _COLUMNS = (
     *("OP CODE", "HOST DURATION [ns]", "DEVICE FW DURATION [ns]", "DEVICE KERNEL DURATION [ns]"),
     *("LOC", "CONST_EVAL_OP", "INPUT_LAYOUT_CONVERSION_OP", "PROGRAM_METADATA"),
+    *("GLOBAL CALL COUNT", "CORE COUNT", "OUTPUT_0_MEMORY"),
 )
+_TABLE_ROWS = 15
 
 
 @dataclass
 class _Span:
     op: Op
+    program: Program  # The one that was submitted.
     loop: int
-    entry: int  # The program that was submitted.
     kinds: set[str]  # Those of _FILTERS that it belongs to.
     start: int = 0
     duration: int = 0
 
 
 class _Stopwatch(Hook):
-    def __init__(self, spans: list[_Span], entry: int) -> None:
-        self._spans, self._entry, self._loop = spans, entry, -1
+    def __init__(self) -> None:
+        self.spans: list[_Span] = []
+        self.loops: Counter[Program] = Counter()  # How many of each program's have finished.
         self._open: list[_Span] = []
 
-    def before_program(self, frame: Frame) -> None:
-        self._loop += not self._open
+    def after_program(self, frame: Frame) -> None:
+        if not self._open:
+            self.loops[frame.program] += 1
 
     def before_op(self, event: OpEvent) -> None:
         op, kinds = event.op, set()
         if any(span.op.name == "load_cached" for span in self._open):
             kinds.add("const_eval")
-        if op.name in _LAYOUT_OPS and not self._open and op["input"] in event.frame.program.inputs:
+        if not self._open and _lays_out_input(op, event.frame.program):
             kinds.add("input_layout_conversion")
-        self._open.append(_Span(op, self._loop, self._entry, kinds))
-        self._spans.append(self._open[-1])
+        program = self._open[0].program if self._open else event.frame.program
+        self._open.append(_Span(op, program, self.loops[program], kinds))
+        self.spans.append(self._open[-1])
         self._open[-1].start = time.perf_counter_ns()
 
     def after_op(self, event: OpEvent) -> None:
@@ -62,66 +65,83 @@ class _Stopwatch(Hook):
         span.duration = end - span.start
 
 
+def _lays_out_input(op: Op, program: Program) -> bool:
+    if not (spec_of(op).copies and op.operands and op.results):
+        return False
+    before, after = op.operands[0].type, op.results[0].type
+    moved = (before.layout, before.memory) != (after.layout, after.memory)
+    return moved and op.operands[0] in program.inputs
+
+
 def perf(options: PerfOptions, console: Console) -> CommandResult:
     filters = [name.strip() for name in options.filter.split(",") if name.strip()]
     if unknown := set(filters) - _FILTERS.keys():
         raise Error(f"--filter has no {min(unknown)}; choose from {', '.join(_FILTERS)}")
+    options = replace(options, save_artifacts=True)
     session = Session("perf", options, console)
-    _TimedRunner(session, options, filters).run_files(session.files(".ttnn", ".ttm"))
+    for path in binaries_to_run(session, options):
+        stopwatch = _Stopwatch()
+        run_binary(path, session, options, Transport(), [stopwatch])
+        if stopwatch.loops:
+            _print_tables(stopwatch, console)
+            _save(path, stopwatch.spans, filters, session)
     return session.finish("run")
 
 
-class _TimedRunner(Runner):
-    def __init__(self, session: Session, options: PerfOptions, filters: list[str]) -> None:
-        super().__init__(session, replace(options, save_artifacts=True), Transport())
-        self._filters = filters
-        self._spans: dict[str, list[_Span]] = {}  # By binary: its programs share the files.
-
-    def execute(self, job: ProgramRun) -> None:
-        job.execute([_Stopwatch(self._spans.setdefault(job.binary.name, []), job.program.index)])
-
-    def conclude(self, job: ProgramRun, outcome: Outcome) -> None:
-        super().conclude(job, outcome)
-        _report(self.session, job, self._spans[job.binary.name], self._filters)
+def _leaves(spans: Sequence[_Span]) -> list[_Span]:
+    """The time of a call is that of its ops, so it is left out."""
+    return [span for span in spans if not span.op.callees]
 
 
-def _report(session: Session, run: ProgramRun, spans: list[_Span], filters: list[str]) -> None:
-    artifacts, console = session.artifacts, session.console
-    folder = run_artifacts.binary_folder(run.binary) / "perf"
-    leaves = [span for span in spans if not span.op.callees]  # A call's time is its ops'.
+def _print_tables(stopwatch: _Stopwatch, console: Console) -> None:
+    for program, loops in stopwatch.loops.items():
+        last = [s for s in _leaves(stopwatch.spans) if (s.program, s.loop) == (program, loops - 1)]
+        totals: Counter[str] = Counter()
+        for span in last:
+            totals[span.op.name] += span.duration
+        counts = Counter(span.op.name for span in last)
+        console.say(f"  host time in the last loop of {program}; it does not predict a chip's:")
+        rows = [
+            (name, counts[name], f"{total / 1e6:.3f}", f"{total / (totals.total() or 1):.1%}")
+            for name, total in totals.most_common(_TABLE_ROWS)
+        ]
+        console.table(("op", "count", "host ms", "share"), rows)
+
+
+def _save(binary: Path, spans: list[_Span], filters: list[str], session: Session) -> None:
+    artifacts = session.artifacts
+    folder = artifacts.folder_of(binary) / "perf"
     chosen = [name for name in _FILTERS if name in filters or not filters]
     for left_out in dict.fromkeys([(), *((name,) for name in chosen), tuple(chosen)]):
         suffix = "_minus_" + "_and_".join(map(_FILTERS.__getitem__, left_out)) if left_out else ""
-        kept = [span for span in leaves if not span.kinds.intersection(left_out)]
-        artifacts.write(folder / f"ops_perf_results{suffix}.csv", _csv(kept))
+        artifacts.write(folder / f"ops_perf_results{suffix}.csv", _csv(_leaves(spans), left_out))
     trace = artifacts.write(folder / "trace.json", _perfetto_trace(spans))
-
-    last = [s for s in leaves if (s.entry, s.loop) == (run.program.index, run.options.loops - 1)]
-    totals: Counter[str] = Counter()
-    for span in last:
-        totals[span.op.name] += span.duration
-    counts = Counter(span.op.name for span in last)
-    console.say("  host time in the last loop; it does not predict a chip's:")
-    rows = [
-        (name, counts[name], f"{total / 1e6:.3f}", f"{total / (totals.total() or 1):.1%}")
-        for name, total in totals.most_common(15)
-    ]
-    console.table(("op", "count", "host ms", "share"), rows)
-    console.say(f"  wrote {trace.parent}; open {trace.name} in Perfetto", "quiet")
+    session.console.say(f"  wrote {trace.parent}; open {trace.name} in Perfetto", "quiet")
 
 
-def _csv(spans: Sequence[_Span]) -> str:
+def _csv(spans: Sequence[_Span], left_out: Sequence[str]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(_COLUMNS)
-    for span in spans:
-        metadata = json.dumps({"loop_number": span.loop, "program_index": span.entry})
+    for call, span in enumerate(spans):
+        if span.kinds.intersection(left_out):
+            continue
+        metadata = json.dumps({"loop_number": span.loop, "program_index": span.program.index})
         flags = [str(name in span.kinds).lower() for name in _FILTERS]
         location = printable(span.op.location)
         if location.lstrip().startswith(("=", "+", "-", "@")):  # A spreadsheet would run it.
             location = f"'{location}"
-        writer.writerow([span.op.name, span.duration, "", "", location, *flags, metadata])
+        times = [span.duration, "", ""]
+        writer.writerow([span.op.name, *times, location, *flags, metadata, call, *_placed(span.op)])
     return text.getvalue()
+
+
+def _placed(op: Op) -> tuple[int | str, str]:
+    """The cores that hold a sharded result, and its memory as tt-metal spells it."""
+    memory = op.results[0].type.memory if op.results else None
+    if memory is None:
+        return "", ""
+    return memory.cores or "", f"DEV_0_{memory.buffer}_{memory.layout}".upper()
 
 
 def _perfetto_trace(spans: Sequence[_Span]) -> str:

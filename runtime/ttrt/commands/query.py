@@ -27,6 +27,7 @@ def descriptor_for(system: str | None, schema_hash: str | None) -> bytes:
 
 def query(options: QueryOptions, console: Console) -> CommandResult:
     session = Session("query", options, console)
+    session.files()
     with session.attempt(None):
         data = descriptor_for(options.system, options.schema_hash)
         if not options.quiet:

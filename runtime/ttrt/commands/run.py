@@ -1,23 +1,33 @@
-"""`ttrt run`: run binaries, and check whatever the options ask for."""
+"""`ttrt run`: run binaries, and check whatever the options ask for.
 
+`_run_program` lists the steps. Each `ranks.together()` block fails on all ranks or on none.
+"""
+
+import sys
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import xxhash
 
-import ttrt
 from ttrt.cases.outcome import Outcome, Status
 from ttrt.commands import run_artifacts
-from ttrt.commands.console import Console, counted
+from ttrt.commands.console import Console
 from ttrt.commands.options import RunOptions
-from ttrt.commands.program_run import ProgramRun
-from ttrt.commands.run_summary import summarise
+from ttrt.commands.run_checks import judge_run, read_references
+from ttrt.commands.run_inputs import Inputs, choose_inputs
+from ttrt.commands.run_record import Execution, Judgement, ProgramRun
+from ttrt.commands.run_summary import print_summary
 from ttrt.commands.session import CommandResult, Session, SkipError
+from ttrt.compare.intermediates import Recorder
 from ttrt.compare.outputs import save_outputs
+from ttrt.compare.reference import compare_ops
 from ttrt.device.transport import ProcessGroupTransport, Transport
 from ttrt.errors import Error, located
-from ttrt.executor.mesh import open_mesh
+from ttrt.executor.hooks import Hook, OpEvent
+from ttrt.executor.memory_profile import MemoryProfile, profile_memory
+from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Program
 
@@ -26,65 +36,32 @@ def run(options: RunOptions, console: Console, *, distributed: bool = False) -> 
     ranks = ProcessGroupTransport() if distributed else Transport()
     with ranks.together():
         session = Session("run", options, console, writes=ranks.rank == 0)
-        files = session.files(".ttnn", ".ttm")
+        files = binaries_to_run(session, options)
         ranks.require_alike({"the number of binaries": len(files), **options.settings()})
-    Runner(session, options, ranks).run_files(files)
+    for path in files:
+        run_binary(path, session, options, ranks)
     with ranks.together():  # No rank exits before the first has written its files.
         if session.writes:
             session.side_file(None, "query_results.json", [session.entry(Outcome("", Status.PASS))])
         return ranks.exchange_objects(session.finish())[0]
 
 
-class Runner:
-    """Takes each program of each file through its steps. `ttrt perf` extends two of them."""
+def binaries_to_run(session: Session, options: RunOptions) -> list[Path]:
+    files = session.files(".ttnn", ".ttm")
+    session.require_one(files, "save_outputs", "save_intermediates", "report")
+    if not files:
+        with session.attempt(" ".join(options.paths), program_index=str(options.program_index)):
+            raise Error(f"{', '.join(options.paths) or 'no binary'}: there are no .ttnn files here")
+    return files
 
-    def __init__(self, session: Session, options: RunOptions, ranks: Transport) -> None:
-        if options.benchmark:
-            options = replace(options, loops=2, program_index=0, enable_golden=False)
-        self.session, self._options, self._ranks = session, options, ranks
 
-    def run_files(self, files: Sequence[Path]) -> None:
-        session, paths = self.session, self._options.paths
-        index = str(self._options.program_index)
-        if not files:
-            with session.attempt(" ".join(paths), program_index=index):
-                raise Error(f"{', '.join(paths) or 'no binary'}: there are no .ttnn files here")
-        for path in files:
-            with session.attempt(path, program_index=index) as (outcome, entry):
-                timings = self._run_file(path, outcome)
-                if outcome.passed:
-                    entry["program_results"] = timings
-
-    def execute(self, job: ProgramRun) -> None:
-        job.execute()
-
-    def conclude(self, job: ProgramRun, outcome: Outcome) -> None:
-        """Write the files, print the summary, and put any failure into `outcome`."""
-        options, console, checks = self._options, self.session.console, job.checks
-        if options.save_outputs:
-            save_outputs(options.save_outputs, job.outputs)
-        if job.recorder and options.save_intermediates:
-            job.recorder.save(options.save_intermediates)
-        if options.save_artifacts:
-            run_artifacts.save_run(self.session.artifacts, job)
-        summarise(job, console)
-        if failures := checks.judge(job.outputs):
-            outcome.status = Status.MISMATCH
-            outcome.messages += failures
-        if options.report:
-            shown = min(checks.comparisons, key=lambda found: found.passed, default=None)
-            ttrt.write_report(options.report, job.binary.name, shown, checks.outputs, job.memory)
-        if options.check_memory_leak:
-            _require_no_leak(job)
-        if checks.outputs or checks.comparisons:
-            if failures and options.compare and job.inputs.generated:
-                console.say("  random weights can amplify rounding; try real --inputs", "quiet")
-            console.verdict("FAIL" if failures else "PASS", not failures)
-        else:
-            console.say("  ran; nothing to compare with")
-
-    def _run_file(self, path: Path, outcome: Outcome) -> Record:
-        session, options, ranks = self.session, self._options, self._ranks
+def run_binary(
+    path: Path, session: Session, options: RunOptions, ranks: Transport, hooks: Sequence[Hook] = ()
+) -> None:
+    """Run the chosen programs of one file, and record its outcome. `hooks` see every loop."""
+    if options.benchmark:
+        options = replace(options, loops=2, program_index=0, enable_golden=False)
+    with session.attempt(path, program_index=str(options.program_index)) as (outcome, entry):
         with ranks.together():
             binary = session.load(path)
             ranks.require_alike({"their binary": xxhash.xxh3_128_digest(binary.data)})
@@ -93,28 +70,41 @@ class Runner:
                 run_artifacts.save_binary(session.artifacts, binary)
         timings = {}
         for program in programs:
-            with ranks.together():
-                job = self._prepare(binary, program)
-            with job.mesh, ranks.together():
-                self.execute(job)
-            with ranks.together():
-                if session.writes:
-                    self.conclude(job, outcome)
-            timings[f"program_index_{program.index}"] = _timings(job.nanoseconds)
-        return timings
+            judgement, nanoseconds = _run_program(binary, program, session, options, ranks, hooks)
+            outcome.add(judgement.status, judgement.failures)
+            timings[f"program_index_{program.index}"] = _upstream_timings(nanoseconds)
+        if outcome.passed:
+            entry["program_results"] = timings
 
-    def _prepare(self, binary: Binary, program: Program) -> ProgramRun:
-        options = self._options
-        with located(binary.name):
-            mesh = open_mesh(
-                program.mesh_shape,
-                system=options.system,
-                l1_small_size=options.l1_small_size,
-                trace_region_size=options.trace_region_size,
-                allow_native_code=options.allow_native_code,
-                distributed=self._ranks.ranks > 1,
-            )
-        return ProgramRun(binary, program, mesh, options, self.session.console)
+
+def _run_program(
+    binary: Binary,
+    program: Program,
+    session: Session,
+    options: RunOptions,
+    ranks: Transport,
+    hooks: Sequence[Hook],
+) -> tuple[Judgement, list[int]]:
+    with ranks.together():  # All that can fail before anything runs.
+        mesh = _open_mesh(binary, program, options, ranks)
+        memory = _profile_memory(mesh, binary, program, options)
+        references = read_references(binary, program, options)
+        inputs = choose_inputs(binary, program, options, references.goldens, session.console)
+        recorder = Recorder() if options.save_intermediates else None
+        checkers = [hook for hook in (recorder, *references.hooks, _debugger(options)) if hook]
+
+    with mesh, ranks.together():
+        execution = _execute(mesh, binary, program, inputs, options, hooks, checkers)
+    ran = ProgramRun(binary, program, mesh, inputs, references, memory, execution)
+
+    judgement = Judgement()
+    with ranks.together():
+        if session.writes:
+            _save_tensors(ran, recorder, session, options)
+            judgement = judge_run(ran, options)
+            print_summary(ran, judgement, options, session.console)
+            _write_report(ran, judgement, options)
+    return judgement, execution.nanoseconds
 
 
 def _chosen_programs(binary: Binary, options: RunOptions) -> Sequence[Program]:
@@ -132,16 +122,85 @@ def _chosen_programs(binary: Binary, options: RunOptions) -> Sequence[Program]:
     return public[:1] if any((*files, options.save_outputs, options.save_intermediates)) else public
 
 
-def _require_no_leak(job: ProgramRun) -> None:
-    if job.memory and job.memory.leaks:
-        first, count = job.memory.leaks[0], counted(len(job.memory.leaks), "tensor")
-        raise Error(
-            f"{job.binary.name}: memory leak: the program neither frees nor returns {count}; "
-            f"the first is {first.type}, from {first.owner}"
+def _open_mesh(binary: Binary, program: Program, options: RunOptions, ranks: Transport) -> Mesh:
+    """A mesh with the program planned on it, so that what it cannot run is refused first."""
+    with located(binary.name):
+        mesh = open_mesh(
+            program.mesh_shape,
+            system=options.system,
+            l1_small_size=options.l1_small_size,
+            trace_region_size=options.trace_region_size,
+            allow_native_code=options.allow_native_code,
+            distributed=ranks.ranks > 1,
         )
+    mesh.engine.plan(binary, program.index)
+    return mesh
 
 
-def _timings(nanoseconds: Sequence[int]) -> Record:
+def _profile_memory(
+    mesh: Mesh, binary: Binary, program: Program, options: RunOptions
+) -> MemoryProfile | None:
+    if not (options.memory or options.check_memory_leak):
+        return None
+    return profile_memory(mesh, binary, program.index, with_blocks=options.save_artifacts)
+
+
+def _execute(
+    mesh: Mesh,
+    binary: Binary,
+    program: Program,
+    inputs: Inputs,
+    options: RunOptions,
+    hooks: Sequence[Hook],
+    checkers: Sequence[Hook],
+) -> Execution:
+    """`checkers` and `--compare` see only the first loop, which alone runs cached functions."""
+    done = Execution()
+    for loop, values in enumerate(inputs.for_loops(options.loops)):
+        watching = [*hooks, *(checkers if loop == 0 else ())]
+        done.outputs = []  # Free the last loop's first.
+        start = time.perf_counter_ns()
+        if options.compare and loop == 0:
+            done.comparison = compare_ops(
+                binary, values, program.index, limits=options.limits, hooks=watching, mesh=mesh
+            )
+            done.outputs = done.comparison.outputs
+        else:
+            done.outputs = mesh.submit(binary, values, program.index, hooks=watching)
+        done.nanoseconds.append(time.perf_counter_ns() - start)
+    return done
+
+
+def _save_tensors(
+    ran: ProgramRun, recorder: Recorder | None, session: Session, options: RunOptions
+) -> None:
+    if options.save_outputs:
+        save_outputs(options.save_outputs, ran.execution.outputs)
+    if recorder and options.save_intermediates:
+        recorder.save(options.save_intermediates)
+    if options.save_artifacts:
+        run_artifacts.save_run(session.artifacts, ran, options.save_golden_tensors)
+
+
+def _write_report(ran: ProgramRun, judgement: Judgement, options: RunOptions) -> None:
+    if options.report:
+        from ttrt.report.page import write_report
+
+        shown = min(judgement.comparisons, key=lambda found: found.passed, default=None)
+        write_report(options.report, ran.binary.name, shown, judgement.outputs, ran.memory)
+
+
+class _Debugger(Hook):
+    def after_op(self, event: OpEvent) -> None:
+        print(f"after {event.op}; see `event`", file=sys.stderr)
+        breakpoint()
+
+
+def _debugger(options: RunOptions) -> Hook | None:
+    return _Debugger() if options.debugger and not options.disable_ttrt_callbacks else None
+
+
+def _upstream_timings(nanoseconds: Sequence[int]) -> Record:
     return {
         f"loop_{loop}": {
             "total_submit_duration_ns": elapsed,

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from ttrt.commands.artifacts import Artifacts, file_name
-from ttrt.commands.program_run import ProgramRun
+from ttrt.commands.run_record import ProgramRun
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.device.system import describe, descriptor_of
 from ttrt.executor.memory_profile import MemoryProfile
@@ -18,34 +18,29 @@ from ttrt.ir.program import Binary, Program
 from ttrt.tensor.shards import Shard
 
 
-def binary_folder(binary: Binary) -> Path:
-    return Path(Path(binary.name).name)
-
-
-def program_folder(binary: Binary, program: Program) -> Path:
-    return binary_folder(binary) / "run" / f"program_{program.index}"
+def _program_folder(artifacts: Artifacts, binary: Binary, program: Program) -> Path:
+    return artifacts.folder_of(binary.name) / "run" / f"program_{program.index}"
 
 
 def save_binary(artifacts: Artifacts, binary: Binary) -> None:
-    folder = binary_folder(binary)
-    artifacts.write(folder / folder.name, bytes(binary.data))
+    folder = artifacts.folder_of(binary.name)
+    artifacts.save_copy(binary.name, bytes(binary.data))
     system = binary.record["system_desc"] or describe("n150")
     artifacts.write(folder / "system_desc.ttsys", descriptor_of(system))
     artifacts.make_folder(folder / "perf")
     for program in binary.programs:
-        artifacts.make_folder(program_folder(binary, program))
+        artifacts.make_folder(_program_folder(artifacts, binary, program))
 
 
-def save_run(artifacts: Artifacts, run: ProgramRun) -> None:
-    folder = program_folder(run.binary, run.program)
-    _save_tensors(artifacts, folder, "input", run.inputs.shards())
-    _save_tensors(
-        artifacts, folder, "device_output", [output.contents.shards() for output in run.outputs]
-    )
-    if run.memory:
-        _save_memory(artifacts, folder, run.memory)
-    if run.checks.goldens:
-        _save_goldens(artifacts, folder, run.checks.goldens, run.options.save_golden_tensors)
+def save_run(artifacts: Artifacts, ran: ProgramRun, golden_tensors: bool) -> None:
+    folder = _program_folder(artifacts, ran.binary, ran.program)
+    outputs = [output.contents.shards() for output in ran.execution.outputs]
+    _save_tensors(artifacts, folder, "input", ran.inputs.shards())
+    _save_tensors(artifacts, folder, "device_output", outputs)
+    if ran.memory:
+        _save_memory(artifacts, folder, ran.memory)
+    if ran.references.goldens:
+        _save_goldens(artifacts, folder, ran.references.goldens, golden_tensors)
 
 
 def _save_tensors(

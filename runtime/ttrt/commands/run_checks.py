@@ -2,73 +2,68 @@
 
 from collections.abc import Sequence
 
-from ttrt.commands.console import Console
+from ttrt.commands.console import counted
 from ttrt.commands.describe import worst_elements
 from ttrt.commands.options import RunOptions
-from ttrt.compare.findings import Comparison
+from ttrt.commands.run_record import Judgement, ProgramRun, References
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.compare.intermediates import FileChecker
-from ttrt.compare.outputs import OutputCheck, block_precision, check_values, read_expected
+from ttrt.compare.outputs import block_precision, check_values, read_expected
 from ttrt.errors import Error
-from ttrt.executor.hooks import Hook
+from ttrt.executor.memory_profile import MemoryProfile
 from ttrt.ir.program import Binary, Program
 from ttrt.tensor.tensor import Tensor
 
 
-class RunChecks:
-    """The references that the options name. They are read here, before anything runs."""
+def read_references(binary: Binary, program: Program, options: RunOptions) -> References:
+    goldens = GoldenChecker(binary, options.limits) if options.enable_golden else None
+    path = options.expected_intermediates
+    intermediates = FileChecker(path, options.limits) if path else None
+    expected = read_expected(options.expected, program) if options.expected else None
+    watching = (intermediates, None if options.disable_ttrt_callbacks else goldens)
+    return References(expected, intermediates, goldens, [hook for hook in watching if hook])
 
-    def __init__(
-        self, binary: Binary, program: Program, options: RunOptions, console: Console
-    ) -> None:
-        self._binary, self._options, self._console = binary, options, console
-        self.outputs: list[OutputCheck] = []
-        self.comparisons: list[Comparison] = []
-        self.goldens: GoldenChecker | None = None
-        if options.enable_golden:
-            self.goldens = GoldenChecker(binary, options.limits)
-        path = options.expected_intermediates
-        self._intermediates = FileChecker(path, options.limits) if path else None
-        self._expected = read_expected(options.expected, program) if options.expected else None
 
-    @property
-    def hooks(self) -> list[Hook]:
-        goldens = None if self._options.disable_ttrt_callbacks else self.goldens
-        return [hook for hook in (self._intermediates, goldens) if hook]
+def judge_run(ran: ProgramRun, options: RunOptions) -> Judgement:
+    judgement, references, outputs = Judgement(), ran.references, ran.execution.outputs
+    if references.expected:
+        values, stated = references.expected
+        limits = options.limits.over(stated)
+        judgement.outputs += check_values(outputs, values, limits, block_precision(ran.binary))
+    if ran.execution.comparison:
+        judgement.comparisons.append(ran.execution.comparison)
+    if references.intermediates:
+        judgement.comparisons.append(references.intermediates.comparison())
+    if references.goldens:
+        _judge_by_goldens(judgement, ran.binary, references.goldens, outputs, options)
+    if options.check_memory_leak and ran.memory and ran.memory.leaks:
+        judgement.faults.append(_leak(ran.memory))
+    return judgement
 
-    def judge(self, outputs: Sequence[Tensor]) -> list[str]:
-        """Print every verdict, and return those that failed."""
-        if self._expected:
-            values, stated = self._expected
-            limits = self._options.limits.over(stated)
-            for check in check_values(outputs, values, limits, block_precision(self._binary)):
-                self._add(check)
-        if self._intermediates:
-            self.comparisons.append(self._intermediates.comparison())
-        if self.goldens:
-            self._judge_by_goldens(self.goldens, outputs)
-        failures = [str(check) for check in self.outputs if not check.passed]
-        for comparison in self.comparisons:
-            heading, *findings = comparison.summary()
-            self._console.say(f"  {heading}")
-            for line in findings:
-                self._console.verdict(line, comparison.passed)
-            failures += [] if comparison.passed else findings
-        return failures
 
-    def _judge_by_goldens(self, checker: GoldenChecker, outputs: Sequence[Tensor]) -> None:
-        checks = checker.check_outputs(outputs)
-        if not checks and not checker.rows:
-            raise Error(f"{self._binary.name} has no goldens for this run, so nothing was compared")
-        self.comparisons += [checker.comparison()] if checker.rows else []
-        for check in checks:
-            self._add(check)
-            if not check.passed:
-                actual = outputs[check.index].contents.shards()[check.device]
-                golden = checker.goldens[f"output_{check.index}"][check.device]
-                for line in worst_elements(actual, golden, self._options.golden_diff_topk):
-                    self._console.say(f"    {line}", "quiet")
+def _judge_by_goldens(
+    judgement: Judgement,
+    binary: Binary,
+    checker: GoldenChecker,
+    outputs: Sequence[Tensor],
+    options: RunOptions,
+) -> None:
+    checks = checker.check_outputs(outputs)
+    if not checks and not checker.rows:
+        raise Error(f"{binary.name} has no goldens for this run, so nothing was compared")
+    judgement.comparisons += [checker.comparison()] if checker.rows else []
+    judgement.outputs += checks
+    for check in checks:
+        if not check.passed:
+            actual = outputs[check.index].contents.shards()[check.device]
+            golden = checker.goldens[f"output_{check.index}"][check.device]
+            worst = worst_elements(actual, golden, options.golden_diff_topk)
+            judgement.details += [f"output {check.index}, {line}" for line in worst]
 
-    def _add(self, check: OutputCheck) -> None:
-        self.outputs.append(check)
-        self._console.verdict(str(check), check.passed)
+
+def _leak(memory: MemoryProfile) -> str:
+    first, count = memory.leaks[0], counted(len(memory.leaks), "tensor")
+    return (
+        f"memory leak: the program neither frees nor returns {count}; "
+        f"the first is {first.type}, from {first.owner}"
+    )

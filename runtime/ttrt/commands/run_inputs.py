@@ -1,9 +1,11 @@
 """What `ttrt run` feeds a program."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from ttrt.commands.console import Console
 from ttrt.commands.options import RunOptions
-from ttrt.compare.goldens import Goldens, golden_inputs
+from ttrt.compare.goldens import GoldenChecker, golden_inputs
 from ttrt.errors import Error, located
 from ttrt.executor.generate import generate_inputs
 from ttrt.executor.inputs import Input
@@ -14,53 +16,65 @@ from ttrt.tensor.shards import Shard, Shards, map_shards, spread
 from ttrt.tensor.tensor import Tensor
 
 
-class RunInputs:
-    """From `--inputs`, or else from the binary's goldens, or else generated."""
-
-    def __init__(
-        self, binary: Binary, program: Program, options: RunOptions, goldens: Goldens
-    ) -> None:
-        self._program = program
-        self._dirty = _dirty_schedule(options.dirty_tensor_schedule, len(program.inputs))
-        self.values: Sequence[Shards]
-        self.generated = False
-        with located(binary.name):
-            embedded = None if options.inputs else golden_inputs(goldens, program)
-        if options.inputs:
-            self.values = read_inputs(options.inputs, binary, program.index)
-            self.origin = str(options.inputs)
-        elif embedded:
-            self.values, self.origin = embedded, "the binary's goldens"
-        else:
-            init = options.init or "scaled"
-            self.values = generate_inputs(
-                binary,
-                program.index,
-                seed=options.seed,
-                init=init,
-                ones_density=options.ones_density,
-                allow_native_code=options.allow_native_code,
-            )
-            self.origin, self.generated = f"generated ({init}, seed {options.seed})", True
+@dataclass
+class Inputs:
+    program: Program
+    values: Sequence[Shards]
+    origin: str
+    """Where they came from, in words."""
+    dirty: set[tuple[int, int]]
+    """Upstream's dirty schedule: each input and loop at which that input counts as changed."""
+    generated: bool = False
 
     def shards(self) -> list[tuple[Shard, ...]]:
-        rows, columns = self._program.mesh_shape
+        rows, columns = self.program.mesh_shape
         return [spread(value, rows * columns) for value in self.values]
 
     def for_loops(self, loops: int) -> Iterator[list[Input]]:
         """The same values for each loop, in new versions where the dirty schedule says so."""
         inputs: list[Input] = list(self.values)
         for loop in range(loops):
-            for position in range(len(inputs)) if self._dirty else ():
-                if loop == 0 or (position, loop) in self._dirty:
+            for position in range(len(inputs)) if self.dirty else ():
+                if loop == 0 or (position, loop) in self.dirty:
                     inputs[position] = self._fresh_version(position)
             yield inputs
 
     def _fresh_version(self, position: int) -> Tensor:
         """A copy that the const-eval cache knows by identity, and so takes for a new weight."""
-        type = self._program.inputs[position].type
+        type = self.program.inputs[position].type
         copy = map_shards(lambda shard: coerce(shard, type.dtype).clone(), self.values[position])
-        return Tensor(type, copy, self._program.mesh_shape)
+        return Tensor(type, copy, self.program.mesh_shape)
+
+
+def choose_inputs(
+    binary: Binary,
+    program: Program,
+    options: RunOptions,
+    goldens: GoldenChecker | None,
+    console: Console,
+) -> Inputs:
+    """From `--inputs`, or else from the binary's goldens, or else generated."""
+    dirty = _dirty_schedule(options.dirty_tensor_schedule, len(program.inputs))
+    if options.inputs:
+        values = read_inputs(options.inputs, binary, program.index)
+        return Inputs(program, values, str(options.inputs), dirty)
+    with located(binary.name):
+        if goldens and (embedded := golden_inputs(goldens.goldens, program)):
+            return Inputs(program, embedded, "the binary's goldens", dirty)
+
+    by_default = program.inputs and options.init is None and not options.seed
+    if by_default and (options.expected or options.expected_intermediates):
+        console.warn("note: there is no --inputs, so the inputs are generated")
+    init = options.init or "scaled"
+    generated = generate_inputs(
+        binary,
+        program.index,
+        seed=options.seed,
+        init=init,
+        ones_density=options.ones_density,
+        allow_native_code=options.allow_native_code,
+    )
+    return Inputs(program, generated, f"generated ({init}, seed {options.seed})", dirty, True)
 
 
 def _dirty_schedule(text: str, inputs: int) -> set[tuple[int, int]]:

@@ -1,15 +1,17 @@
 """What every command does around its files: artifacts, outcomes, and upstream's result files."""
 
 import json
+import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from ttrt.cases.outcome import Outcome, Status, exit_status, find_files, write_junit
 from ttrt.commands.artifacts import Artifacts
 from ttrt.commands.console import Console
-from ttrt.commands.options import CommonOptions
+from ttrt.commands.options import CommonOptions, flag_of
+from ttrt.commands.overwrites import FilesRead, UsageError, require_no_overwrite
 from ttrt.errors import Error
 from ttrt.files import PathLike, write_file
 from ttrt.formats.loader import load
@@ -37,15 +39,26 @@ class Session:
     ) -> None:
         self.console = console
         self.writes = writes  # Of several ranks, only one does.
-        self.artifacts = Artifacts(options.artifact_dir)
+        self._read = FilesRead(options.files_read())
+        self.artifacts = Artifacts(options.artifact_dir, self._read)
         self._command, self._options = command, options
         self._outcomes: list[tuple[Outcome, Record]] = []
         self._noted_unwritable = False
-        if options.clean_artifacts and writes:
-            self.artifacts.clean()
 
     def files(self, *suffixes: str) -> list[Path]:
-        return find_files(self._options.paths, *suffixes)
+        """The files to work on. Call this first: it refuses options that would destroy one."""
+        files = find_files(self._options.paths, *suffixes)
+        self._read.add(files)
+        require_no_overwrite(self._options.files_written(), self._read)
+        if self._options.clean_artifacts and self.writes:
+            self.artifacts.clean()
+        return files
+
+    def require_one(self, files: Sequence[Path], *names: str) -> None:
+        """These options each name one file to write, which several binaries would overwrite."""
+        for name in names:
+            if getattr(self._options, name) and len(files) > 1:
+                raise UsageError(f"{flag_of(name)} needs exactly one binary")
 
     def load(self, path: PathLike) -> Binary:
         return load_with_notice(path, self._options.schema, self.console)
@@ -78,7 +91,7 @@ class Session:
             for twin in twins:
                 self.side_file(None, f"{twin}_results.json", entries)
             extras = [self.entry(outcome) for outcome in outcomes]
-            self._if_possible(lambda: write_junit("ttrt_report.xml", outcomes, extras))
+            self._unasked("ttrt_report.xml", lambda path: write_junit(path, outcomes, extras))
             if self._options.log_file:
                 self.console.save(self._options.log_file)
         return exit_status(outcomes), entries
@@ -95,14 +108,18 @@ class Session:
         """Write JSON to `chosen`, unless that is empty; with None, to `default` if possible."""
         content = json.dumps(data, indent=2) + "\n"
         if chosen is None:
-            self._if_possible(lambda: write_file(default, content))
+            self._unasked(default, lambda path: write_file(path, content))
         elif chosen:
             write_file(chosen, content)
 
-    def _if_possible(self, write: Callable[[], None]) -> None:
+    def _unasked(self, path: str, write: Callable[[str], None]) -> None:
         """A file that nobody asked for must not fail a command, as in a read-only folder."""
+        asked = filter(None, self._options.files_written().values())
+        if os.path.realpath(path) in map(os.path.realpath, asked):
+            return
         try:
-            write()
+            self._read.require_spared(path, "the results would replace")
+            write(path)
         except Error as error:
             if not self._noted_unwritable:
                 self.console.warn(f"note: {error}")

@@ -64,10 +64,10 @@ class _LoggerConsole(Console):
     def save(self, path: PathLike) -> None:
         """The logger has the file open, and has written the lines already."""
 
-    def _show(self, text: str, tone: Tone) -> None:
+    def show(self, text: str, tone: Tone) -> None:
         self._log.log(logging.ERROR if tone == "bad" else logging.INFO, text)
 
-    def _show_warning(self, text: str) -> None:
+    def show_warning(self, text: str) -> None:
         self._log.log(logging.ERROR if text.startswith("error") else logging.WARNING, text)
 
 
