@@ -1,0 +1,171 @@
+"""A JAX function, as a function of arrays and then as StableHLO."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from ttrt.compare.source.arrays import to_numpy, to_torch
+from ttrt.compare.source.placement import Placement
+from ttrt.errors import Error, UnsupportedError, abridged
+from ttrt.frameworks.lowering import Argument, stablehlo_of, tracing_error
+from ttrt.tensor.shards import Shard
+
+_ARRAYS = (jax.Array, np.ndarray, np.generic, jax.ShapeDtypeStruct, int, float)
+
+
+class JaxModel:
+    framework = "JAX"
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        names: Sequence[str],
+        weights: Sequence[str],
+    ) -> None:
+        """`names` has one for each positional argument, and `weights` those that are weights."""
+        keyed, self.structure = jax.tree.flatten_with_path((args, kwargs))
+        leaves = [leaf for _, leaf in keyed]
+        self.static = {at: leaf for at, leaf in enumerate(leaves) if not _is_array(leaf)}
+        self.types = [_type(leaf) for leaf in leaves if _is_array(leaf)]
+
+        def flat(*arrays: Any) -> Any:
+            given = iter(arrays)
+            each = [
+                self.static[at] if at in self.static else next(given) for at in range(len(leaves))
+            ]
+            args, kwargs = jax.tree.unflatten(self.structure, each)
+            return function(*args, **kwargs)
+
+        try:
+            closed, shapes = jax.make_jaxpr(flat, return_shape=True)(*self.types)
+            self.results = jax.tree.structure(shapes)
+            self.result_types = jax.tree.leaves(shapes)
+            if not self.result_types:
+                raise UnsupportedError(
+                    "the function returns no array, so there is nothing to compile"
+                )
+            # The arrays that the function closes over are its weights.
+            self.constants = [jax.numpy.asarray(each) for each in closed.consts]
+            self.arguments = [Argument(f"constant_{at}", True) for at in range(len(closed.consts))]
+            self.arguments += [
+                _argument(path, names, weights) for path, leaf in keyed if _is_array(leaf)
+            ]
+            self._jaxpr = closed.jaxpr
+            types = [*map(_type, self.constants), *self.types]
+            self.text = stablehlo_of(self._evaluate, types, self.arguments)
+        except Error:
+            raise
+        except Exception as error:
+            raise tracing_error("JAX cannot trace the function", error) from error
+        shardings = (each.sharding for each in types if isinstance(each.sharding, NamedSharding))
+        self.mesh = next((each.mesh for each in shardings if isinstance(each.mesh, Mesh)), None)
+
+    def _evaluate(self, *arrays: Any) -> Any:
+        count = len(self.constants)
+        return jax.core.eval_jaxpr(self._jaxpr, arrays[:count], *arrays[count:])
+
+    @cached_property
+    def on_cpu(self) -> Callable[..., Any]:
+        return jax.jit(self._evaluate)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Call":
+        leaves, structure = jax.tree.flatten((args, kwargs))
+        if structure != self.structure or any(leaves[at] != x for at, x in self.static.items()):
+            raise Error(
+                "the arguments differ from those that the function was compiled for, in their "
+                "structure or in a value that is not an array; compile it again for these"
+            )
+        arrays = [leaf for at, leaf in enumerate(leaves) if at not in self.static]
+        arguments = self.arguments[len(self.constants) :]
+        for array, wanted, argument in zip(arrays, self.types, arguments, strict=True):
+            found = jax.typeof(array) if _is_array(array) else None
+            if isinstance(array, jax.ShapeDtypeStruct) or not found:
+                raise Error(
+                    f"{abridged(argument.name)} must be an array, not {type(array).__name__}"
+                )
+            if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
+                raise Error(
+                    f"{abridged(argument.name)} is {found.dtype}{list(found.shape)}, and the function "
+                    f"was compiled for {wanted.dtype}{list(wanted.shape)}; compile it again for this one"
+                )
+        return _Call(self, self.constants + arrays)
+
+    def shards(self, array: Any, placement: Placement) -> list[Shard]:
+        if not isinstance(array, jax.Array):
+            return placement.split(to_torch(np.asarray(array, jax.typeof(array).dtype)))
+        if placement.blocks and array.sharding == self.sharding(placement):
+            held = {shard.device: shard.data for shard in array.addressable_shards}
+            return [to_torch(held[device]) for device in self.mesh.devices.flat]  # type: ignore[union-attr]
+        return placement.split(to_torch(array))
+
+    def version(self, array: Any) -> object:
+        return 0 if isinstance(array, jax.Array) else None
+
+    def sharding(self, placement: Placement) -> NamedSharding | None:
+        """The placement in terms of the caller's mesh, if it can be put so."""
+        if self.mesh is None:
+            return None
+        sizes, names = self.mesh.axis_sizes, self.mesh.axis_names
+        strides = np.cumprod([1, *sizes[:0:-1]])[::-1]
+        steps = [
+            {
+                axis: placement.blocks[strides[axis]][dim]
+                for axis in range(len(sizes))
+                if sizes[axis] > 1
+            }
+            for dim in range(len(placement.counts))
+        ]
+        axes = [sorted(filter(step.get, step), key=lambda axis: -step[axis]) for step in steps]
+        if Placement.over(sizes, axes) != placement:
+            return None
+        spec = [tuple(names[axis] for axis in each) or None for each in axes]
+        return NamedSharding(self.mesh, PartitionSpec(*spec))  # type: ignore[no-untyped-call]
+
+
+def _is_array(leaf: object) -> bool:
+    return isinstance(leaf, _ARRAYS) and not isinstance(leaf, bool)
+
+
+def _type(leaf: Any) -> Any:
+    found = leaf if isinstance(leaf, jax.ShapeDtypeStruct) else jax.typeof(leaf)
+    sharding = getattr(leaf, "sharding", None)
+    return jax.ShapeDtypeStruct(  # type: ignore[no-untyped-call]
+        found.shape,
+        found.dtype,
+        sharding=sharding if isinstance(sharding, NamedSharding) else None,
+        weak_type=found.weak_type,
+    )
+
+
+def _argument(path: Sequence[Any], names: Sequence[str], weights: Sequence[str]) -> Argument:
+    kind, which, *inner = path
+    name = which.key if kind.idx else names[which.idx]
+    rest = jax.tree_util.keystr(tuple(inner), simple=True, separator=".")
+    return Argument(f"{name}.{rest}" if rest else name, name in weights)
+
+
+class _Call:
+    def __init__(self, model: JaxModel, inputs: list[Any]) -> None:
+        self._model, self.inputs = model, inputs
+
+    def finish(self, outputs: Sequence[Sequence[Shard]], placements: Sequence[Placement]) -> Any:
+        model = self._model
+        arrays = map(self._array, outputs, placements, model.result_types)
+        return jax.tree.unflatten(model.results, arrays)
+
+    def _array(self, shards: Sequence[Shard], placement: Placement, type: Any) -> Any:
+        sharding = self._model.sharding(placement)
+        if sharding is None:
+            return jax.device_put(to_numpy(placement.join(shards), type.dtype))
+        devices = enumerate(sharding.mesh.devices.flat)  # type: ignore[union-attr]
+        parts = [jax.device_put(to_numpy(shards[at], type.dtype), device) for at, device in devices]
+        return jax.make_array_from_single_device_arrays(type.shape, sharding, parts)
+
+    def expected(self) -> list[Shard]:
+        return [to_torch(array) for array in self._model.on_cpu(*self.inputs)]
