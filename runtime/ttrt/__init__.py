@@ -9,4 +9,5 @@ import lazy_loader
 __version__ = "0.1.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__all__ = [name for name in __all__ if name not in ("binary", "runtime")]  # Only on request.
+# Upstream's names are there on request, but not for `import *`.
+__all__ = [name for name in __all__ if name not in ("API", "binary", "common", "runtime")]

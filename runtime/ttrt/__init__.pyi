@@ -1,8 +1,10 @@
 from . import binary as binary
+from . import common as common
 from . import runtime as runtime
 from .builder import Builder as Builder
 from .cases.case import run_case as run_case
 from .cases.suite import run_cases as run_cases
+from .common.api import API as API
 from .compare.diff import diff as diff
 from .compare.goldens import GoldenChecker as GoldenChecker
 from .compare.intermediates import FileChecker as FileChecker

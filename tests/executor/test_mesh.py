@@ -73,7 +73,7 @@ def test_a_closed_mesh_refuses_work_and_its_tensors_can_be_read():
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        (lambda: [], r"takes 1 inputs \(float32\[2, 3\]\), and got 0"),
+        (lambda: [], r"takes 1 inputs \(input_0 float32\[2, 3\]\), and got 0"),
         (lambda: X, "must be a list"),
         (lambda: [X.T], r"input 0: it has shape \[3, 2\], and must have \[2, 3\] on each device"),
         (lambda: [[X] * 3], "3 shards, and a 1x2 mesh has 2 devices"),

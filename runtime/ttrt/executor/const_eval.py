@@ -9,6 +9,7 @@ import xxhash
 
 from ttrt.device.transport import Transport
 from ttrt.ir.program import Op
+from ttrt.tensor.deferred import Deferred, loaded
 from ttrt.tensor.shards import (
     Shard,
     Shards,
@@ -48,9 +49,9 @@ class ConstEvalCache:
         self,
         op: Op,
         function: Hashable,
-        inputs: Sequence[Shards],
+        inputs: Sequence[Shards | Deferred],
         borrowed: set[int],
-        evaluate: Callable[[], list[Shards]],
+        evaluate: Callable[[list[Shards]], list[Shards]],
     ) -> list[Shards]:
         """`borrowed` has the addresses of storage that the caller can write to."""
         if not inputs and op in self._latest:  # The commonest kind: a constant.
@@ -64,12 +65,14 @@ class ConstEvalCache:
         self._stats["ConstEvalCacheHit" if entry else "ConstEvalCacheMiss"] += 1
         if entry is None:
             self._latest.pop(op, None)
-            entry = self._entries[key] = _entry(inputs, evaluate(), borrowed)
+            entry = self._entries[key] = _entry(
+                inputs, evaluate(list(map(loaded, inputs))), borrowed
+            )
         self._latest[op] = entry
         return entry.outputs
 
 
-def _fingerprint(value: Shards, borrowed: set[int]) -> Hashable:
+def _fingerprint(value: Shards | Deferred, borrowed: set[int]) -> Hashable:
     """Shards never change, so identity will do; but the caller may have written to its own."""
 
     def of_shard(shard: Shard) -> Hashable:
@@ -77,10 +80,14 @@ def _fingerprint(value: Shards, borrowed: set[int]) -> Hashable:
             return xxhash.xxh3_128_digest(raw_bytes(shard).numpy().data)
         return id(shard)
 
+    if isinstance(value, Deferred):
+        return value.identity
     return tuple(once_each(of_shard, [(shard,) for shard in spread(value, 1)]))
 
 
-def _entry(inputs: Sequence[Shards], results: list[Shards], borrowed: set[int]) -> _Entry:
+def _entry(
+    inputs: Sequence[Shards | Deferred], results: list[Shards], borrowed: set[int]
+) -> _Entry:
     def is_borrowed(shard: Shard) -> bool:
         return storage_address(shard) in borrowed
 
@@ -89,5 +96,6 @@ def _entry(inputs: Sequence[Shards], results: list[Shards], borrowed: set[int]) 
 
     outputs = [map_shards(owned, value) for value in results]
     storage = {storage_address(shard) for value in outputs for shard in distinct(value)}
-    kept = [shard for value in inputs for shard in distinct(value) if not is_borrowed(shard)]
+    given = (value for value in inputs if not isinstance(value, Deferred))
+    kept = [shard for value in given for shard in distinct(value) if not is_borrowed(shard)]
     return _Entry(outputs, storage, kept)

@@ -1,25 +1,28 @@
-"""Make up valid inputs: whatever ends up as an index stays in range."""
+"""Make up inputs that a program can use."""
 
 import math
-
-import torch
+import operator
+from dataclasses import replace
+from functools import partial
 
 from ttrt import limits
+from ttrt.analysis.domains import input_domains
 from ttrt.analysis.fan_in import fan_ins
-from ttrt.analysis.index_bounds import exact_integers, index_bounds
+from ttrt.analysis.index_bounds import Bound, exact_integers, index_bounds
+from ttrt.analysis.input_shards import sharded_axes
 from ttrt.errors import Error, OutOfMemoryError, located
-from ttrt.executor.hooks import Hook, OpEvent
-from ttrt.executor.mesh import open_mesh
+from ttrt.executor.mesh import Mesh, open_mesh
+from ttrt.executor.random_inputs import INITS, Needs, Recipe
 from ttrt.ir.dataflow import Dataflow
-from ttrt.ir.program import Binary, Op, Program
-from ttrt.ir.types import DType, TensorRef
+from ttrt.ir.ports import Port, input_ports
+from ttrt.ir.program import Binary
+from ttrt.ir.types import DType
 from ttrt.tensor.casts import CARRIERS
+from ttrt.tensor.deferred import Deferred
 from ttrt.tensor.indexing import IndexRangeError
-from ttrt.tensor.shards import Shard
+from ttrt.tensor.shards import Shards
+from ttrt.tensor.torch_state import default_torch_state
 
-INITS = ("scaled", "randn", "arange", "ones", "zeros")
-
-_PLAIN_INTEGERS = 100  # Integers that index nothing are drawn below this.
 _TRIALS = 64
 
 
@@ -31,68 +34,113 @@ def generate_inputs(
     init: str = "scaled",
     ones_density: int = 1,
     allow_native_code: bool = False,
-) -> list[Shard]:
-    """Inputs for a program, the same on every device.
+) -> list[Shards]:
+    """Inputs for a program. One that it takes in shards comes as a tuple, with one for each device.
 
     "scaled" is "randn" with each weight divided by the root of its fan-in, as a network starts out.
     Weights of unit variance would make a correct model amplify its rounding errors.
-
-    Bounds are traced back from each op that takes indices. Where arithmetic lies on the way, the
-    program is tried, and the ranges are narrowed or shifted until it accepts them.
     """
-    if init not in INITS:
-        raise Error(f"there is no init {init!r}; choose from {', '.join(INITS)}")
-    chosen = binary.program(program)
+    generation = _Generation(binary, program, Recipe(init, operator.index(seed), ones_density))
     with located(binary.name):
-        flow = Dataflow(binary, chosen)
-        _require_host_memory(chosen)
-        bounds = index_bounds(flow)
-        terms = fan_ins(flow) if init == "scaled" else [1] * len(bounds)
-    sizes = [
-        max(1, min(bound.size, exact_integers(ref.dtype))) if bound else 0
-        for ref, bound in zip(chosen.inputs, bounds, strict=True)
-    ]
-    ranges = [range(size) if size else None for size in sizes]
+        generation.require_host_memory()
+    return [source.load() for source in generation.valid_inputs(allow_native_code)]
 
-    def draw() -> list[Shard]:
-        generator = torch.Generator().manual_seed(seed % 2**64)
-        return [
-            _expert_mapping(ref, *bound.mapping)
-            if bound and bound.mapping
-            else _draw(ref, span, fan_in, init, ones_density, generator)
-            for ref, bound, span, fan_in in zip(chosen.inputs, bounds, ranges, terms, strict=True)
+
+def deferred_inputs(
+    binary: Binary,
+    program: int | str = 0,
+    *,
+    seed: int = 0,
+    init: str = "scaled",
+    ones_density: int = 1,
+    allow_native_code: bool = False,
+) -> list[Deferred]:
+    """The values of `generate_inputs`, each drawn only when `submit` needs it."""
+    generation = _Generation(binary, program, Recipe(init, operator.index(seed), ones_density))
+    return generation.valid_inputs(allow_native_code)
+
+
+class _Generation:
+    """Index bounds are traced back from each op that takes indices.
+
+    Where arithmetic lies on the way, the program is tried, and they are narrowed or shifted.
+    """
+
+    def __init__(self, binary: Binary, program: int | str, recipe: Recipe) -> None:
+        if recipe.init not in INITS:
+            raise Error(f"there is no init {recipe.init!r}; choose from {', '.join(INITS)}")
+        self._binary, self._program, self._recipe = binary, binary.program(program), recipe
+        self._ports = input_ports(self._program)
+        with located(binary.name):
+            self._flow = flow = Dataflow(binary, self._program)
+            self._bounds = index_bounds(flow)
+            terms = fan_ins(flow) if recipe.init == "scaled" else [1] * len(self._ports)
+            facts = input_domains(flow), terms, sharded_axes(flow, self._ports)
+        self._needs = [
+            Needs(
+                _index_range(port, bound), bound.mapping if bound else None, domains, fan_in, axes
+            )
+            for port, bound, domains, fan_in, axes in zip(
+                self._ports, self._bounds, *facts, strict=True
+            )
         ]
+        self._inputs = list(map(self._deferred, self._ports, self._needs))
 
-    unsure = [at for at, bound in enumerate(bounds) if bound and not bound.sure]
-    if not unsure:
-        return draw()
-    trials = open_mesh(chosen.mesh_shape, allow_native_code=allow_native_code)
-    for _ in range(_TRIALS):
-        inputs, last = draw(), _LastOp()
+    def require_host_memory(self) -> None:
+        size = sum(
+            port.type.volume
+            * CARRIERS[port.type.dtype].itemsize
+            * math.prod(port.mesh_shape[axis] for axis in needs.sharded)
+            for port, needs in zip(self._ports, self._needs, strict=True)
+        )
+        if size > limits.host_bytes():
+            raise OutOfMemoryError(f"its inputs take {size >> 20:,} MB, more than the host allows")
+
+    def valid_inputs(self, allow_native_code: bool) -> list[Deferred]:
+        if all(bound.sure for bound in self._bounds if bound):
+            return self._inputs
+        with open_mesh(self._program.mesh_shape, allow_native_code=allow_native_code) as mesh:
+            for _ in range(_TRIALS):
+                if (failure := self._trial(mesh)) is None:
+                    return self._inputs
+                culprit = failure.op
+                if not self._adjust(failure):
+                    break
+        with located(self._binary.name):
+            raise Error(f"no generated inputs give {culprit} valid indices; pass --inputs")
+
+    def _deferred(self, port: Port, needs: Needs) -> Deferred:
+        return Deferred(default_torch_state()(partial(self._recipe.draw, port, needs)))
+
+    def _trial(self, mesh: Mesh) -> IndexRangeError | None:
         try:
-            trials.submit(binary, inputs, program, hooks=[last])
-            return inputs
+            mesh.submit(self._binary, self._inputs, self._program.index)
         except IndexRangeError as error:
-            feeding = index_bounds(flow, only=last.op)
-            suspects = {at: span for at in unsure if feeding[at] and (span := ranges[at])}
-            if any(len(span) > 1 for span in suspects.values()):
-                for at, span in suspects.items():
-                    ranges[at] = span[: max(1, len(span) // 2)]
-                continue
-            if not suspects:
-                break
+            return error
+        return None
+
+    def _adjust(self, failure: IndexRangeError) -> bool:
+        """Change the ranges of the inputs behind the failed op, if any change is left to try."""
+        feeding = index_bounds(self._flow, only=failure.op)
+        suspects = {
+            at: span
+            for at, (bound, needs) in enumerate(zip(self._bounds, self._needs, strict=True))
+            if bound and not bound.sure and feeding[at] and (span := needs.indices)
+        }
+        ranges = {at: span[: len(span) // 2] for at, span in suspects.items() if len(span) > 1}
+        if suspects and not ranges:
             at, span = suspects.popitem()
-            ranges[at] = _shifted(span, error.value, sizes[at], chosen.inputs[at].dtype)
-            if ranges[at] == span:
-                break
-    raise Error(f"{binary.name}: no generated inputs give {last.op} valid indices; pass --inputs")
+            size = len(_index_range(self._ports[at], self._bounds[at]) or ())
+            shifted = _shifted(span, failure.value, size, self._ports[at].type.dtype)
+            ranges = {} if shifted == span else {at: shifted}
+        for at, span in ranges.items():
+            self._needs[at] = replace(self._needs[at], indices=span)
+            self._inputs[at] = self._deferred(self._ports[at], self._needs[at])
+        return bool(ranges)
 
 
-class _LastOp(Hook):
-    op: Op | None = None
-
-    def before_op(self, event: OpEvent) -> None:
-        self.op = event.op
+def _index_range(port: Port, bound: Bound | None) -> range | None:
+    return range(max(1, min(bound.size, exact_integers(port.type.dtype)))) if bound else None
 
 
 def _shifted(span: range, offender: float, size: int, dtype: DType) -> range:
@@ -102,41 +150,3 @@ def _shifted(span: range, offender: float, size: int, dtype: DType) -> range:
     start, stop = span.start - math.floor(offender), exact_integers(dtype)
     lowest = -stop if CARRIERS[dtype].is_signed else 0
     return range(start, min(start + size, stop)) if lowest <= start < stop else span
-
-
-def _require_host_memory(program: Program) -> None:
-    size = sum(ref.type.volume * CARRIERS[ref.dtype].itemsize for ref in program.inputs)
-    if size > limits.host_bytes():
-        raise OutOfMemoryError(f"its inputs take {size >> 20:,} MB, more than the host allows")
-
-
-def _expert_mapping(ref: TensorRef, experts: int, devices: int) -> Shard:
-    """Each device holds an equal run of the experts. Random ones would overfill some."""
-    positions = torch.arange(ref.type.volume).reshape(ref.shape)
-    expert, device = positions // max(devices, 1) % max(experts, 1), positions % max(devices, 1)
-    run = experts // max(devices, 1)
-    return ((device * run <= expert) & (expert < (device + 1) * run)).to(CARRIERS[ref.dtype])
-
-
-def _draw(
-    ref: TensorRef,
-    span: range | None,
-    fan_in: int,
-    init: str,
-    density: int,
-    generator: torch.Generator,
-) -> Shard:
-    carrier = CARRIERS[ref.dtype]
-    is_random = init in ("scaled", "randn")
-    if is_random and span is None and ref.dtype.is_float:
-        return torch.randn(ref.shape, dtype=carrier, generator=generator).div_(fan_in**0.5)
-    if is_random:
-        span = span or range(_PLAIN_INTEGERS)
-        return torch.randint(span.start, span.stop, ref.shape, generator=generator).to(carrier)
-    if init == "arange":
-        values = torch.arange(ref.type.volume).reshape(ref.shape)
-    elif init == "ones":
-        values = (torch.randint(density, ref.shape, generator=generator) == 0).long()
-    else:
-        values = torch.zeros(ref.shape, dtype=torch.int64)
-    return (values % len(span) + span.start if span else values).to(carrier)

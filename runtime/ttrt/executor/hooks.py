@@ -7,6 +7,7 @@ from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.executor.inputs import Input, as_value
 from ttrt.executor.step import Pool, Step, Submission
+from ttrt.ir.ports import Port
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.types import TensorRef
 from ttrt.tensor.shards import Shards, map_shards, spread
@@ -41,7 +42,7 @@ class Frame:
         """Give the live tensor `ref` new values: anything that `submit` takes as an input."""
         if ref.id not in self.pool:
             raise Error(f"tensor {ref} is not live in {self.program}")
-        value = as_value(data, ref.type, self.grid, set())
+        value = as_value(data, Port("input", 0, ref.type, self.grid.shape), self.grid, set())
         self.pool[ref.id] = map_shards(lambda shard: shard.clone(), value)
         self._replaced.append(ref)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from ttrt.arithmetic.base import arithmetic_named
 from ttrt.device.grid import Grid
@@ -11,12 +11,14 @@ from ttrt.device.transport import ProcessGroupTransport, Transport
 from ttrt.errors import Error, located
 from ttrt.executor.engine import Engine
 from ttrt.executor.hooks import Hook
-from ttrt.executor.inputs import Input, as_value, signature
+from ttrt.executor.inputs import Input, Inputs, as_deferred, as_value, in_order
+from ttrt.executor.plan import Plan
 from ttrt.executor.residency import Residency
+from ttrt.executor.step import Submission
 from ttrt.files import PathLike
-from ttrt.ir.calls import Body
-from ttrt.ir.program import Binary, Program
+from ttrt.ir.program import Binary
 from ttrt.ir.types import MeshShape, TensorType, checked_mesh_shape, mesh_text
+from ttrt.tensor.deferred import Deferred
 from ttrt.tensor.shards import Shards, spread, storage_address
 from ttrt.tensor.tensor import Tensor, require_reachable
 from ttrt.tensor.torch_state import default_torch_state
@@ -67,27 +69,31 @@ class Mesh:
     def submit(
         self,
         binary: Binary,
-        inputs: Sequence[Input] = (),
+        inputs: Inputs = (),
         program: int | str = 0,
         *,
         hooks: Sequence[Hook] = (),
     ) -> list[Tensor]:
         """Run a program and return its outputs.
 
-        Inputs are converted to the types that the program declares, and are never changed, with
+        `inputs` is a list, or a dict by the binary's own names or `input_<i>`.
+        They are converted to the types that the program declares, and are never changed, with
         one exception: a `Tensor` on this mesh keeps what the program writes to it in place.
         """
         engine = self.engine
         with engine.lock, default_torch_state():
             plan = engine.plan(binary, program)
             with located(binary.name):
+                with located(plan.program):
+                    given = in_order(inputs, plan.ports)
+                late = {} if hooks else self._deferrable(plan, given)
+                engine.residency.require_room(binary, plan.body, list(map(self._holds, given)))
                 submission = engine.submission(binary, hooks)
-                values = self._admit(plan.program, inputs, submission.borrowed)
-                engine.residency.require_room(binary, plan.body, list(map(self._holds, inputs)))
+                values = self._admit(plan, given, late, submission)
                 returned = engine.run(plan, values, submission, hooks)
-                taken = submission.borrowed | _storage_of_tensors(inputs)
+                taken = submission.borrowed | _storage_of_tensors(given)
                 returned = engine.detach(returned, taken, submission.cache)
-                self._settle_inputs(plan.body, inputs, returned[len(plan.program.outputs) :])
+                self._settle_inputs(plan, given, returned[len(plan.program.outputs) :])
                 outputs = zip(plan.program.outputs, returned, strict=False)
                 return [self._tensor(ref.type, value) for ref, value in outputs]
 
@@ -102,39 +108,44 @@ class Mesh:
     def __repr__(self) -> str:
         return f"<ttrt.Mesh {mesh_text(self.shape)}{'' if self.is_open else ', closed'}>"
 
-    def _admit(self, program: Program, inputs: Sequence[Input], borrowed: set[int]) -> list[Shards]:
-        if not isinstance(inputs, list | tuple):
-            raise Error(f"the inputs must be a list, not {type(inputs).__name__}")
-        if len(inputs) != len(program.inputs):
-            raise Error(
-                f"{program} takes {len(program.inputs)} inputs ({signature(program)}), "
-                f"and got {len(inputs)}"
-            )
-        values: list[Shards] = []
+    def _deferrable(self, plan: Plan, inputs: Sequence[Input]) -> dict[int, Deferred]:
+        """The inputs that need to be loaded only for a cached call, and can be dropped after it."""
+        grid = self.engine.grid
+        found = {at: as_deferred(inputs[at], plan.ports[at], grid) for at in plan.body.cached_only}
+        return {at: deferred for at, deferred in found.items() if deferred}
+
+    def _admit(
+        self, plan: Plan, inputs: Sequence[Input], late: dict[int, Deferred], submission: Submission
+    ) -> list[Shards]:
+        values: list[Any] = []  # Only cached calls meet those that are deferred.
+        grid = self.engine.grid
         try:
-            for data, ref in zip(inputs, program.inputs, strict=True):
+            for data, port in zip(inputs, plan.ports, strict=True):
                 if isinstance(data, Tensor):
                     require_reachable(data, self)
-                values.append(as_value(data, ref.type, self.engine.grid, borrowed))
+                values.append(
+                    late.get(port.index) or as_value(data, port, grid, submission.borrowed)
+                )
         except Error as error:
-            error.within(f"{program}, input {len(values)}")
+            error.within(f"{plan.program}, {port}")
             raise
         return values
 
     def _holds(self, data: Input) -> bool:
         return isinstance(data, Tensor) and data.mesh is self
 
-    def _settle_inputs(self, body: Body, inputs: Sequence[Input], updates: list[Shards]) -> None:
+    def _settle_inputs(self, plan: Plan, inputs: Sequence[Input], updates: list[Shards]) -> None:
         """Apply to the caller's device tensors what the program did to them."""
-        for position, value in zip(body.updated, updates, strict=True):
-            tensor, declared = inputs[position], body.program.inputs[position]
+        for position, value in zip(plan.body.updated, updates, strict=True):
+            tensor, port = inputs[position], plan.ports[position]
             if isinstance(tensor, Tensor) and tensor.mesh is self:
-                if tensor.dtype is not declared.dtype:
+                if (tensor.dtype, tensor.shape) != (port.type.dtype, port.type.shape):
                     raise Error(
-                        f"input {position} is updated in place, and must be {declared.dtype}"
+                        f"{port} is updated in place, and must be {port.type.dtype} "
+                        f"of shape {list(port.type.shape)}"
                     )
                 tensor.contents.rebind(value)
-        for position in body.freed:
+        for position in plan.body.freed:
             tensor = inputs[position]
             if isinstance(tensor, Tensor) and tensor.mesh is self and not tensor.retain:
                 tensor.deallocate()

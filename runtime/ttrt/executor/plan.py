@@ -6,12 +6,14 @@ from functools import cached_property
 from ttrt.executor.step import Step, Submission
 from ttrt.executor.tape import Tape
 from ttrt.ir.calls import Body
+from ttrt.ir.ports import input_ports
 from ttrt.tensor.shards import Shards
 
 
 class Plan:
     def __init__(self, body: Body, steps: Sequence[Step]) -> None:
         self.body, self.program, self.steps = body, body.program, steps
+        self.ports = input_ports(body.program)
         self._input_ids = [ref.id for ref in body.program.inputs]
         self._returned_ids = [ref.id for ref in body.returned]
 

@@ -96,8 +96,9 @@ class Planner:
 def _load_cached(
     op: Op, callee: Body, run: Run, inputs: Sequence[Shards], submission: Submission
 ) -> list[Shards]:
-    evaluate = partial(run, inputs, submission)
-    return submission.cache.load(op, callee, inputs, submission.borrowed, evaluate)
+    return submission.cache.load(
+        op, callee, inputs, submission.borrowed, lambda values: run(values, submission)
+    )
 
 
 def _replay(

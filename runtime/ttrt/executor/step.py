@@ -9,6 +9,7 @@ from ttrt.executor.const_eval import ConstEvalCache
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.types import TensorRef
 from ttrt.ops.binding import Compute
+from ttrt.tensor.indexing import IndexRangeError
 from ttrt.tensor.shards import Shards
 
 Pool = dict[int, Shards]
@@ -64,6 +65,8 @@ class Step(NamedTuple):
 
     def blame(self, error: Exception) -> Exception:
         """What to raise for a failure of `compute`. In a call, only a hook raises no `Error`."""
+        if isinstance(error, IndexRangeError):
+            error.op = error.op or self.op
         from_hook = self.calls and not isinstance(error, Error)
         return error if from_hook else explained(error, self.op)
 

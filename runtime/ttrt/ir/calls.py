@@ -54,6 +54,14 @@ class Body:
         return [position for position, ref in enumerate(self.program.inputs) if ref.id in ids]
 
     @cached_property
+    def cached_only(self) -> frozenset[int]:
+        """The positions of the inputs that nothing but cached calls read."""
+        readers = (op for op in self.ops if not isinstance(self.links.get(op), CachedCall))
+        read = {ref.id for op in readers if not spec_of(op).frees for ref in op.operands}
+        read |= self.returned_ids
+        return frozenset(at for at, ref in enumerate(self.program.inputs) if ref.id not in read)
+
+    @cached_property
     def returned_ids(self) -> frozenset[int]:
         return frozenset(ref.id for ref in self.returned)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ttrt.ir.calls import Body, Linker
+from ttrt.ir.calls import Body, Branch, Linker, Loop
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.specs import OpSpec, Work, spec_of
 from ttrt.ir.types import TensorRef, TensorType
@@ -52,11 +52,25 @@ class Dataflow(Walk[Value]):
         body: Body = Linker(binary.programs).body(program.index)
         self.nodes: list[Node] = []
         """In the order of execution."""
+        self.steering: list[Value] = []
+        """What the path through loops and branches may depend on."""
         self.inputs = [Value(ref.type) for ref in program.inputs]
         returned = self.body(body, self.inputs)
         self.outputs = returned[: len(body.outputs)]
         self.updated = dict(zip(body.updated, returned[len(body.outputs) :], strict=True))
         """The last version of each input that is written in place, by its position."""
+
+    def step(
+        self, body: Body, op: Op, operands: list[Value], targets: Sequence[TensorRef]
+    ) -> Sequence[Value]:
+        match link := body.links.get(op):
+            case Branch():
+                self.steering.append(operands[0])
+            case Loop():
+                self.steering += [
+                    v for v in operands if link.condition or not v.type.dtype.is_float
+                ]
+        return super().step(body, op, operands, targets)
 
     def op(self, op: Op, operands: list[Value], targets: Sequence[TensorRef]) -> Sequence[Value]:
         return self._add(Node(op, spec_of(op), operands), targets) if targets else ()

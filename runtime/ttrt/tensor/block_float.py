@@ -10,10 +10,12 @@ import torch
 from ttrt.ir.types import TILE, DType, Layout, Shape, TensorType, ceil_div
 from ttrt.tensor import buffers
 from ttrt.tensor.shards import Shard
+from ttrt.tensor.torch_state import default_torch_state
 
 _ELEMENTS_WORTH_A_THREAD = 1 << 18
 
 
+@default_torch_state()
 def quantize(values: Shard, dtype: DType) -> Shard:
     """float32 `values` with the bits that `dtype` cannot hold taken away."""
     shape = tuple(values.shape)

@@ -63,7 +63,8 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> Shard:
     backwards = min(array.strides, default=0) < 0
     if backwards or not (array.dtype.isnative and flags.writeable and flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="), order="C")
-    return torch.from_numpy(array)
+    # numpy has two types of some widths, such as long and long long, and torch knows only one.
+    return torch.from_numpy(array.view(f"{array.dtype.kind}{array.itemsize}"))
 
 
 def natural_dtype(values: Shard) -> DType:

@@ -3,11 +3,15 @@
 import torch
 
 from ttrt.errors import Error
+from ttrt.ir.program import Op
 from ttrt.tensor.shards import Shard
 
 
 class IndexRangeError(Error):
     """An index lies outside what it selects from."""
+
+    op: Op | None = None
+    """The op that took it, once that is known."""
 
     def __init__(self, message: str, value: float = 0) -> None:
         super().__init__(message)

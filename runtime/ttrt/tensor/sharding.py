@@ -11,7 +11,7 @@ import torch
 
 from ttrt.errors import Error
 from ttrt.ir.types import Shape, ceil_div, mesh_text
-from ttrt.tensor.shards import Shard, once_each
+from ttrt.tensor.shards import Shard, Shards, joined, map_shards, once_each
 
 Dims = Sequence[int | None]
 
@@ -46,6 +46,19 @@ def distribute(whole: Shard, mesh_shape: Shape, dims: Dims) -> list[Shard]:
         pieces = once_each(torch.tensor_split, [(shard, count, dim) for shard in shards])
         shards = [shard for group in pieces for shard in group]
     return shards
+
+
+def split_whole(whole: Shard, mesh_shape: Shape, dims: Dims) -> Shards:
+    """Dense shards of a tensor that is known to split evenly. Both axes may split one dimension."""
+    shards = [whole]
+    for length, dim in zip(mesh_shape, dims, strict=True):
+        cuts = once_each(_pieces, [(shard, length, dim) for shard in shards])
+        shards = [piece for pieces in cuts for piece in pieces]
+    return map_shards(Shard.contiguous, joined(shards))
+
+
+def _pieces(shard: Shard, count: int, dim: int | None) -> Sequence[Shard]:
+    return [shard] * count if dim is None else shard.tensor_split(count, dim)
 
 
 def aggregate(shards: Sequence[Shard], mesh_shape: Shape, dims: Dims) -> Shard:

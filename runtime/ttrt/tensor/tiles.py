@@ -9,11 +9,13 @@ from ttrt.ir.types import TILE, Layout, TensorType
 from ttrt.tensor import block_float, buffers
 from ttrt.tensor.casts import CARRIERS
 from ttrt.tensor.shards import Shard
+from ttrt.tensor.torch_state import default_torch_state
 
 _FACE = TILE // 2
 _WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32}  # Moving integers keeps NaN payloads.
 
 
+@default_torch_state()
 def to_bytes(values: Shard, type: TensorType) -> bytes:
     if not type.physical_bytes:
         return b""
@@ -37,6 +39,7 @@ def _fill(values: Shard, type: TensorType, physical: torch.Tensor) -> None:
     physical.view(words.dtype).view(tiled.shape).copy_(tiled)
 
 
+@default_torch_state()
 def from_bytes(data: bytes, type: TensorType) -> Shard:
     carrier = CARRIERS[type.dtype]
     if not type.volume:

@@ -1,26 +1,83 @@
-"""A program's inputs and outputs as safetensors files. docs/formats.md has the format."""
+"""Tensors as users save them: safetensors, numpy's or torch's files, or a folder of these."""
 
-import re
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-import safetensors
-import safetensors.torch
 import torch
+from packaging.version import Version
 
 from ttrt.errors import Error, abridged, located
-from ttrt.files import PathLike, write_file
-from ttrt.ir.types import TensorRef
-from ttrt.tensor.shards import Shard, Shards, same_bits, spread
+from ttrt.files import PathLike, replacing
+from ttrt.formats.tensors import numpy_files, safetensors_file
+from ttrt.formats.tensors.stored import Stored, decoding
+from ttrt.ir.ports import Port, keys_in_order
+from ttrt.tensor.boundary import as_torch
+from ttrt.tensor.deferred import loaded_shard
+from ttrt.tensor.shards import Shard
+from ttrt.tensor.torch_state import default_torch_state
 
-FORMAT_KEY, FORMAT_VERSION = "ttrt_format", 1
+_TORCH_SUFFIXES = (".pt", ".pth")
+_SAFE_TORCH = (2, 10)  # Before it, a crafted file corrupts memory even so: CVE-2026-24747.
 
-_DEVICE_SUFFIX = re.compile(r"(.*)\.device_(0|[1-9]\d{0,5})", re.DOTALL)
+Tensors = tuple[dict[str, Stored], dict[str, str]]
+"""By key, with the file's metadata."""
 
 
-def require_data(path: Path) -> None:
-    """Name what is commonly found in the place of a file of tensors."""
+def open_tensors(path: PathLike, role: str, names: frozenset[str] = frozenset()) -> Tensors:
+    """Large tensors are read only when they are loaded. Those with no key get `<role>_<i>`.
+
+    Of a folder, only the files count that are named `<role>_<i>` or after one of `names`.
+    """
+    with default_torch_state():
+        if Path(path).is_dir():
+            return _open_folder(Path(path), role, names), {}
+        return _open_file(Path(path), role, f"{role}_0")
+
+
+def read_tensors(path: PathLike, role: str = "input") -> tuple[dict[str, Shard], dict[str, str]]:
+    tensors, metadata = open_tensors(path, role)
+    return {key: loaded_shard(stored) for key, stored in tensors.items()}, metadata
+
+
+def write_tensors(
+    path: PathLike, tensors: Mapping[str, Shard], metadata: Mapping[str, str] | None = None
+) -> None:
+    """In the format that the extension names, or else as safetensors."""
+    suffix = Path(path).suffix.lower()
+    if metadata and suffix in (".npy", ".npz", *_TORCH_SUFFIXES):
+        raise Error(f"{path}: a {suffix} file cannot hold {min(metadata)}; use .safetensors")
+    if suffix == ".npy" and len(tensors) != 1:
+        raise Error(f"{path}: a .npy file holds one tensor, not {len(tensors)}; use .npz")
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        if suffix == ".npy":
+            numpy_files.write_npy(file, *tensors.values())
+        elif suffix == ".npz":
+            numpy_files.write_npz(file, tensors)
+        elif suffix in _TORCH_SUFFIXES:  # A view would bring all of its storage along.
+            torch.save({key: tensor.clone() for key, tensor in tensors.items()}, file)
+        else:
+            safetensors_file.write(file, tensors, metadata or {})
+
+
+def _open_file(path: Path, role: str, name: str) -> Tensors:
+    """`name` is the key for a file of one tensor."""
+    suffix = path.suffix.lower()
+    with located(path), decoding():
+        # Earlier releases wrote safetensors under any extension.
+        is_ours = safetensors_file.is_safetensors(_opening(path))
+        if suffix == ".npy" and not is_ours:
+            return {name: numpy_files.read_npy(path)}, {}
+        if suffix == ".npz" and not is_ours:
+            return {_positional(key, role): t for key, t in numpy_files.read_npz(path).items()}, {}
+        if suffix in _TORCH_SUFFIXES and not is_ours:
+            return _read_torch(path, name), {}
+        return safetensors_file.read(path)
+
+
+def _opening(path: Path) -> bytes:
+    """The first bytes. Names what is commonly found in the place of a file of tensors."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise Error("this is not a regular file")
     with path.open("rb") as file:
@@ -29,84 +86,72 @@ def require_data(path: Path) -> None:
         raise Error("the file is empty; save it again")
     if opening.startswith(b"version https://git-lfs"):
         raise Error("this is a Git LFS pointer; fetch the file with `git lfs pull`")
+    return opening
 
 
-def read_safetensors(path: PathLike) -> tuple[dict[str, Shard], dict[str, str]]:
-    """The tensors, mapped and not read, and the metadata."""
-    with located(path):
-        require_data(Path(path))
-        try:
-            with safetensors.safe_open(path, "pt") as file:
-                metadata = file.metadata() or {}
-                tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        except (safetensors.SafetensorError, RuntimeError, ValueError) as error:
-            raise Error(f"it cannot be read as safetensors ({abridged(str(error))})") from error
-        version = metadata.get(FORMAT_KEY, "1")
-        if version not in map(str, range(1, FORMAT_VERSION + 1)):
-            raise Error(f"it has format {abridged(version)}, from a later ttrt; upgrade to read it")
-    return tensors, metadata
+def _positional(key: str, role: str) -> str:
+    """`np.savez(file, a, b)` names its arrays by position."""
+    position = key.removeprefix("arr_")
+    return f"{role}_{position}" if key != position and position.isdecimal() else key
 
 
-def write_safetensors(
-    path: PathLike, tensors: Mapping[str, Shard], metadata: Mapping[str, str] | None = None
-) -> None:
-    # safetensors refuses tensors that share storage.
-    dense = {key: t.clone(memory_format=torch.contiguous_format) for key, t in tensors.items()}
-    stamped = {**(metadata or {}), FORMAT_KEY: str(FORMAT_VERSION)}
-    write_file(path, safetensors.torch.save(dense, stamped))
+def _open_folder(folder: Path, role: str, names: frozenset[str]) -> dict[str, Stored]:
+    tensors: dict[str, Stored] = {}
+    with located(folder):
+        files = sorted(folder.iterdir())
+    for file in files:
+        name = file.stem.removeprefix("device_")  # Upstream saves `device_output_<i>.pt`.
+        name = name if name.startswith(f"{role}_") else file.stem
+        is_wanted = name.startswith(f"{role}_") or name.partition(".device_")[0] in names
+        if is_wanted and file.suffix.lower() in (".npy", *_TORCH_SUFFIXES):
+            found, _ = _open_file(file, role, name)
+            if found.keys() & tensors.keys():
+                raise Error(f"{folder}: two files hold {abridged(name)}; remove one")
+            tensors |= found
+    return tensors
 
 
-def keyed(name: str, value: Shards) -> dict[str, Shard]:
-    """One entry if all devices agree, and otherwise one for each."""
-    first, *others = shards = spread(value, 1)
-    if all(same_bits(first, other) for other in others):
-        return {name: first}
+def _read_torch(path: Path, name: str) -> dict[str, Stored]:
+    if Version(torch.__version__).release < _SAFE_TORCH:
+        raise Error(
+            f"torch {torch.__version__} cannot read such a file safely (CVE-2026-24747); "
+            "upgrade to torch 2.10 or later, or save the tensors as safetensors"
+        )
+    with path.open("rb") as file:  # Given a path, torch may map it.
+        saved = torch.load(file, map_location="cpu", weights_only=True, mmap=False)
+    if isinstance(saved, dict):
+        return {str(key): as_torch(value) for key, value in saved.items()}
+    # Upstream saves a list of shards, even for one device.
+    shards = list(map(as_torch, saved if isinstance(saved, list | tuple) else [saved]))
+    if len(shards) == 1:
+        return {name: shards[0]}
     return {f"{name}.device_{device}": shard for device, shard in enumerate(shards)}
 
 
-def numbered(prefix: str, values: Sequence[Shards]) -> dict[str, Shard]:
-    entries = (keyed(f"{prefix}_{index}", value) for index, value in enumerate(values))
-    return {key: shard for entry in entries for key, shard in entry.items()}
+# To go once their callers have moved to the names above.
+from ttrt.formats.tensors.keys import by_name, keyed, numbered  # noqa: E402
+
+read_safetensors, write_safetensors = read_tensors, write_tensors
 
 
-def by_name(tensors: Mapping[str, Shard]) -> dict[str, dict[int | None, Shard]]:
-    """Group the shards of each tensor by device. None stands for every device."""
-    groups: dict[str, dict[int | None, Shard]] = {}
-    for key, shard in tensors.items():
-        suffixed = _DEVICE_SUFFIX.fullmatch(key)
-        name, device = (suffixed[1], int(suffixed[2])) if suffixed else (key, None)
-        groups.setdefault(name, {})[device] = shard
-    return groups
+def in_order(tensors: Any, role: str, refs: Any, devices: int) -> Any:
+    from ttrt.formats.tensors.reading import _source
 
-
-def in_order(
-    tensors: Mapping[str, Shard], prefix: str, refs: Sequence[TensorRef], devices: int
-) -> list[Shards]:
-    """A value for each of `refs`. The file must hold exactly those."""
+    ports = [Port(role, at, ref.type, (1, devices)) for at, ref in enumerate(refs)]
     groups = by_name(tensors)
-    wanted = {f"{prefix}_{index}": ref for index, ref in enumerate(refs)}
-    if groups.keys() != wanted.keys():
-        missing = [name for name in wanted if name not in groups]
-        fault = f"lacks {missing[0]}" if missing else f"has {min(groups.keys() - wanted.keys())}"
-        listing = ", ".join(f"{name} {r.dtype}{list(r.shape)}" for name, r in wanted.items())
-        raise Error(
-            f"it {abridged(fault)}. The program's {prefix}s are: "
-            f"{abridged(listing, 400) or 'none'}. "
-            f"The file has {abridged(', '.join(groups)) or 'no tensors'}"
-        )
-    return [_value(name, groups[name], ref, devices) for name, ref in wanted.items()]
+    return [
+        _source(k, groups[k], p) for k, p in zip(keys_in_order(ports, groups), ports, strict=True)
+    ]
 
 
-def _value(name: str, shards: dict[int | None, Shard], ref: TensorRef, devices: int) -> Shards:
-    if shards.keys() not in ({None}, set(range(devices))):
-        raise Error(
-            f"it must have either {name}, or each of {name}.device_0 to .device_{devices - 1}"
-        )
-    for shard in shards.values():
-        if shard.shape != ref.shape:
-            each = " on each device" if devices > 1 else ""
-            raise Error(
-                f"{name} has shape {list(shard.shape)}, "
-                f"and the program's has {list(ref.shape)}{each}"
-            )
-    return shards[None] if None in shards else tuple(shards[device] for device in range(devices))
+__all__ = [
+    "by_name",
+    "in_order",
+    "keyed",
+    "numbered",
+    "open_tensors",
+    "read_safetensors",
+    "read_tensors",
+    "write_safetensors",
+    "write_tensors",
+]

@@ -1,93 +1,88 @@
-"""Tensors as users save them: safetensors, `.npz`, or a folder of `.npy` or `.pt` files."""
+"""A program's inputs or outputs from files, checked against what it declares."""
 
+import logging
 import math
 import os
-import pickle
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-
-import numpy as np
-import torch
+from collections.abc import Sequence
 
 from ttrt.errors import Error, abridged, located
 from ttrt.files import PathLike
-from ttrt.formats.tensors.files import in_order, read_safetensors, require_data
-from ttrt.ir.program import Binary
-from ttrt.tensor.boundary import as_torch
-from ttrt.tensor.shards import Shard, Shards
+from ttrt.formats.tensors.files import open_tensors
+from ttrt.formats.tensors.files import read_tensors as read_tensors
+from ttrt.formats.tensors.keys import by_name
+from ttrt.formats.tensors.stored import Stored
+from ttrt.ir.ports import Port, input_ports, keys_in_order, output_ports
+from ttrt.ir.program import Binary, Program
+from ttrt.tensor.deferred import Deferred, Source, loaded, loaded_shard
+from ttrt.tensor.sharding import split_whole
+from ttrt.tensor.shards import Shards
+
+_log = logging.getLogger("ttrt")
+
+Paths = PathLike | Sequence[PathLike]
+_Group = dict[int | None, Stored]
 
 
-def read_inputs(path: PathLike, binary: Binary, program: int | str = 0) -> list[Shards]:
-    """The inputs in `path`, checked against the program and ready for `submit`."""
-    chosen = binary.program(program)
-    tensors, _ = read_tensors(Path(path), "input")
-    with located(path):
-        return in_order(tensors, "input", chosen.inputs, math.prod(chosen.mesh_shape))
+def read_inputs(path: Paths, binary: Binary, program: int | str = 0) -> list[Shards]:
+    """The inputs in one file or folder, or in a list of them, ready for `submit`."""
+    return list(map(loaded, open_inputs(path, binary, program)))
 
 
-def read_tensors(path: Path, role: str) -> tuple[dict[str, Shard], dict[str, str]]:
-    """The tensors and any metadata. Those with no name are called `<role>_<i>`."""
-    if os.path.isdir(path):
-        return _read_folder(path, role), {}
-    if path.suffix.lower() == ".npz":
-        return _read_npz(path, role), {}
-    if path.suffix.lower() in (".npy", ".pt"):
-        return _read_one(path, f"{role}_0"), {}
-    return read_safetensors(path)
+def open_inputs(path: Paths, binary: Binary, program: int | str = 0) -> list[Source]:
+    """As `read_inputs`, but each large input is read only when `submit` needs it."""
+    return _open(path, "input", input_ports(binary.program(program)))[0]
 
 
-@contextmanager
-def _decoding(path: Path) -> Iterator[None]:
-    with located(path):
-        require_data(path)
-        try:
-            yield
-        except pickle.UnpicklingError as error:
-            raise Error("it is not plain tensors, and ttrt runs no pickled code") from error
-        except (Error, OSError):
-            raise
-        except Exception as error:  # On a damaged file, these readers raise nearly anything.
-            raise Error(f"it cannot be read as tensors ({abridged(str(error))})") from error
+def read_outputs(path: Paths, program: Program) -> tuple[list[Shards], dict[str, str]]:
+    """The outputs, and the file's metadata."""
+    sources, metadata = _open(path, "output", output_ports(program))
+    return list(map(loaded, sources)), metadata
 
 
-def _array(array: np.ndarray) -> Shard:
-    if array.dtype == np.dtype("V2"):  # What numpy saves for bfloat16, which it does not know.
-        return as_torch(array.view("<i2")).view(torch.bfloat16)
-    return as_torch(array)
+def _open(path: Paths, role: str, ports: list[Port]) -> tuple[list[Source], dict[str, str]]:
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    names = frozenset(port.name for port in ports if port.name)
+    groups: dict[str, _Group] = {}
+    homes: dict[str, PathLike] = {}
+    metadata: dict[str, str] = {}
+    for each in paths:
+        tensors, stated = open_tensors(each, role, names)
+        metadata |= stated
+        for name, group in by_name(tensors).items():
+            if name in homes:
+                raise Error(f"{homes[name]} and {each} both hold {abridged(name)}; keep it in one")
+            groups[name], homes[name] = group, each
+
+    keys = _keys(ports, groups, " with ".join(map(str, paths)))
+    sources = []
+    for key, port in zip(keys, ports, strict=True):
+        with located(homes[key]):
+            sources.append(_source(abridged(key), groups[key], port))
+    return sources, metadata
 
 
-def _read_npz(path: Path, role: str) -> dict[str, Shard]:
-    with _decoding(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        # `np.savez(file, a, b)` names its arrays by position.
-        return {
-            key.replace("arr_", f"{role}_", 1): _array(np.asarray(archive[key])) for key in archive
-        }
+def _keys(ports: list[Port], groups: dict[str, _Group], place: str) -> list[str]:
+    try:
+        keys = keys_in_order(ports, groups, spares_allowed=True)
+    except Error as error:
+        held = abridged(", ".join(groups)) or "no tensors"
+        raise Error(f"{place}: {error}. The file has {held}") from None
+    if spares := sorted(groups.keys() - keys):
+        note = f"{place}: the program does not use {len(spares):,} of its tensors"
+        _log.warning("note: %s", abridged(f"{note}: {', '.join(spares)}", len(note) + 100))
+    return keys
 
 
-def _read_folder(folder: Path, role: str) -> dict[str, Shard]:
-    tensors: dict[str, Shard] = {}
-    with located(folder):
-        files = [file for file in sorted(folder.iterdir()) if file.suffix in (".npy", ".pt")]
-    for file in files:
-        name = file.stem.removeprefix("device_")  # Upstream saves `device_output_<i>.pt`.
-        found = _read_one(file, name) if name.startswith(f"{role}_") else {}
-        if found.keys() & tensors.keys():
-            raise Error(f"{folder}: two files hold {name}; remove one")
-        tensors |= found
-    return tensors
-
-
-def _read_one(path: Path, name: str) -> dict[str, Shard]:
-    with _decoding(path):
-        if path.suffix.lower() == ".npy":
-            with path.open("rb") as file:
-                return {name: _array(np.lib.format.read_array(file))}
-        saved = torch.load(path, map_location="cpu", weights_only=True)
-        if isinstance(saved, dict):
-            return {str(key): as_torch(value) for key, value in saved.items()}
-        # Upstream saves a list of shards, even for one device.
-        shards = list(map(as_torch, saved if isinstance(saved, list | tuple) else [saved]))
-    if len(shards) == 1:
-        return {name: shards[0]}
-    return {f"{name}.device_{device}": shard for device, shard in enumerate(shards)}
+def _source(key: str, group: _Group, port: Port) -> Source:
+    devices = math.prod(port.mesh_shape)
+    if group.keys() not in ({None}, set(range(devices))):
+        raise Error(
+            f"it must have either {key}, or each of {key}.device_0 to .device_{devices - 1}"
+        )
+    if None in group and port.sharding and group[None].shape == port.whole_shape != port.type.shape:
+        dims = port.sharding
+        return Deferred(lambda: split_whole(loaded_shard(group[None]), port.mesh_shape, dims))
+    for shard in group.values():
+        if shard.shape != port.type.shape:
+            raise Error(f"{key} {port.misfit(shard.shape)}")
+    return group[None] if None in group else tuple(group[device] for device in range(devices))

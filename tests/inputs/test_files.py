@@ -1,15 +1,17 @@
-"""Inputs: generated, and read from files as users save them."""
+"""Tensor files as users save them."""
 
 import os
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 import ttrt
-from support import PROGRAMS, normal, submit
-from ttrt.builder import tensor_type
+from support import normal, submit
+from ttrt.formats.tensors import files
+from ttrt.formats.tensors.reading import open_inputs
+from ttrt.formats.tensors.spool import TensorSpool
 
 X, IDS = normal(3, 5).round(1).astype(np.float16).astype(np.float32), np.arange(4, dtype=np.int32)
 
@@ -40,6 +42,7 @@ FORMS = {
     "fortran order": lambda p: save_npy(p, np.asfortranarray(X.astype(">f4")), IDS.astype(">u8")),
     "tensors": lambda p: save_pt(p, TX.T.contiguous().T.requires_grad_(), TIDS),
     "lists of shards": lambda p: save_pt(p, [TX], [TIDS]),
+    "DICTIONARY.PTH": lambda p: torch.save({"input_0": TX, "input_1": TIDS}, p),
     "dictionary.pt": lambda p: torch.save({"input_0": TX, "input_1": TIDS}, p),
 }
 
@@ -102,60 +105,84 @@ def test_a_wrong_file_is_named_with_its_fault(tmp_path, name):
     assert not (tmp_path / name / "ran").exists()
 
 
-@pytest.mark.parametrize("init", ["randn", "arange", "ones", "zeros"])
-@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (3, 0), (1, 1000), (1, -1000)])
-def test_generated_indices_stay_in_the_table_through_arithmetic(init, scale, offset):
+@pytest.mark.parametrize("code", np.typecodes["AllInteger"])
+def test_every_numpy_integer_type_is_an_input(code):
+    assert submit(identity(), X, IDS.astype(code))[1].to_torch().tolist() == IDS.tolist()
+
+
+READERS = {
+    "out.npz": lambda p: dict(np.load(p)),
+    "OUT.NPZ": lambda p: dict(np.load(p)),
+    "out.pth": torch.load,
+    "out.safetensors": load_file,
+    "out": load_file,
+}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_outputs_are_saved_in_the_format_of_the_extension(tmp_path, name):
+    ttrt.save_outputs(tmp_path / name, submit(identity(), X, IDS))
+    saved = READERS[name](tmp_path / name)
+    assert {k: v.tolist() for k, v in saved.items()} == {
+        "output_0": X.tolist(),
+        "output_1": IDS.tolist(),
+    }
+
+
+def test_safetensors_that_an_earlier_release_saved_as_npz_are_read(tmp_path):
+    save_file({"input_0": TX, "input_1": TIDS}, tmp_path / "old.npz", {"ttrt_format": "1"})
+    assert torch.equal(ttrt.read_inputs(tmp_path / "old.npz", identity().build())[0], TX)
+
+
+def test_a_spool_of_mixed_widths_is_written_as_the_library_reads_it(tmp_path):
+    tensors = {
+        "a": TIDS[:3].byte(),
+        "b": TX.T.bfloat16(),
+        "c": TX.double(),
+        "d": TX[:0],
+        "e": TX[0, 0],
+    }
+    spool = TensorSpool()
+    for key, tensor in tensors.items():
+        spool[key] = tensor
+    files.write_tensors(tmp_path / "all", spool)
+    torch.testing.assert_close(load_file(tmp_path / "all"), tensors, rtol=0, atol=0)
+
+
+def one_large_input():
     b = ttrt.Builder()
-    ids = b.input((8, 32), "int32")
-    for name, value in (("multiply", scale), ("add", offset)):
-        ids = b.op(name, ids, b.op("full", shape=(1, 1), fill_value=value, dtype="int32"))
-    b.output(b.embedding(b.reshape(ids, (1, 256)), b.input((20, 4))))
-    indices = ttrt.generate_inputs(b.build(), init=init)[0] * scale + offset
-    assert indices.min() >= 0 and indices.max() < 20
-    assert init != "randn" or len(indices.unique()) > 2
+    b.output(b.input((512, 512)))
+    return b
 
 
-def test_generated_indices_that_combine_are_narrowed_together():
-    b = ttrt.Builder()
-    row, column = b.input((1, 64), "int32"), b.input((1, 64), "int32")
-    width = b.op("full", shape=(1, 1), fill_value=48, dtype="int32")
-    flat = b.op("add", b.op("multiply", row, width), column)
-    b.output(b.embedding(flat, b.input((96, 4))), b.embedding(column, b.input((2, 4))))
-    rows, columns, *_ = ttrt.generate_inputs(b.build())
-    assert 0 <= (rows * 48 + columns).min() <= (rows * 48 + columns).max() < 96
+SAVERS = {
+    "x.safetensors": lambda p, x: save_file({"input_0": x}, p),
+    "x.npz": lambda p, x: np.savez(p, x.numpy()),
+    "x.npy": lambda p, x: np.save(p, x.numpy()),
+    "x.pt": lambda p, x: torch.save(x, p),
+}
 
 
-def test_a_generated_expert_mapping_gives_each_device_an_equal_share():
-    b = ttrt.Builder((2, 2))
-    scores, mapping = b.input((1, 2, 3, 8)), b.input((8, 4), "int32")
-    mapping = b.reshape(b.typecast(mapping, "uint16"), (1, 1, 8, 4))
-    types = [tensor_type((1, 2, 3, 2)), tensor_type((1, 1, 3, 2), "uint16")]
-    operands = scores, mapping, b.input((1, 2, 3, 2), "uint16")
-    b.output(*b.add("moe_expert_token_remap", *operands, reduction_size=2, out=types))
-    inputs = ttrt.generate_inputs(b.build())
-    assert inputs[1].tolist() == np.eye(4).repeat(2, axis=0).tolist()
-    assert any(shard.any() for shard in submit(b, *inputs)[0].shards())
+@pytest.mark.parametrize("name", SAVERS)
+def test_inputs_outlive_their_file_being_overwritten(tmp_path, name):
+    SAVERS[name](tmp_path / name, torch.ones(512, 512))
+    (x,) = ttrt.read_inputs(tmp_path / name, one_large_input().build())
+    (tmp_path / name).write_bytes(b"short")
+    assert x.sum() == 512 * 512
 
 
-def test_the_seed_alone_decides_generated_values():
-    binary = identity().build()
-    first, again, other = (ttrt.generate_inputs(binary, seed=seed)[0] for seed in (1, 1, 2))
-    assert torch.equal(first, again) and not torch.equal(first, other)
+@pytest.mark.parametrize("name", ["x.safetensors", "x.npz", "x.npy"])
+def test_a_file_that_changes_before_it_is_needed_is_named(tmp_path, name):
+    SAVERS[name](tmp_path / name, torch.ones(512, 512))
+    b = one_large_input()
+    sources = open_inputs(tmp_path / name, b.build())
+    (tmp_path / name).write_bytes(b"short")
+    with pytest.raises(ttrt.Error, match=f"{name}: the file changed while it was in use"):
+        submit(b, *sources)
 
 
-def test_by_default_a_weight_is_scaled_by_its_fan_in():
-    b = ttrt.Builder()
-    prepare = b.function("prepare")
-    prepare.output(prepare.op("transpose", prepare.input((8, 64)), dim0=0, dim1=1))
-    x, weight = b.input((4, 64)), b.input((8, 64))
-    b.output(b.op("matmul", x, *b.load_cached(prepare, weight)))
-    scaled, plain = ttrt.generate_inputs(b.build()), ttrt.generate_inputs(b.build(), init="randn")
-    assert torch.equal(scaled[0], plain[0]) and torch.equal(scaled[1], plain[1] / 8)
-
-
-@pytest.mark.parametrize("name", ["gpt2_bf16", "gpt2_traced", "llama_bfp8", "resnet"])
-def test_a_correct_model_passes_comparison_mode_on_generated_inputs(name):
-    binary = ttrt.load(PROGRAMS / "models" / f"{name}.ttnn")
-    scaled, plain = ttrt.generate_inputs(binary), ttrt.generate_inputs(binary, init="randn")
-    assert any(not torch.equal(*pair) for pair in zip(scaled, plain, strict=True))
-    assert ttrt.compare_ops(binary, scaled).passed
+def test_a_torch_that_reads_pickles_unsafely_reads_none(tmp_path, monkeypatch):
+    torch.save(TX, tmp_path / "x.pt")
+    monkeypatch.setattr(torch, "__version__", "2.9.1+cpu")
+    with pytest.raises(ttrt.Error, match=r"x.pt: torch 2.9.1\+cpu cannot read such a file safely"):
+        ttrt.read_inputs(tmp_path / "x.pt", identity().build())

@@ -1,0 +1,22 @@
+"""Find the user's own line in an MLIR location."""
+
+import re
+from pathlib import PurePosixPath
+
+# A file and line, as MLIR prints them, as the builder does, and as torch-xla puts them in a name.
+_FRAME = re.compile(r'([^"|()\n]{1,1000}?\.\w{1,8})"?:(\d{1,9})(?![\d.])')
+_STRING_START = re.compile(r'(?<=["|])(?=[^"|:),(])')
+_LIBRARY_FOLDERS = ("/site-packages/", "/dist-packages/")
+
+
+def source_line(location: str) -> str | None:
+    """`model.py:47`: the innermost frame outside installed packages, or else the innermost."""
+    starts = (start.end() for start in _STRING_START.finditer(location))
+    frames = [
+        (frame[1].replace("\\", "/"), frame[2])
+        for start in starts
+        if (frame := _FRAME.match(location, start))
+    ]
+    own = (frame for frame in frames if not any(name in frame[0] for name in _LIBRARY_FOLDERS))
+    file, line = next(own, frames[0] if frames else ("", ""))
+    return f"{PurePosixPath(file).name}:{line}" if file else None
