@@ -10,10 +10,10 @@ demo: $(VENV)/.base
 	$(BIN)/ttrt run $(DEMO).ttnn --inputs $(DEMO).inputs.safetensors \
 		--expected $(DEMO).expected.safetensors --compare
 
-test: $(VENV)/.test
+test: $(VENV)/.test $(VENV)/.compile $(VENV)/.examples
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-lint: $(VENV)/.lint
+lint: $(VENV)/.lint $(VENV)/.compile
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -22,7 +22,7 @@ lint: $(VENV)/.lint
 schema:
 	flatc -b --schema -o runtime/ttrt/formats/ttnn schema/binary.fbs schema/system_root.fbs
 
-bench: $(VENV)/.examples
+bench: $(VENV)/.compile $(VENV)/.examples
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(VENV)/.base: pyproject.toml constraints.txt
@@ -30,6 +30,6 @@ $(VENV)/.base: pyproject.toml constraints.txt
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.examples: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.test $(VENV)/.lint $(VENV)/.compile $(VENV)/.examples: $(VENV)/.%: $(VENV)/.base
 	$(INSTALL) --editable '.[$*]'
 	touch $@

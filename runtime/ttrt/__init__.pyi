@@ -23,6 +23,8 @@ from .executor.mesh import Mesh as Mesh
 from .executor.mesh import open_mesh as open_mesh
 from .formats.loader import load as load
 from .formats.tensors.reading import read_inputs as read_inputs
+from .frameworks.model import Model as Model
+from .frameworks.model import compile as compile
 from .ir.program import Binary as Binary
 from .ir.types import DType as DType
 from .ir.types import Layout as Layout
