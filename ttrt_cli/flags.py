@@ -7,7 +7,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from ttrt import Error
-from ttrt.cases.outcome import find_files
+from ttrt.cases.search import find_files
 from ttrt.commands.overwrites import UsageError
 from ttrt.compare.limits import Limits
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
@@ -88,10 +88,12 @@ schema = click.option(
     "--schema", type=PATH, help="A tt-mlir checkout or .bfbs to read binaries with, exactly."
 )
 native_code = switch("--allow-native-code", "Let a binary run the host code that it carries.")
+strict = switch("--strict", "Fail if a card would refuse the program or run out of memory.")
 inputs = click.option(
     "--inputs",
     type=PATH,
-    help="A .safetensors or .npz file, or a folder of .npy or .pt files. Default: generated.",
+    multiple=True,
+    help="A .safetensors, .npz or .pt file, or a folder; may be repeated. Default: generated.",
 )
 seed = click.option("--seed", default=0, help="Seed for generated inputs.")
 report = click.option("--report", type=PATH, help="Write the findings as one HTML page.")

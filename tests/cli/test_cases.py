@@ -1,5 +1,7 @@
 """Saved cases: `ttrt test`, and the pytest plugin."""
 
+import errno
+import os
 import shutil
 import signal
 import subprocess
@@ -14,6 +16,7 @@ from safetensors.numpy import load_file, save_file
 
 import ttrt
 from support import PROGRAMS, normal
+from ttrt.cases.outcome import exit_status
 
 pytest_plugins = ["pytester"]
 
@@ -22,6 +25,12 @@ def save_binary(path, op="sin"):
     b = ttrt.Builder()
     b.output(b.op(op, b.input((4, 4))))
     b.save(path)
+
+
+def record(path):
+    save_binary(path)
+    assert ttrt.run_case(path, update=True).passed
+    return path
 
 
 def metadata(path):
@@ -91,37 +100,6 @@ def test_ctrl_c_during_an_update_leaves_only_whole_files(tmp_path):
     assert all(path.suffix == ".safetensors" and load_file(path) for path in written)
 
 
-STAND_IN = """
-import json, os, sys, time
-print("ready", flush=True)
-for line in sys.stdin:
-    if "crash" in line:
-        os.kill(os.getpid(), 9)
-    time.sleep(600 * ("hang" in line))
-    print(json.dumps(["pass", [str(os.getpid())]]), flush=True)
-"""
-
-
-@pytest.fixture
-def stand_in(cli, monkeypatch):
-    """Workers that start at once, answer with their process id, and fail when a name says so."""
-    Path("worker").write_text(f"#!{sys.executable}{STAND_IN}")
-    Path("worker").chmod(0o755)
-    monkeypatch.setattr(sys, "executable", "./worker")
-
-
-def test_workers_are_long_lived(stand_in):
-    outcomes = ttrt.run_cases([f"{n}.ttnn" for n in range(40)], jobs=3)
-    assert [outcome.path for outcome in outcomes] == [f"{n}.ttnn" for n in range(40)]
-    assert 1 < len({outcome.messages[0] for outcome in outcomes}) <= 3
-
-
-def test_a_crash_or_a_hang_fails_that_case_alone(cli, stand_in):
-    said = cli("test", "a", "crash", "b", "hang", "c", "--timeout", 1, status=1).stdout
-    assert "FAIL crash\n  its worker crashed: Killed" in said
-    assert "FAIL hang\n  timed out after 1 s" in said and "3 passed, 2 failed" in said
-
-
 def test_the_pytest_plugin_collects_cases_only_when_asked(pytester):
     def outcomes(*flags):
         return pytester.runpytest_inprocess("-q", *flags).parseoutcomes()
@@ -132,3 +110,90 @@ def test_the_pytest_plugin_collects_cases_only_when_asked(pytester):
     assert outcomes() == {}
     assert outcomes("--ttrt") == {"passed": 1, "failed": 1}
     assert outcomes("--ttrt-update") == outcomes("--ttrt") == {"passed": 2}
+
+
+def test_the_pytest_plugin_misses_no_case(pytester):
+    for name in ("kept/a.ttnn", "kept/gone.ttnn", "kept/B.TTNN", "kept/known.ttnn", "far/c.ttnn"):
+        record(name)
+    record("kept/build/hidden.ttnn")
+    Path("kept/gone.ttnn").unlink()
+    Path("kept/linked").symlink_to("../far")
+    Path("kept/broken").symlink_to("../nowhere")
+    save_binary("kept/known.ttnn", "cos")
+    Path("kept/known.xfail").write_text("cos is not sin")
+    done = pytester.runpytest_inprocess("--ttrt", "kept", "-rx")
+    assert done.parseoutcomes() == {"passed": 3, "failed": 2, "xfailed": 1, "warnings": 1}
+    said = done.stdout.str()
+    assert "lost its binary" in said and "cos is not sin" in said and "norecursedirs" in said
+    done = pytester.runpytest_inprocess("--ttrt", "kept/a.ttnn")
+    assert done.parseoutcomes() == {"passed": 1}
+
+
+def test_the_gate_misses_no_case_and_keeps_expected_failures(cli):
+    for name in ("s/gone.ttnn", "s/A.TTNN", "s/known.ttnn", "s/fixed.ttnn", "far/linked.ttnn"):
+        record(name)
+    Path("s/gone.ttnn").unlink()
+    Path("s/link").symlink_to("../far")
+    Path("s/loop").symlink_to(".")
+    Path("s/broken").symlink_to("../nowhere")
+    save_binary("s/known.ttnn", "cos")
+    for name in ("known", "fixed", "never_compiled"):
+        Path(f"s/{name}.xfail").write_text("\ufeffthe compiler\r\nswaps sin and cos\r\n")
+    said = cli("test", "s", "--junit", "j.xml", status=1).stdout
+    assert "7 cases" in said and "2 passed, 3 failed, 2 expected failures" in said
+    assert "FAIL s/gone.ttnn\n  the case has lost its binary" in said and "FAIL s/broken" in said
+    assert "FAIL s/fixed.ttnn\n  it passes now, so delete s/fixed.xfail" in said
+    assert "XFAIL s/known.ttnn\n  the compiler swaps sin and cos\n" in said
+    skipped = ElementTree.parse("j.xml").findall(".//skipped")
+    assert [each.get("message") for each in skipped] == ["the compiler swaps sin and cos"] * 2
+
+
+def test_an_expected_failure_needs_a_reason_and_is_never_recorded(tmp_path):
+    case = record(tmp_path / "a.ttnn")
+    right = (tmp_path / "a.expected.safetensors").read_bytes()
+    save_binary(case, "cos")
+    (tmp_path / "a.xfail").write_text("\n")
+    assert "says why" in ttrt.run_case(case).messages[0] and not ttrt.run_case(case).passed
+    (tmp_path / "a.xfail").write_text("wrong op")
+    outcome = ttrt.run_case(case, update=True)
+    assert outcome.passed and outcome.status == "xfail" and exit_status([outcome]) == 0
+    assert (tmp_path / "a.expected.safetensors").read_bytes() == right
+
+
+@pytest.mark.parametrize("part", ["inputs", "expected"])
+@pytest.mark.parametrize("target", ["unmounted/file", "a.{}.safetensors", None])
+def test_a_file_that_cannot_be_read_is_not_recorded_anew(tmp_path, part, target):
+    case = record(tmp_path / "a.ttnn")
+    path = tmp_path / f"a.{part}.safetensors"
+    path.unlink()
+    if target:
+        path.symlink_to(target.format(part))
+    else:
+        path.write_text("version https://git-lfs.github.com/spec/v1\n")
+    before = {file: file.lstat().st_ino for file in tmp_path.iterdir()}
+    outcome = ttrt.run_case(case, update=True)
+    assert outcome.status == "error" and path.name in outcome.messages[0]
+    assert {file: file.lstat().st_ino for file in tmp_path.iterdir()} == before
+
+
+def test_a_folder_that_cannot_be_listed_is_an_error(tmp_path, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if Path(path).name == "locked":  # Permissions would not stop root.
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(path)
+
+    save_binary(tmp_path / "a.ttnn")
+    (tmp_path / "locked").mkdir()
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(ttrt.Error, match="locked: Permission denied"):
+        ttrt.run_cases([tmp_path])
+
+
+def test_a_script_with_no_main_guard_runs_once(tmp_path):
+    record(tmp_path / "a.ttnn")
+    script = (
+        "import sys, ttrt\nprint([o.passed for o in ttrt.run_cases(['.'])], 'torch' in sys.modules)"
+    )
+    (tmp_path / "script.py").write_text(script)
+    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True)
+    assert (done.stdout, done.stderr) == (b"[True] False\n", b"")

@@ -1,18 +1,24 @@
-"""Saved cases: `NAME.ttnn`, with `NAME.inputs.safetensors` and `NAME.expected.safetensors`."""
+"""Check or record one saved case: `NAME.ttnn` or `NAME.mlir`, with its inputs and outputs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL, as_expected, beside, is_present
 from ttrt.cases.outcome import Outcome, Status
 from ttrt.compare.limits import Limits
 from ttrt.compare.outputs import block_precision, check_values, read_expected
 from ttrt.errors import Error
 from ttrt.executor.generate import generate_inputs
+from ttrt.executor.inputs import Input
 from ttrt.executor.mesh import open_mesh
 from ttrt.files import PathLike
 from ttrt.formats.loader import load
-from ttrt.formats.tensors.files import numbered, read_safetensors, write_safetensors
-from ttrt.formats.tensors.reading import read_inputs
+from ttrt.formats.tensors.files import read_tensors, write_tensors
+from ttrt.formats.tensors.keys import numbered
+from ttrt.formats.tensors.reading import open_inputs
+from ttrt.ir.program import Binary
 from ttrt.tensor.shards import Shard, same_bits
+from ttrt.tensor.tensor import Tensor
 
 
 def run_case(
@@ -25,45 +31,87 @@ def run_case(
 ) -> Outcome:
     """Check one case in this process, or with `update` record it. Failures are not raised.
 
-    Of `limits`, recording stores the tolerance, in the place of any that the case has.
+    Of `limits`, recording stores the tolerance, in the place of any that the case has. A case that
+    is expected to fail is never recorded, since its expected outputs are the right ones.
     """
     try:
-        binary = load(path, schema)
-        inputs_file, expected_file = (
-            Path(path).with_suffix(f".{part}.safetensors") for part in ("inputs", "expected")
-        )
-        if not update and not expected_file.exists():
-            raise Error(f"{expected_file} is missing; record it with `ttrt test --update`")
-        generated = not inputs_file.exists() and (update or not binary.programs[0].inputs)
-        with open_mesh(binary.mesh_shape, allow_native_code=allow_native_code) as mesh:
-            inputs = (
-                generate_inputs(binary, allow_native_code=allow_native_code)
-                if generated
-                else read_inputs(inputs_file, binary)
-            )
-            outputs = mesh.submit(binary, inputs)
-        if not update:
-            expected, own_limits = read_expected(expected_file, binary.programs[0])
-            limits = (limits or Limits()).over(own_limits)
-            checks = check_values(outputs, expected, limits, block_precision(binary))
-            failures = [str(check) for check in checks if not check.passed]
-            return Outcome(str(path), Status.MISMATCH if failures else Status.PASS, failures)
+        case = _Case(Path(path), schema, allow_native_code)
+        if update and not is_present(beside(path, XFAIL)):
+            outcome = Outcome(str(path), Status.PASS, case.record(limits or Limits()))
+        else:
+            failures = case.check(limits or Limits())
+            outcome = Outcome(str(path), Status.MISMATCH if failures else Status.PASS, failures)
+    except Error as error:
+        outcome = Outcome(str(path), Status.ERROR, [str(error)])
+    return as_expected(outcome)
+
+
+class _Case:
+    def __init__(self, path: Path, schema: PathLike | None, allow_native_code: bool) -> None:
+        self._inputs, self._expected = beside(path, INPUTS), beside(path, EXPECTED)
+        self._allow_native_code = allow_native_code
+        self._binary = _load(path, schema)
+
+    def check(self, limits: Limits) -> list[str]:
+        """What fails."""
+        binary, program = self._binary, self._binary.programs[0]
+        if not is_present(self._expected):
+            raise Error(f"{self._expected} is missing; record it with `ttrt test --update`")
+        expected, stated = read_expected(self._expected, program)
+        needs_file = program.inputs or is_present(self._inputs)
+        outputs = self._run(open_inputs(self._inputs, binary) if needs_file else [])
+        checks = check_values(outputs, expected, limits.over(stated), block_precision(binary))
+        return [str(check) for check in checks if not check.passed]
+
+    def record(self, limits: Limits) -> list[str]:
+        """What the user should know of the recording."""
+        old, stated = read_tensors(self._expected) if is_present(self._expected) else (None, {})
+        generated = None
+        if not is_present(self._inputs):
+            generated = generate_inputs(self._binary, allow_native_code=self._allow_native_code)
+        inputs = open_inputs(self._inputs, self._binary) if generated is None else generated
+        outputs = self._run(inputs)
+        notes = _oddities(outputs)
 
         tensors = numbered("output", [output.contents.shards() for output in outputs])
-        old, stated = read_safetensors(expected_file) if expected_file.exists() else (None, {})
-        metadata = stated | _tolerance_entry(limits)
-        if generated:
-            write_safetensors(inputs_file, numbered("input", inputs))
-        # safetensors writes metadata in a random order, which would show as a change.
+        metadata = dict(stated)
+        if limits.tolerance is not None:
+            metadata["tolerance"] = repr(limits.tolerance)
+        if generated is not None:
+            write_tensors(self._inputs, numbered("input", generated))
+            if generated and old is not None:
+                notes.append(f"{self._inputs} was missing, so the case has new, generated inputs")
         if old is None or metadata != stated or not _same_tensors(old, tensors):
-            write_safetensors(expected_file, tensors, metadata)
-        return Outcome(str(path), Status.PASS)
-    except Error as error:
-        return Outcome(str(path), Status.ERROR, [str(error)])
+            write_tensors(self._expected, tensors, metadata)
+        return notes
+
+    def _run(self, inputs: Sequence[Input]) -> list[Tensor]:
+        with open_mesh(self._binary.mesh_shape, allow_native_code=self._allow_native_code) as mesh:
+            return mesh.submit(self._binary, inputs)
 
 
-def _tolerance_entry(limits: Limits | None) -> dict[str, str]:
-    return {"tolerance": repr(limits.tolerance)} if limits and limits.tolerance is not None else {}
+def _load(path: Path, schema: PathLike | None) -> Binary:
+    if not is_present(path):
+        for rest in (beside(path, ending) for ending in (EXPECTED, INPUTS)):
+            if is_present(rest):
+                raise Error(
+                    f"{path}: the case has lost its binary, and {rest.name} is still here; "
+                    "compile it again, or delete the case's other files"
+                )
+    return load(path, schema)
+
+
+def _oddities(outputs: Sequence[Tensor]) -> list[str]:
+    """Outputs that are empty, or have values that are not finite."""
+    notes = []
+    for index, output in enumerate(outputs):
+        shards = output.contents.shards()
+        size = shards[0].numel()
+        if not size:
+            notes.append(f"output {index} is empty")
+        elif count := max(int((~shard.isfinite()).sum()) for shard in shards):
+            notes.append(f"output {index} has {count:,} of {size:,} values NaN or Inf")
+    return notes
 
 
 def _same_tensors(old: dict[str, Shard], new: dict[str, Shard]) -> bool:

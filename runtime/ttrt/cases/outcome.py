@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
-from ttrt.errors import located, printable
+from ttrt.errors import printable
 from ttrt.files import PathLike, write_file
 
 
@@ -17,6 +17,10 @@ class Status(StrEnum):
     MISMATCH = "test_error"
     ERROR = "error"
     SKIP = "skip"
+    XFAIL = "xfail"  # Our own: a saved case that failed, as its `.xfail` file says it will.
+
+
+_JUNIT_KINDS = {Status.MISMATCH: "failure", Status.XFAIL: "skipped"}
 
 
 @dataclass
@@ -28,7 +32,8 @@ class Outcome:
 
     @property
     def passed(self) -> bool:
-        return self.status is Status.PASS
+        """Whether it lets the suite pass, as an expected failure does."""
+        return self.status in (Status.PASS, Status.XFAIL)
 
     def add(self, status: Status, messages: Iterable[str]) -> None:
         """Take in the result of one more part of the work. An error outranks a mismatch."""
@@ -39,28 +44,8 @@ class Outcome:
 
 def exit_status(outcomes: Iterable[Outcome]) -> int:
     """0 if all passed, 42 for numeric mismatches alone, and otherwise 1."""
-    statuses = {outcome.status for outcome in outcomes} - {Status.PASS}
+    statuses = {outcome.status for outcome in outcomes if not outcome.passed}
     return 0 if not statuses else 42 if statuses == {Status.MISMATCH} else 1
-
-
-def find_files(paths: Iterable[PathLike], *suffixes: str) -> list[Path]:
-    """Each file named, and those with one of `suffixes` under each folder, sorted by path."""
-    found: list[Path] = []
-    for path in map(Path, paths):
-        with located(path):
-            if not path.is_dir():
-                found.append(path)
-                continue
-            for suffix in suffixes:
-                files = (file for file in path.rglob(f"*{suffix}") if not file.is_dir())
-                found += sorted(file for file in files if not is_byproduct(file, path))
-    return list(dict.fromkeys(found))
-
-
-def is_byproduct(file: Path, searched: Path) -> bool:
-    """Whether a search would be misled by it: macOS's `._NAME`, or an artifact's `NAME/NAME`."""
-    artifact = file.name == file.parent.name and searched not in file.parents[:2]
-    return artifact or file.name.startswith("._")
 
 
 def write_junit(
@@ -69,7 +54,8 @@ def write_junit(
     """`extras` has more attributes for each test case."""
     mismatches = sum(outcome.status is Status.MISMATCH for outcome in outcomes)
     errors = sum(not outcome.passed for outcome in outcomes) - mismatches
-    totals = {"tests": len(outcomes), "failures": mismatches, "errors": errors, "skipped": 0}
+    skipped = sum(outcome.status is Status.XFAIL for outcome in outcomes)
+    totals = {"tests": len(outcomes), "failures": mismatches, "errors": errors, "skipped": skipped}
     attributes = {"name": "TTRT"} | {key: str(count) for key, count in totals.items()}
     root = ElementTree.Element("testsuites", attributes)
     suite = ElementTree.SubElement(root, "testsuite", attributes)
@@ -82,9 +68,15 @@ def write_junit(
         case = ElementTree.SubElement(
             suite, "testcase", {k: printable(v) for k, v in named.items()}
         )
-        if not outcome.passed:
+        if outcome.status is not Status.PASS:
             lines = list(map(printable, outcome.messages))
-            kind = "failure" if outcome.status is Status.MISMATCH else "error"
+            kind = _JUNIT_KINDS.get(outcome.status, "error")
             ElementTree.SubElement(case, kind, message=lines[0]).text = "\n".join(lines)
     ElementTree.indent(root)
     write_file(path, ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+
+
+def find_files(paths: Iterable[PathLike], *suffixes: str) -> list[Any]:
+    from ttrt.cases import search  # To go once its callers import it from there.
+
+    return search.find_files(paths, *suffixes)

@@ -1,6 +1,8 @@
 """Where commands say things. All text passes through here, and control characters stop here."""
 
+import logging
 import sys
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal
@@ -9,6 +11,8 @@ from ttrt.errors import printable
 from ttrt.files import PathLike, write_file
 
 Tone = Literal["plain", "good", "bad", "quiet"]
+
+WIDTH = 100
 
 
 class Console:
@@ -25,6 +29,22 @@ class Console:
         """Say something on standard error."""
         self.transcript.append(printable(text))
         self.show_warning(self.transcript[-1])
+
+    def note(self, text: str) -> None:
+        self.warn(f"note: {text}")
+
+    def paragraph(self, text: str, tone: Tone = "plain", indent: str = "  ") -> None:
+        """Say something long in lines of `WIDTH`. A path or a flag is never broken."""
+        lines = textwrap.wrap(
+            printable(text),
+            WIDTH,
+            initial_indent=indent,
+            subsequent_indent=indent + "    ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for line in lines:
+            self.say(line, tone)
 
     def verdict(self, text: str, passed: bool) -> None:
         self.say(f"  {text}", "good" if passed else "bad")
@@ -43,6 +63,16 @@ class Console:
     def progress(self, total: int) -> Iterator[Callable[[], None]]:
         """Yields a function to call after each of `total` steps."""
         yield lambda: None
+
+    @contextmanager
+    def relaying_logs(self) -> Iterator[None]:
+        """Say here what the library logs, so that it reaches `--log-file` and only one rank."""
+        logger, relay = logging.getLogger("ttrt"), _Relay(self)
+        logger.addHandler(relay)
+        try:
+            yield
+        finally:
+            logger.removeHandler(relay)
 
     def show(self, text: str, tone: Tone) -> None:
         print(text)
@@ -64,6 +94,15 @@ class SilentConsole(Console):
 
     def show_warning(self, text: str) -> None:
         pass
+
+
+class _Relay(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__(logging.WARNING)
+        self._console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._console.warn(record.getMessage())
 
 
 def counted(count: int, noun: str) -> str:

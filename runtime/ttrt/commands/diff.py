@@ -20,7 +20,7 @@ def diff(options: DiffOptions, console: Console) -> int:
     if options.inputs:
         inputs = read_inputs(options.inputs, first, index)
     else:
-        inputs = [*generate_inputs(first, index, seed=options.seed, allow_native_code=trusted)]
+        inputs = generate_inputs(first, index, seed=options.seed, allow_native_code=trusted)
     found = compare_builds(
         first, second, inputs, index, limits=options.limits, allow_native_code=trusted
     )

@@ -93,7 +93,7 @@ class RunOptions(CommonOptions, JudgingOptions):
     benchmark: bool = False
     dirty_tensor_schedule: str = ""
 
-    inputs: str | None = None
+    inputs: Sequence[str] = ()
     init: str | None = None
     seed: int = 0
     ones_density: int = 1
@@ -123,6 +123,8 @@ class RunOptions(CommonOptions, JudgingOptions):
     def __post_init__(self) -> None:
         if self.loops < 1 or self.ones_density < 1:
             raise UsageError("--loops and --ones-density must be at least 1")
+        if isinstance(self.inputs, str):  # Upstream's API classes give one path.
+            self.inputs = [self.inputs] if self.inputs else []
 
     def settings(self) -> dict[str, object]:
         """By flag, what decides the course of a run. Of a file, only whether there is one."""
@@ -147,7 +149,7 @@ class DiffOptions(JudgingOptions):
     second: str
     second_schema: str | None = None
     program_index: int = 0
-    inputs: str | None = None
+    inputs: Sequence[str] = ()
     seed: int = 0
     report: str | None = None
 

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -34,8 +34,9 @@ def save_binary(artifacts: Artifacts, binary: Binary) -> None:
 
 def save_run(artifacts: Artifacts, ran: ProgramRun, golden_tensors: bool) -> None:
     folder = _program_folder(artifacts, ran.binary, ran.program)
-    outputs = [output.contents.shards() for output in ran.execution.outputs]
-    _save_tensors(artifacts, folder, "input", ran.inputs.shards())
+    inputs = map(ran.inputs.shards, range(len(ran.program.inputs)))
+    outputs = (output.contents.shards() for output in ran.execution.outputs)
+    _save_tensors(artifacts, folder, "input", inputs)
     _save_tensors(artifacts, folder, "device_output", outputs)
     if ran.memory:
         _save_memory(artifacts, folder, ran.memory)
@@ -44,7 +45,7 @@ def save_run(artifacts: Artifacts, ran: ProgramRun, golden_tensors: bool) -> Non
 
 
 def _save_tensors(
-    artifacts: Artifacts, folder: Path, stem: str, values: Sequence[Sequence[Shard]]
+    artifacts: Artifacts, folder: Path, stem: str, values: Iterable[Sequence[Shard]]
 ) -> None:
     for index, shards in enumerate(values):
         artifacts.write(folder / f"{stem}_{index}.pt", _serialised([s.clone() for s in shards]))

@@ -7,28 +7,30 @@ from ttrt.commands.console import Console
 from ttrt.commands.options import RunOptions
 from ttrt.compare.goldens import GoldenChecker, golden_inputs
 from ttrt.errors import Error, located
-from ttrt.executor.generate import generate_inputs
+from ttrt.executor.generate import deferred_inputs
 from ttrt.executor.inputs import Input
-from ttrt.formats.tensors.reading import read_inputs
+from ttrt.formats.tensors.reading import open_inputs
 from ttrt.ir.program import Binary, Program
 from ttrt.tensor.boundary import coerce
-from ttrt.tensor.shards import Shard, Shards, map_shards, spread
+from ttrt.tensor.deferred import Source, loaded
+from ttrt.tensor.shards import Shard, map_shards, spread
 from ttrt.tensor.tensor import Tensor
 
 
 @dataclass
 class Inputs:
     program: Program
-    values: Sequence[Shards]
+    values: Sequence[Source]
+    """Large ones are read or generated only when `submit` needs them."""
     origin: str
     """Where they came from, in words."""
     dirty: set[tuple[int, int]]
     """Upstream's dirty schedule: each input and loop at which that input counts as changed."""
     generated: bool = False
 
-    def shards(self) -> list[tuple[Shard, ...]]:
+    def shards(self, position: int) -> tuple[Shard, ...]:
         rows, columns = self.program.mesh_shape
-        return [spread(value, rows * columns) for value in self.values]
+        return spread(loaded(self.values[position]), rows * columns)
 
     def for_loops(self, loops: int) -> Iterator[list[Input]]:
         """The same values for each loop, in new versions where the dirty schedule says so."""
@@ -42,7 +44,8 @@ class Inputs:
     def _fresh_version(self, position: int) -> Tensor:
         """A copy that the const-eval cache knows by identity, and so takes for a new weight."""
         type = self.program.inputs[position].type
-        copy = map_shards(lambda shard: coerce(shard, type.dtype).clone(), self.values[position])
+        value = loaded(self.values[position])
+        copy = map_shards(lambda shard: coerce(shard, type.dtype).clone(), value)
         return Tensor(type, copy, self.program.mesh_shape)
 
 
@@ -56,8 +59,8 @@ def choose_inputs(
     """From `--inputs`, or else from the binary's goldens, or else generated."""
     dirty = _dirty_schedule(options.dirty_tensor_schedule, len(program.inputs))
     if options.inputs:
-        values = read_inputs(options.inputs, binary, program.index)
-        return Inputs(program, values, str(options.inputs), dirty)
+        values = open_inputs(options.inputs, binary, program.index)
+        return Inputs(program, values, ", ".join(map(str, options.inputs)), dirty)
     with located(binary.name):
         if goldens and (embedded := golden_inputs(goldens.goldens, program)):
             return Inputs(program, embedded, "the binary's goldens", dirty)
@@ -66,7 +69,7 @@ def choose_inputs(
     if by_default and (options.expected or options.expected_intermediates):
         console.warn("note: there is no --inputs, so the inputs are generated")
     init = options.init or "scaled"
-    generated = generate_inputs(
+    generated = deferred_inputs(
         binary,
         program.index,
         seed=options.seed,

@@ -4,6 +4,7 @@ from ttrt.commands.console import Console, counted
 from ttrt.commands.describe import describe_values
 from ttrt.commands.options import RunOptions
 from ttrt.commands.run_record import Judgement, ProgramRun
+from ttrt.ir.ports import input_ports, output_ports
 from ttrt.ir.types import mesh_text
 from ttrt.tensor.shards import same_bits
 
@@ -61,21 +62,20 @@ def _print_judgement(
 
 def _print_tensors(ran: ProgramRun, console: Console) -> None:
     outputs = [output.contents.shards() for output in ran.execution.outputs]
-    for role, values in (("input", ran.inputs.shards()), ("output", outputs)):
-        for index, shards in enumerate(values):
-            for device, shard in enumerate(shards):
-                for line in f"{role} {index}, device {device}: {shard}".splitlines():
-                    console.say(f"  {line}")
+    for port in (*input_ports(ran.program), *output_ports(ran.program)):
+        shards = ran.inputs.shards(port.index) if port.role == "input" else outputs[port.index]
+        for device, shard in enumerate(shards):
+            for line in f"{port}, device {device}: {shard}".splitlines():
+                console.say(f"  {line}")
 
 
 def _log_upstream_checks(ran: ProgramRun, options: RunOptions, console: Console) -> None:
     """`--identity` and `--non-zero` only log, as upstream means them to."""
-    inputs = ran.inputs.shards() if options.identity else []
     for index, output in enumerate(ran.execution.outputs):
         shards = output.contents.shards()
         if options.non_zero and not any(shard.bool().any() for shard in shards):
             console.warn(f"warning: output {index} is all zeros")
-        if index < len(inputs):
-            pairs = zip(inputs[index], shards, strict=True)
+        if options.identity and index < len(ran.program.inputs):
+            pairs = zip(ran.inputs.shards(index), shards, strict=True)
             if not all(same_bits(a.double(), b.double()) for a, b in pairs):
                 console.warn(f"warning: output {index} is not identical to input {index}")

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ttrt.cases.outcome import Outcome, Status, exit_status, find_files, write_junit
+from ttrt.cases.outcome import Outcome, Status, exit_status, write_junit
+from ttrt.cases.search import find_files
 from ttrt.commands.artifacts import Artifacts
 from ttrt.commands.console import Console
 from ttrt.commands.options import CommonOptions, flag_of
@@ -47,7 +48,7 @@ class Session:
 
     def files(self, *suffixes: str) -> list[Path]:
         """The files to work on. Call this first: it refuses options that would destroy one."""
-        files = find_files(self._options.paths, *suffixes)
+        files = find_files(self._options.paths, *suffixes, note=self.console.note)
         self._read.add(files)
         require_no_overwrite(self._options.files_written(), self._read)
         if self._options.clean_artifacts and self.writes:
@@ -70,7 +71,8 @@ class Session:
         self._outcomes.append((outcome, entry))
         start = time.perf_counter()
         try:
-            yield outcome, entry
+            with self.console.relaying_logs():
+                yield outcome, entry
         except Error as error:
             outcome.status = Status.SKIP if isinstance(error, SkipError) else Status.ERROR
             outcome.messages.insert(0, str(error))

@@ -1,25 +1,28 @@
 """`ttrt test`: check or record saved cases."""
 
 import time
+from collections.abc import Sequence
 
-from ttrt.cases.outcome import Outcome, exit_status, write_junit
-from ttrt.cases.suite import find_cases, run_cases
+from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL, beside
+from ttrt.cases.outcome import Outcome, Status, exit_status, write_junit
+from ttrt.cases.search import find_cases
+from ttrt.cases.suite import run_cases
 from ttrt.commands.console import Console, counted
 from ttrt.commands.options import SuiteOptions
+from ttrt.commands.overwrites import require_no_overwrite
 
 
 def run_suite(options: SuiteOptions, console: Console) -> int:
     """Returns the exit status."""
     start = time.perf_counter()
-    cases = find_cases(options.paths)
+    cases = find_cases(options.paths, console.note)
+    parts = [beside(case, ending) for case in cases for ending in (INPUTS, EXPECTED, XFAIL)]
+    require_no_overwrite(options.files_written(), [*cases, *parts, *options.files_read()])
     with console.progress(len(cases)) as advance:
 
         def show(outcome: Outcome) -> None:
             advance()
-            if not outcome.passed:
-                console.say(f"FAIL {outcome.path}", "bad")
-            for message in outcome.messages:
-                console.say(f"  {message.removeprefix(f'{outcome.path}: ')}")
+            _print_outcome(outcome, console)
 
         outcomes = run_cases(
             cases,
@@ -33,8 +36,28 @@ def run_suite(options: SuiteOptions, console: Console) -> int:
         )
     if options.junit:
         write_junit(options.junit, outcomes)
+    status, seconds = exit_status(outcomes), time.perf_counter() - start
+    tally = _tally(outcomes, "recorded" if options.update else "passed")
+    console.say(
+        f"{counted(len(cases), 'case')} in {seconds:.1f} s: {tally}", "bad" if status else "good"
+    )
+    return status
+
+
+def _print_outcome(outcome: Outcome, console: Console) -> None:
+    messages = [message.removeprefix(f"{outcome.path}: ") for message in outcome.messages]
+    if outcome.status is Status.XFAIL:
+        console.say(f"XFAIL {outcome.path}", "quiet")
+    elif not outcome.passed:
+        console.say(f"FAIL {outcome.path}", "bad")
+    elif messages:
+        console.say(f"NOTE {outcome.path}")
+    for message in messages:
+        console.paragraph(message, "quiet" if outcome.status is Status.XFAIL else "plain")
+
+
+def _tally(outcomes: Sequence[Outcome], done: str) -> str:
     failed = sum(not outcome.passed for outcome in outcomes)
-    done = f"{len(cases) - failed} {'recorded' if options.update else 'passed'}, {failed} failed"
-    took = f"{time.perf_counter() - start:.1f} s"
-    console.say(f"{counted(len(cases), 'case')} in {took}: {done}", "bad" if failed else "good")
-    return exit_status(outcomes)
+    expected = sum(outcome.status is Status.XFAIL for outcome in outcomes)
+    text = f"{len(outcomes) - failed - expected} {done}, {failed} failed"
+    return f"{text}, {counted(expected, 'expected failure')}" if expected else text
