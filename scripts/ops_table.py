@@ -27,8 +27,9 @@ def family(name: str) -> str:
     if name in CONTROL_OPS:
         return "control"
     package, _, module = KERNELS[name].formula.__module__.rpartition(".")
-    # The rows of the elementwise tables are torch's own functions.
-    return module.replace("_", " ") if package == "ttrt.ops" else "elementwise"
+    # The rows of the elementwise tables are torch's own functions, or activations.
+    is_row = package != "ttrt.ops" or module == "activations"
+    return "elementwise" if is_row else module.replace("_", " ")
 
 
 def is_later(name: str) -> bool:

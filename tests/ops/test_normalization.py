@@ -30,7 +30,7 @@ def test_softmax(dimension):
 
 def test_softmax_of_large_and_masked_scores():
     x = torch.tensor([[1024, -torch.inf, 1024]], dtype=torch.bfloat16)
-    assert run_op("softmax", x, dimension=-1).tolist() == [[0.5, 0, 0.5]]
+    assert run_op("softmax", x, dimension=-1, numeric_stable=True).tolist() == [[0.5, 0, 0.5]]
 
 
 @pytest.mark.parametrize("shape", [(64,), (1, 64), (1, 1, 2, 32)])

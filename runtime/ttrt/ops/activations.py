@@ -5,9 +5,16 @@ from collections.abc import Callable
 import torch
 from torch.nn import functional
 
+from ttrt.arithmetic.base import Arithmetic
 from ttrt.errors import UnsupportedError
 from ttrt.ir.fields import Record
 from ttrt.tensor.shards import Shard
+
+
+def _erf(input: Shard) -> Shard:
+    """torch's bfloat16 kernel loses all accuracy near zero."""
+    return input.float().erf().bfloat16() if input.dtype is torch.bfloat16 else input.erf()
+
 
 UNARY: dict[str, Callable[[Shard], Shard]] = {
     "abs": torch.abs,
@@ -17,7 +24,7 @@ UNARY: dict[str, Callable[[Shard], Shard]] = {
     "atan": torch.atan,
     "bitwise_not": torch.bitwise_not,
     "cos": torch.cos,
-    "erf": torch.erf,
+    "erf": _erf,
     "erfc": torch.erfc,
     "exp": torch.exp,
     "expm1": torch.expm1,
@@ -61,6 +68,7 @@ _PLAIN: dict[str, Callable[[Shard], Shard]] = {
     "softplus": functional.softplus,
     "square": torch.square,
 }
+_OP_NAMES = {"logicalnot": "logical_not", "logicalnotunary": "logical_not", "recip": "reciprocal"}
 _WITH_PARAMETERS: dict[str, Callable[..., Shard]] = {
     "addunarysfpu": torch.add,
     "divunarysfpu": torch.div,
@@ -76,7 +84,7 @@ _WITH_PARAMETERS: dict[str, Callable[..., Shard]] = {
 }
 
 
-def activate(values: Shard, *activations: str | Record | None) -> Shard:
+def activate(values: Shard, arithmetic: Arithmetic, *activations: str | Record | None) -> Shard:
     """Apply each activation that is present, in order."""
     for activation in filter(None, activations):
         if isinstance(activation, str):
@@ -87,7 +95,7 @@ def activate(values: Shard, *activations: str | Record | None) -> Shard:
         if parameters and key in _WITH_PARAMETERS:
             values = _WITH_PARAMETERS[key](values, *parameters)
         elif key in _PLAIN:
-            activated = _PLAIN[key](values)
+            activated = arithmetic.function(_OP_NAMES.get(key, key), _PLAIN[key])(values)
             values = activated.to(values.dtype) if activated.dtype == torch.bool else activated
         else:
             raise UnsupportedError(f"the fused activation {name!r} is not supported")

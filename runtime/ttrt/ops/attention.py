@@ -6,10 +6,12 @@ The card's kernels add the mask and the sink before they scale, so both are scal
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch.nn import functional
 
+from ttrt.arithmetic.base import Arithmetic
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.ir.program import Op
@@ -34,17 +36,13 @@ def key_ages(rows: slice, columns: slice, start: int = 0) -> Shard:
     return queries[:, None] - torch.arange(columns.start, columns.stop)
 
 
-def _widened(values: Shard, width: int) -> Shard:
-    missing = width - values.shape[-1]
-    return functional.pad(values, (0, missing)) if missing else values
-
-
 def require_one_mask(mask: Shard | None, is_causal: bool) -> None:
     if is_causal and mask is not None:
         raise Error("it cannot be causal and also have a mask")
 
 
 def attend(
+    arithmetic: Arithmetic,
     query: Shard,
     key: Shard,
     value: Shard,
@@ -63,15 +61,11 @@ def attend(
         key, value = (functional.pad(values, (0, 0, 0, 1)) for values in (key, value))
     if query.shape[-1] != key.shape[-1]:
         raise Error(f"its queries have width {query.shape[-1]}, and its keys {key.shape[-1]}")
-    # With unequal widths, torch would hold all the scores at once.
-    width = max(key.shape[-1], value.shape[-1])
-    queries, keys, values = (_widened(operand, width) for operand in (query, key, value))
-    return functional.scaled_dot_product_attention(
-        queries, keys, values, mask, is_causal=is_causal, scale=scale, enable_gqa=True
-    )[..., : value.shape[-1]]
+    return arithmetic.attend(query, key, value, mask, scale, is_causal)
 
 
 def attend_within(
+    arithmetic: Arithmetic,
     ages: range,
     query: Shard,
     key: Shard,
@@ -93,7 +87,15 @@ def attend_within(
             given = mask.expand(-1, -1, query.shape[2], length)[:, :, rows, columns]
         bias = torch.where((age >= ages.start) & (age < ages.stop), given, -torch.inf)
         parts.append(
-            attend(query[:, :, rows], key[:, :, columns], value[:, :, columns], scale, bias, sink)
+            attend(
+                arithmetic,
+                query[:, :, rows],
+                key[:, :, columns],
+                value[:, :, columns],
+                scale,
+                bias,
+                sink,
+            )
         )
     return torch.cat(parts, 2)
 
@@ -108,6 +110,7 @@ def prefill(
     is_causal: bool,
     scale: float | None,
     sliding_window_size: int | None,
+    arithmetic: Arithmetic,
 ) -> Shard:
     """A causal window ends at its query. Any other reaches half its size to each side."""
     require_one_mask(attention_mask, is_causal)
@@ -115,11 +118,11 @@ def prefill(
     if is_causal and queries != keys:
         raise Error(f"causal attention needs as many queries as keys, not {queries} and {keys}")
     if attention_sink is None and not sliding_window_size:
-        return attend(query, key, value, scale, attention_mask, is_causal=is_causal)
+        return attend(arithmetic, query, key, value, scale, attention_mask, is_causal=is_causal)
     window = sliding_window_size or 2 * max(queries, keys)
     ages = range(window) if is_causal else range(-(window // 2), window // 2 + 1)
     sink = None if attention_sink is None else attention_sink * scale
-    return attend_within(ages, query, key, value, scale, attention_mask, sink)
+    return attend_within(arithmetic, ages, query, key, value, scale, attention_mask, sink)
 
 
 def latent_values(key: Shard, value: Shard | None, head_dim_v: int) -> Shard:
@@ -135,17 +138,20 @@ def latent_prefill(
     head_dim_v: int,
     is_causal: bool,
     scale: float | None,
+    arithmetic: Arithmetic,
 ) -> Shard:
     mask = None if attention_mask is None else attention_mask * score_scale(scale, query)
     value = latent_values(key, value, head_dim_v)
-    return prefill(query, key, value, mask, None, is_causal, scale, None)
+    return prefill(query, key, value, mask, None, is_causal, scale, None, arithmetic)
 
 
-def _index_scores(query: Shard, key: Shard, weights: Shard, start: int) -> Shard:
+def _index_scores(
+    arithmetic: Arithmetic, query: Shard, key: Shard, weights: Shard, start: int
+) -> Shard:
     batch, heads, queries, _ = query.shape
     scores = query.new_zeros(batch, queries, key.shape[2])
     for head in range(heads):
-        scores.addcmul_((query[:, head] @ key[:, 0].mT).relu_(), weights[:, head])
+        scores.addcmul_(arithmetic.product(query[:, head], key[:, 0].mT).relu(), weights[:, head])
     future = torch.ones(scores.shape[1:], dtype=torch.bool).triu_(start + 1)
     return scores.masked_fill_(future, -torch.inf)[:, None]
 
@@ -159,9 +165,10 @@ def indexer_score(
     cluster_axis: int | None,
     op: Op,
     grid: Grid,
+    arithmetic: Arithmetic,
 ) -> Shards:
     """The devices along `cluster_axis` hold consecutive parts of one chunk of queries."""
     ranks = (grid.group(device, cluster_axis).index(device) for device in grid.local)
     starts = (chunk_start_idx + rank * op["query"].shape[2] for rank in ranks)
     columns = (spread(value, len(grid.local)) for value in (query, key, weights))
-    return joined(list(map(_index_scores, *columns, starts)))
+    return joined(list(map(partial(_index_scores, arithmetic), *columns, starts)))

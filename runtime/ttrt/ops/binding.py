@@ -15,7 +15,7 @@ from ttrt.ir.specs import spec_of
 from ttrt.ir.types import TensorRef, squeezed
 from ttrt.ops.elementwise import with_activations
 from ttrt.ops.registry import KERNELS, Kernel, Operands, Result
-from ttrt.tensor.casts import CARRIERS, computable, rounded
+from ttrt.tensor.casts import CARRIERS, computable
 from ttrt.tensor.shards import Shard, Shards, joined, map_shards, spread
 
 Compute = Callable[..., Sequence[Shards]]
@@ -47,9 +47,11 @@ def bind(op: Op, grid: Grid, arithmetic: Arithmetic) -> Compute:
     kernel = kernel_of(op)
     if _only_copies(op):
         return unchanged
+    arithmetic = arithmetic.for_op(op)
     targets = [Result(ref.type, arithmetic) for ref in (*op.results, *spec_of(op).written(op))]
     finishes = [_finisher(target) for target in targets]
-    call = _caller(op, kernel, {"op": op, "grid": grid, "result": next(iter(targets), None)})
+    result = next(iter(targets), None)
+    call = _caller(op, kernel, {"op": op, "grid": grid, "result": result, "arithmetic": arithmetic})
     dtypes = _operand_dtypes(op, kernel, arithmetic)
     if "grid" in kernel.parameters:
         return _across_devices(call, dtypes, finishes)
@@ -61,9 +63,11 @@ def bind(op: Op, grid: Grid, arithmetic: Arithmetic) -> Compute:
 
 def _caller(op: Op, kernel: Kernel, context: dict[str, Any]) -> Callable[..., Any]:
     """The formula as a function of the op's operands, in their order."""
-    formula, keywords = kernel.formula, {}
+    arithmetic, keywords = context["arithmetic"], {}
+    formula = arithmetic.function(op.name, kernel.formula)
     if any(op.fields.get(name) for name in ACTIVATION_FIELDS):
-        formula = with_activations(formula, *(op.fields[name] or [] for name in ACTIVATION_FIELDS))
+        activations = (op.fields[name] or [] for name in ACTIVATION_FIELDS)
+        formula = with_activations(formula, arithmetic, *activations)
     places: dict[str, int | slice] = {}
     count = 0
     for name, value in op.fields.items():
@@ -122,7 +126,7 @@ def _finisher(target: Result) -> _Finish:
             return values
         if unrounded:
             return values if values.is_floating_point() else values.double()
-        return rounded(values, dtype)
+        return target.arithmetic.round(values, dtype)
 
     return finish
 

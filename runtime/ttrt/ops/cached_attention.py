@@ -45,7 +45,9 @@ def chunked_prefill(
         keys, values = (
             _history(c, page_table, user, slice(0, end)).to(dtype) for c in (key, value)
         )
-        parts.append(attend_within(range(end), chunk, keys, values, scale, start=start))
+        parts.append(
+            attend_within(result.arithmetic, range(end), chunk, keys, values, scale, start=start)
+        )
     return torch.cat(parts)
 
 
@@ -93,7 +95,7 @@ def decode(
         keys, values = (_history(c, page_table, user, seen).to(dtype) for c in (key, value))
         token = query[:, user, :, None].to(dtype)
         mask = None if masks is None else masks[user, None, :, None, seen]
-        output[user] = attend(token, keys, values, scale, mask, sink)[0, :, 0]
+        output[user] = attend(result.arithmetic, token, keys, values, scale, mask, sink)[0, :, 0]
     return output[None]
 
 

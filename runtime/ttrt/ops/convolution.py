@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import torch
-
 from ttrt.errors import UnsupportedError
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
@@ -31,7 +29,8 @@ def _split_padding(sides: Sequence[Sides]) -> tuple[list[int], list[Sides]]:
 
 
 def _finished(planes: Shard, config: Record | None, result: Result) -> Shard:
-    return activate(as_result(planes, result), (config or {}).get("activation"))
+    activation = (config or {}).get("activation")
+    return activate(as_result(planes, result), result.arithmetic, activation)
 
 
 @op("conv1d", "conv2d")
@@ -52,14 +51,15 @@ def convolve(
     result: Result,
 ) -> Shard:
     if isinstance(kernel_size, int):
-        slide, kernel, sizes = torch.conv1d, [kernel_size], [op["input_length"]]
+        kernel, sizes = [kernel_size], [op["input_length"]]
     else:
-        slide, kernel, sizes = torch.conv2d, kernel_size, [op["input_height"], op["input_width"]]
+        kernel, sizes = kernel_size, [op["input_height"], op["input_width"]]
     planes = as_planes(input, batch_size, sizes, in_channels)
     weight = unpack(weight, weight_shape(out_channels, in_channels, groups, kernel), groups)
     weight, bias = as_configured(weight, bias, groups, conv2d_config, op, result)
     even, rest = _split_padding(padding_sides(op.name, padding))
-    planes = slide(padded(planes, rest, result), weight, bias, stride, even, dilation, groups)
+    planes = padded(planes, rest, result)
+    planes = result.arithmetic.convolve(planes, weight, bias, stride, even, dilation, groups)
     return _finished(planes, conv2d_config, result)
 
 
@@ -97,7 +97,7 @@ def conv_transpose2d(
     uncropped = [axis.reach(axis.size) - axis.before - axis.after for axis in axes]
     require_proportion([batch_size, out_channels, *uncropped], planes, result)
     weight = swap_channels(weight, groups)
-    planes = torch.conv_transpose2d(planes, weight, None, stride, even, 0, groups, dilation)
+    planes = result.arithmetic.convolve_transposed(planes, weight, stride, even, dilation, groups)
     planes = padded(planes, [(-before, -after) for before, after in rest], result)
     return _finished(
         planes if bias is None else planes + bias[:, None, None], conv2d_config, result
@@ -134,4 +134,5 @@ def conv3d(
         planes, padding = padded(planes, padding_sides(op.name, padding), result, None), [0, 0, 0]
     elif padding_mode != "zeros":
         raise UnsupportedError(f"padding_mode {padding_mode!r} is not supported")
-    return as_result(torch.conv3d(planes, weight, bias, stride, padding, 1, groups), result)
+    planes = result.arithmetic.convolve(planes, weight, bias, stride, padding, 1, groups)
+    return as_result(planes, result)

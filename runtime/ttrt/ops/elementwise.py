@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from ttrt.arithmetic.base import Arithmetic
 from ttrt.errors import UnsupportedError
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
@@ -53,6 +54,7 @@ _register(_DISCRETE_BINARY, "lhs", "rhs")
 
 def with_activations(
     formula: Callable[..., Shard],
+    arithmetic: Arithmetic,
     activations: list[Record],
     input_tensor_a_activations: list[Record],
     input_tensor_b_activations: list[Record],
@@ -60,11 +62,11 @@ def with_activations(
     """A binary formula with the activations that later compilers fuse around it."""
 
     def fused(lhs: Shard, rhs: Shard, **attributes: Any) -> Shard:
-        lhs = activate(lhs, *input_tensor_a_activations)
-        rhs = activate(rhs, *input_tensor_b_activations)
+        lhs = activate(lhs, arithmetic, *input_tensor_a_activations)
+        rhs = activate(rhs, arithmetic, *input_tensor_b_activations)
         values = formula(lhs, rhs, **attributes)
         return activate(
-            values.to(lhs.dtype) if values.dtype == torch.bool else values, *activations
+            values.to(lhs.dtype) if values.dtype == torch.bool else values, arithmetic, *activations
         )
 
     return fused

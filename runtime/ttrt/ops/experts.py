@@ -28,9 +28,10 @@ def topk_router(
     """The best `k` experts and a softmax over their scores. Results may be padded with zeros."""
     if not 0 < k <= weight.shape[-1]:
         raise Error(f"it cannot choose {k} of {weight.shape[-1]} experts")
-    scores, experts = (input @ weight + bias).sort(descending=True, stable=True)
+    logits = result.arithmetic.product(input, weight) + bias
+    scores, experts = logits.sort(descending=True, stable=True)
     padding = (0, -k % _ROUTER_ALIGNMENT if result.shape[-1] > k else 0)
-    weights = scores[..., :k].softmax(-1)
+    weights = result.arithmetic.softmax(scores[..., :k], -1)
     return functional.pad(experts[..., :k], padding), functional.pad(weights, padding)
 
 

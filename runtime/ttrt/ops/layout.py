@@ -2,8 +2,9 @@
 
 from ttrt.errors import Error
 from ttrt.ir.program import Op
+from ttrt.ir.types import DType
 from ttrt.ops.registry import Operands, Result, op
-from ttrt.tensor.casts import CARRIERS
+from ttrt.tensor.casts import CARRIERS, packed_on_device
 from ttrt.tensor.shards import Shard
 
 
@@ -16,7 +17,11 @@ from ttrt.tensor.shards import Shard
     "to_memory_config",
     operands=Operands.STORED,
 )
-def convert(input: Shard, result: Result) -> Shard:
+def convert(input: Shard, op: Op, result: Result) -> Shard:
+    dtype = result.type.dtype
+    if dtype.is_block_float and op.operands[0].type.on_device and not result.is_unrounded:
+        precise = op.name == "typecast" and dtype is DType.BFLOAT8_B
+        return packed_on_device(input, dtype, precise=precise)
     return result.cast(input)
 
 

@@ -23,4 +23,4 @@ def linear(
     # An activation inside the program config takes the place of the op's own.
     fused = (matmul_program_config or {}).get("fused_activation") or activation
     product = result.arithmetic.multiply(a, b, bias, result.dtype)
-    return activate(product, fused) if fused else product
+    return activate(product, result.arithmetic, fused) if fused else product

@@ -3,6 +3,7 @@
 import torch
 from torch.nn import functional
 
+from ttrt.arithmetic.base import Arithmetic, affine
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.ir.program import Op
@@ -21,10 +22,8 @@ def _per_feature(values: Shard | None, features: int) -> Shard | None:
 
 
 def _affine(values: Shard, weight: Shard | None, bias: Shard | None) -> Shard:
-    """Scale and shift along the last dimension, in place."""
-    weight, bias = (_per_feature(term, values.shape[-1]) for term in (weight, bias))
-    values = values if weight is None else values.mul_(weight)
-    return values if bias is None else values.add_(bias)
+    """Scale and shift along the last dimension."""
+    return affine(values, *(_per_feature(term, values.shape[-1]) for term in (weight, bias)))
 
 
 def _plus(input: Shard, residual: Shard | None) -> Shard:
@@ -33,20 +32,18 @@ def _plus(input: Shard, residual: Shard | None) -> Shard:
     return input if residual is None else input + residual
 
 
-def _mean_square(values: Shard) -> Shard:
-    return values.square().mean(-1, keepdim=True)
-
-
 # torch computes this in float32 by itself.
 @op("softmax", operands=Operands.MATCHED)
-def softmax(input: Shard, dimension: int) -> Shard:
-    return input.softmax(dimension)
+def softmax(input: Shard, dimension: int, numeric_stable: bool, arithmetic: Arithmetic) -> Shard:
+    return arithmetic.softmax(input, dimension, numeric_stable)
 
 
 @op("layer_norm")
-def layer_norm(input: Shard, weight: Shard | None, bias: Shard | None, epsilon: float) -> Shard:
+def layer_norm(
+    input: Shard, weight: Shard | None, bias: Shard | None, epsilon: float, arithmetic: Arithmetic
+) -> Shard:
     weight, bias = (_per_feature(term, input.shape[-1]) for term in (weight, bias))
-    return functional.layer_norm(input, input.shape[-1:], weight, bias, epsilon)
+    return arithmetic.layer_norm(input, weight, bias, epsilon)
 
 
 @op("rms_norm", "dit_rms_norm_unary_fused")
@@ -58,15 +55,21 @@ def rms_norm(
     *,
     epsilon: float,
     activation: str | None,
+    arithmetic: Arithmetic,
 ) -> Shard:
-    values = _plus(input, residual_input)
-    normalized = values * (_mean_square(values) + epsilon).rsqrt()
-    return activate(_affine(normalized, weight, bias), activation)
+    weight, bias = (_per_feature(term, input.shape[-1]) for term in (weight, bias))
+    normalized = arithmetic.rms_norm(_plus(input, residual_input), weight, bias, epsilon)
+    return activate(normalized, arithmetic, activation)
 
 
 @op("group_norm")
 def group_norm(
-    input: Shard, weight: Shard | None, bias: Shard | None, num_groups: int, epsilon: float
+    input: Shard,
+    weight: Shard | None,
+    bias: Shard | None,
+    num_groups: int,
+    epsilon: float,
+    arithmetic: Arithmetic,
 ) -> Shard:
     """The batch is the first dimension, and the channels are the last."""
     channels = input.shape[-1]
@@ -75,7 +78,7 @@ def group_norm(
     weight, bias = (_per_feature(term, channels) for term in (weight, bias))
     # torch's kernel for channels-last strides loses the variance when the mean is large.
     planes = input.movedim(-1, 1).contiguous()
-    return torch.group_norm(planes, num_groups, weight, bias, epsilon).movedim(1, -1)
+    return arithmetic.group_norm(planes, num_groups, weight, bias, epsilon).movedim(1, -1)
 
 
 @op("batch_norm_inference")
@@ -86,11 +89,13 @@ def batch_norm_inference(
     weight: Shard | None,
     bias: Shard | None,
     epsilon: float,
+    arithmetic: Arithmetic,
 ) -> Shard:
     """The channels are the second dimension."""
     terms = (weight, bias, running_mean, running_var)
     weight, bias, mean, variance = (_per_feature(term, input.shape[1]) for term in terms)
-    return torch.native_batch_norm(input, weight, bias, mean, variance, False, 0, epsilon)[0]
+    assert mean is not None and variance is not None
+    return arithmetic.batch_norm(input, mean, variance, weight, bias, epsilon)
 
 
 @op("batch_norm_training")
@@ -102,6 +107,7 @@ def batch_norm_training(
     bias: Shard | None,
     epsilon: float,
     momentum: float,
+    arithmetic: Arithmetic,
 ) -> tuple[Shard, ...]:
     """Unlike torch's, the running variance follows the biased variance of the batch."""
     variance, mean = torch.var_mean(input, (0, *range(2, input.dim())), correction=0)
@@ -110,7 +116,7 @@ def batch_norm_training(
         for running, batch in ((running_mean, mean), (running_var, variance))
         if running is not None
     ]
-    return batch_norm_inference(input, mean, variance, weight, bias, epsilon), *updates
+    return batch_norm_inference(input, mean, variance, weight, bias, epsilon, arithmetic), *updates
 
 
 @op("distributed_rms_norm")
@@ -122,6 +128,7 @@ def distributed_rms_norm(
     epsilon: float,
     op: Op,
     grid: Grid,
+    arithmetic: Arithmetic,
 ) -> Shards:
     require_device(op)
 
@@ -129,36 +136,45 @@ def distributed_rms_norm(
         return _affine(values * (mean_square + epsilon).rsqrt(), weight, None)
 
     values = input if residual is None else on_each_device(_plus, grid, input, residual)
-    local = on_each_device(_mean_square, grid, values)
-    overall = grid.collect(local, cluster_axis, lambda shards: torch.stack(shards).mean(0))
+    local = on_each_device(lambda shard: arithmetic.mean(shard.square(), (-1,), True), grid, values)
+    overall = grid.collect(
+        local, cluster_axis, lambda shards: arithmetic.mean(torch.stack(shards), (0,), False)
+    )
     return on_each_device(normalize, grid, values, overall, weight)
 
 
-def _row_sums(*terms: Shard) -> Shard:
+def _row_sums(arithmetic: Arithmetic, *terms: Shard) -> Shard:
     """Each statistic that devices exchange is the first column of a tile of its own."""
-    sums = torch.stack([term.sum(-1) for term in terms], -1)
+    sums = torch.stack([arithmetic.sum(term, (-1,), False) for term in terms], -1)
     return functional.pad(sums.unsqueeze(-1), (0, TILE - 1)).flatten(-2)
 
 
 @op("rms_norm_pre_all_gather")
-def rms_norm_pre_all_gather(input: Shard, residual: Shard | None) -> Shard:
-    return _row_sums(_plus(input, residual).square())
+def rms_norm_pre_all_gather(input: Shard, residual: Shard | None, arithmetic: Arithmetic) -> Shard:
+    return _row_sums(arithmetic, _plus(input, residual).square())
 
 
 @op("layer_norm_pre_all_gather")
-def layer_norm_pre_all_gather(input: Shard, residual_input: Shard | None) -> Shard:
+def layer_norm_pre_all_gather(
+    input: Shard, residual_input: Shard | None, arithmetic: Arithmetic
+) -> Shard:
     values = _plus(input, residual_input)
-    return _row_sums(values.square(), values)
+    return _row_sums(arithmetic, values.square(), values)
 
 
 @op("layer_norm_post_all_gather")
 def layer_norm_post_all_gather(
-    input: Shard, stats: Shard, weight: Shard | None, bias: Shard | None, epsilon: float
+    input: Shard,
+    stats: Shard,
+    weight: Shard | None,
+    bias: Shard | None,
+    epsilon: float,
+    arithmetic: Arithmetic,
 ) -> Shard:
     """`stats` holds every device's sum of squares and sum, side by side."""
     if stats.shape[-1] % (2 * TILE):
         raise Error(f"its stats, of shape {list(stats.shape)}, are not two tiles for each device")
     sums = torch.unflatten(stats[..., ::TILE], -1, (-1, 2))
-    moments = sums.mean(-2).reshape(*input.shape[:-1], 2) / input.shape[-1]
+    moments = arithmetic.mean(sums, (-2,), False).reshape(*input.shape[:-1], 2) / input.shape[-1]
     mean_square, mean = torch.split(moments, 1, -1)
     return _affine((input - mean) * (mean_square - mean.square() + epsilon).rsqrt(), weight, bias)

@@ -3,6 +3,7 @@
 import torch
 from torch.nn import functional
 
+from ttrt.arithmetic.base import Arithmetic
 from ttrt.errors import UnsupportedError
 from ttrt.ir.program import Op
 from ttrt.ir.specs.convolution import padding_sides
@@ -90,8 +91,8 @@ def _unpadded(places: Shard, axis: Window) -> Shard:
 
 
 @op("global_avg_pool2d")
-def global_avg_pool2d(input: Shard) -> Shard:
-    return input.mean((1, 2), keepdim=True)
+def global_avg_pool2d(input: Shard, arithmetic: Arithmetic) -> Shard:
+    return arithmetic.mean(input, (1, 2), True)
 
 
 @op("upsample")

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from ttrt.arithmetic.base import Arithmetic
 from ttrt.errors import Error
 from ttrt.ir.program import Op
 from ttrt.ops.registry import Operands, Result, op
@@ -11,8 +12,8 @@ from ttrt.tensor.shards import Shard
 
 # torch accumulates these in float32 by itself, and reduces everything when given no dimensions.
 @op("sum", operands=Operands.MATCHED)
-def total(input: Shard, dim_arg: list[int] | None, keep_dim: bool) -> Shard:
-    return input.sum(dim_arg, keep_dim)
+def total(input: Shard, dim_arg: list[int] | None, keep_dim: bool, arithmetic: Arithmetic) -> Shard:
+    return arithmetic.sum(input, dim_arg, keep_dim)
 
 
 @op("max", operands=Operands.STORED)
@@ -28,7 +29,8 @@ def minimum(input: Shard, dim_arg: list[int] | None, keep_dim: bool) -> Shard:
 @op("mean")
 def mean(input: Shard, dim_arg: list[int] | None, keep_dim: bool, result: Result) -> Shard:
     if input.is_floating_point() or result.type.dtype.is_float:
-        return (input if input.is_floating_point() else input.double()).mean(dim_arg, keep_dim)
+        values = input if input.is_floating_point() else input.double()
+        return result.arithmetic.mean(values, dim_arg, keep_dim)
     sums = input.sum(dim_arg, keep_dim)
     return torch.div(sums, max(input.numel() // max(sums.numel(), 1), 1), rounding_mode="trunc")
 

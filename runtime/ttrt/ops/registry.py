@@ -4,6 +4,7 @@ A formula's parameters are named after the fields of its op (`in` is `input`). T
 shards, and a field may be absent only if its annotation allows None. A formula may also ask for:
 
 - `result`: the `Result` that it is to produce (the first, if there are several)
+- `arithmetic`: the `Arithmetic` that its products, sums and functions are to go through
 - `op`: the whole `Op`, for declared types
 - `device_index`: the device that it is computing for
 - `grid`: the `Grid`. Such a formula is a collective, and takes and returns `Shards`
@@ -28,7 +29,7 @@ from ttrt.tensor.shards import Shard
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-CONTEXT_PARAMETERS = frozenset({"result", "op", "device_index", "grid"})
+CONTEXT_PARAMETERS = frozenset({"result", "arithmetic", "op", "device_index", "grid"})
 
 
 class Operands(Enum):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import torch
 
+from ttrt.arithmetic.base import Arithmetic
 from ttrt.errors import Error, UnsupportedError
 from ttrt.ir.types import TILE
 from ttrt.ops.attention import (
@@ -24,7 +25,12 @@ def _grouped(values: Shard, key: Shard) -> Shard:
 
 
 def _scores(
-    query: Shard, key: Shard, mask: Shard | None, mask_type: int, dropout_probability: float
+    arithmetic: Arithmetic,
+    query: Shard,
+    key: Shard,
+    mask: Shard | None,
+    mask_type: int,
+    dropout_probability: float,
 ) -> Iterator[tuple[slice, Shard]]:
     """Each block of queries, with its grouped scores. This mask is 1 to keep and 0 to hide."""
     if dropout_probability:
@@ -36,7 +42,8 @@ def _scores(
     if mask is not None and not ((mask == 0) | (mask == 1)).all():
         raise Error("its mask must be 1 to keep a key and 0 to hide it; it is not added to scores")
     for rows in query_blocks(query.shape[2]):
-        scores = _grouped(query[:, :, rows] * score_scale(None, query), key) @ key[:, :, None].mT
+        queries = _grouped(query[:, :, rows] * score_scale(None, query), key)
+        scores = arithmetic.product(queries, key[:, :, None].mT)
         if mask is not None:
             hidden = mask.expand(*query.shape[:3], -1)[:, :, rows] == 0
             scores.masked_fill_(_grouped(hidden, key), _HIDDEN_SCORE)
@@ -54,11 +61,14 @@ def forward(
     mask_type: int,
     dropout_probability: float,
     return_intermediates: bool,
+    arithmetic: Arithmetic,
 ) -> Shard | tuple[Shard, Shard]:
     """The intermediates are the log-sum-exp of each query's scores, one tile wide."""
     outputs, totals = [], []
-    for _, scores in _scores(query, key, attention_mask, mask_type, dropout_probability):
-        outputs.append(scores.softmax(-1) @ value[:, :, None])
+    for _, scores in _scores(
+        arithmetic, query, key, attention_mask, mask_type, dropout_probability
+    ):
+        outputs.append(arithmetic.product(arithmetic.softmax(scores, -1), value[:, :, None]))
         totals.append(scores.logsumexp(-1, keepdim=True))
     output, total = (torch.cat(parts, 3).flatten(1, 2) for parts in (outputs, totals))
     return (output, total.expand(-1, -1, -1, TILE)) if return_intermediates else output
@@ -75,15 +85,21 @@ def backward(
     attention_mask: Shard | None,
     mask_type: int,
     dropout_probability: float,
+    arithmetic: Arithmetic,
 ) -> tuple[Shard, Shard, Shard]:
+    product, exp = arithmetic.product, arithmetic.function("exp", torch.exp)
     grad_queries, grad_key, grad_value = [], torch.zeros_like(key), torch.zeros_like(value)
     for_each_query = grad_output, attn_output, query, intermediates[..., :1]
-    for rows, scores in _scores(query, key, attention_mask, mask_type, dropout_probability):
+    for rows, scores in _scores(
+        arithmetic, query, key, attention_mask, mask_type, dropout_probability
+    ):
         grad, output, queries, total = (_grouped(t[:, :, rows], key) for t in for_each_query)
-        weights = (scores - total).exp()
-        grad_weights = grad @ value[:, :, None].mT - (grad * output).sum(-1, keepdim=True)
+        weights = exp(scores - total)
+        grad_weights = product(grad, value[:, :, None].mT) - arithmetic.sum(
+            grad * output, (-1,), True
+        )
         grad_scores = weights * grad_weights * score_scale(None, query)
-        grad_queries.append(grad_scores @ key[:, :, None])
-        grad_key += grad_scores.flatten(2, 3).mT @ queries.flatten(2, 3)
-        grad_value += weights.flatten(2, 3).mT @ grad.flatten(2, 3)
+        grad_queries.append(product(grad_scores, key[:, :, None]))
+        grad_key += product(grad_scores.flatten(2, 3).mT, queries.flatten(2, 3))
+        grad_value += product(weights.flatten(2, 3).mT, grad.flatten(2, 3))
     return torch.cat(grad_queries, 3).flatten(1, 2), grad_key, grad_value

@@ -3,6 +3,7 @@
 import math
 
 import torch
+from torch.nn import functional
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from ttrt.ir.types import DType
@@ -23,6 +24,7 @@ CARRIERS = {
 
 _SIGNED = {torch.uint32: torch.int64, torch.uint16: torch.int32}
 _CANONICAL_NAN = 0x7FC0
+_BLOCK = 16  # Values that share an exponent.
 
 
 def computable(dtype: torch.dtype) -> torch.dtype:
@@ -45,6 +47,27 @@ def cast(values: Shard, dtype: DType, *, on_device: bool) -> Shard:
     if dtype is DType.UINT16 and on_device:
         return values.long().clamp(0, 2**16 - 1).to(carrier)
     return values.to(carrier)
+
+
+def packed_on_device(values: Shard, dtype: DType, *, precise: bool) -> Shard:
+    """A block float as a device's packer makes it. The host rounds once, with ties to even.
+
+    The packer first cuts each value to 8 bits if `precise`, and otherwise rounds it to 7. It rounds
+    again, with ties away from zero, to bfloat8_b. bfloat4_b is the leading bits of that.
+    """
+    width = values.shape[-1] if values.dim() else 1
+    words = functional.pad(values.float()[None], (0, -width % _BLOCK)).view(torch.int32)
+    halves = (torch.unflatten(words, -1, (-1, _BLOCK)) >> 16 & 0x7FFF).clamp_(max=0x7F80)
+    if not precise:
+        halves = halves + 1 & -2
+    exponents = halves >> 7
+    shared = exponents.amax(-1, keepdim=True)
+    significands = (halves & 127 | 128) * (exponents > 0)
+    codes = ((significands >> (shared - exponents).clamp_(max=8)) + 1 >> 1).clamp_(max=127)
+    codes &= -1 << 8 - dtype.bits
+    magnitudes = torch.ldexp(codes.double(), shared.double() - 133).flatten(-2).float()
+    decoded = torch.where((words < 0) & (magnitudes > 0), -magnitudes, magnitudes)
+    return decoded[..., :width].reshape(values.shape)
 
 
 def rounded(values: Shard, dtype: DType) -> Shard:

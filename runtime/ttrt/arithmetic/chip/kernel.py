@@ -1,0 +1,77 @@
+"""The arithmetic of one op: what ttnn's kernel for it does, on a core set up by its config."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from ttrt.arithmetic.base import Arithmetic, Formula, Match
+from ttrt.arithmetic.chip import functions
+from ttrt.arithmetic.chip.core import Core, flushed
+from ttrt.arithmetic.chip.hardware import Hardware
+from ttrt.arithmetic.overrides import PHASES, Override
+from ttrt.ir.fields import Record
+from ttrt.ir.program import Op
+from ttrt.ir.types import DType
+from ttrt.tensor.shards import Shard
+
+
+def config(fidelity: str, *, wide: bool, approximate: bool = False, l1: bool = False) -> Record:
+    return {
+        "math_fidelity": fidelity,
+        "fp32_dest_acc_en": wide,
+        "math_approx_mode": approximate,
+        "packer_l1_acc": l1,
+    }
+
+
+# tt-mlir's runtime fills the gaps in a config from this, and not from the op's own default.
+_UNSET = config("LoFi", wide=False, approximate=True)
+
+
+class Kernel(Arithmetic):
+    models_chip = True
+    is_configurable: ClassVar[bool] = True
+    """Whether ttnn takes a compute config for it."""
+
+    def __init__(
+        self, op: Op, hardware: Hardware, overrides: Sequence[Override], exact: bool
+    ) -> None:
+        self.op, self.hardware, self.exact = op, hardware, exact
+        self.dtype = op.results[0].dtype
+        self.has_float32 = any(ref.dtype is DType.FLOAT32 for ref in (*op.operands, *op.results))
+        settings = self.default_config()
+        if self.is_configurable:
+            if (given := op.fields.get("compute_config")) is not None:
+                settings = _UNSET | {k: value for k, value in given.items() if value is not None}
+            settings |= {each.field: each.value for each in overrides if each.chooses(op)}
+        self.core = Core(
+            hardware.is_wormhole,
+            PHASES[settings["math_fidelity"]],
+            settings["fp32_dest_acc_en"],
+            settings["math_approx_mode"],
+            settings["packer_l1_acc"],
+        )
+
+    def default_config(self) -> Record:
+        """What ttnn uses for an op that has no config."""
+        return config("HiFi4", wide=self.has_float32)
+
+    def match(self) -> Match:
+        return Match.APPROXIMATE
+
+    def round(self, values: Shard, dtype: DType) -> Shard:
+        return self.core.pack(values, dtype) if dtype.is_float else super().round(values, dtype)
+
+    def function(self, name: str, formula: Formula) -> Formula:
+        if not functions.has_table(name):
+            return formula
+        if self.has_wide_functions():
+            return lambda values: flushed(formula(flushed(values.float())))
+        return partial(functions.look_up, name, self.core.wormhole)
+
+    def has_wide_functions(self) -> bool:
+        return self.core.wide
+
+    def is_looked_up(self, name: str) -> bool:
+        """Whether a function gives the chip's own bits."""
+        return not self.has_wide_functions() and functions.is_recorded(name, self.core.wormhole)

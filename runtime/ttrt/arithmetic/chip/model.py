@@ -1,0 +1,66 @@
+"""The arithmetics `chip` and `exact`: which kernel each op has."""
+
+from dataclasses import dataclass, replace
+
+from ttrt.arithmetic.base import TORCH, Arithmetic, Match
+from ttrt.arithmetic.chip import elementwise, functions, fused
+from ttrt.arithmetic.chip.hardware import WORMHOLE, Hardware, first_chip, hardware_of
+from ttrt.arithmetic.chip.kernel import Kernel
+from ttrt.arithmetic.overrides import Override
+from ttrt.ir.fields import Record
+from ttrt.ir.program import Op
+from ttrt.ir.specs import Work, spec_of
+
+_FAMILIES: dict[type[Kernel], str] = {
+    elementwise.Binary: "add subtract multiply divide maximum minimum",
+    fused.Matmul: "matmul linear",
+    fused.SparseMatmul: "sparse_matmul",
+    fused.Convolution: "conv1d conv2d conv3d conv_transpose2d",
+    fused.Reduction: "sum mean",
+    fused.Softmax: "softmax",
+    fused.Norm: "layer_norm",
+    fused.RmsNorm: "rms_norm dit_rms_norm_unary_fused",
+    fused.BatchNorm: "batch_norm_inference",
+    fused.Rotary: "rotary_embedding rotary_embedding_llama",
+    fused.Attention: """
+        scaled_dot_product_attention chunked_scaled_dot_product_attention flash_mla_prefill
+        scaled_dot_product_attention_decode paged_scaled_dot_product_attention_decode
+        paged_flash_multi_latent_attention_decode""",
+}
+_KERNELS = {name: kind for kind, names in _FAMILIES.items() for name in names.split()}
+
+
+@dataclass(frozen=True)
+class ChipModel(Arithmetic):
+    name: str
+    overrides: tuple[Override, ...] = ()
+    hardware: Hardware = WORMHOLE
+    models_chip = True
+
+    def __str__(self) -> str:
+        return " ".join([self.name, *(override.text for override in self.overrides)])
+
+    def on(self, system: Record | None) -> "ChipModel":
+        return replace(self, hardware=hardware_of(first_chip(system)))
+
+    def for_op(self, op: Op) -> Arithmetic:
+        return self.kernel(op) or TORCH
+
+    def kernel(self, op: Op) -> Kernel | None:
+        """None for an op that has no model, needs none, or is not a device's op on floats."""
+        kind = elementwise.Unary if functions.has_table(op.name) else _KERNELS.get(op.name)
+        data = [ref for ref in op.operands if ref not in _steering(op)] + list(op.results)
+        if kind and op.results and all(ref.dtype.is_float for ref in data):
+            return kind(op, self.hardware, self.overrides, self.name == "exact")
+        return None
+
+    def match(self, op: Op) -> Match:
+        if kernel := self.kernel(op):
+            return kernel.match()
+        has_floats = any(ref.dtype.is_float for ref in (*op.operands, *op.results))
+        rounds = has_floats and spec_of(op).work is Work.COMPUTES
+        return Match.UNMODELLED if rounds else Match.EXACT
+
+
+def _steering(op: Op) -> list[object]:
+    return [op.fields.get(name) for name in (*spec_of(op).indexes, "sparsity")]

@@ -1,0 +1,32 @@
+"""Softmax and the norms, step by step as their kernels take them."""
+
+from ttrt.arithmetic.chip import functions
+from ttrt.arithmetic.chip.core import Core, truncated
+from ttrt.arithmetic.chip.reductions import row_sums
+from ttrt.tensor.shards import Shard
+
+
+def softmax(core: Core, values: Shard, stable: bool) -> Shard:
+    """Along the last dimension."""
+    if stable:
+        values = core.subtract(values, values.amax(-1, keepdim=True))
+    powers = functions.exp(core, truncated(values, 10))
+    return core.multiply(powers, functions.reciprocal(core, row_sums(core, powers)))
+
+
+def _row_means(core: Core, values: Shard) -> Shard:
+    return row_sums(core, values) / values.shape[-1]
+
+
+def normalized(core: Core, values: Shard, epsilon: float, centred: bool) -> Shard:
+    """Along the last dimension: a layer norm if `centred`, and otherwise an RMS norm."""
+    if centred:
+        values = core.subtract(values, _row_means(core, values))
+    variance = _row_means(core, core.multiply(values, values))
+    floor = truncated(variance.new_tensor(epsilon), 7)
+    return core.multiply(values, functions.rsqrt(core, core.add(variance, floor)))
+
+
+def affine(core: Core, values: Shard, weight: Shard | None, bias: Shard | None) -> Shard:
+    values = values if weight is None else core.multiply(values, weight)
+    return values if bias is None else core.add(values, bias)
