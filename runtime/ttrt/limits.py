@@ -19,12 +19,36 @@ WINDOW_OVERREACH = 4096  # How far a stride, dilation or padding may exceed the 
 PADDING_ELEMENTS = 2**24  # A padded input may have this many elements,
 PADDING_GROWTH = 16  # plus this many times those of the op's input and result.
 
+HOST_INSTRUCTIONS = 1_000_000  # That the LLVM functions of one module translate to, with checks.
+HOST_VALUE_SCALARS = 8192  # In one struct or array of such a function.
+HOST_CALL_DEPTH = 16
+
 
 def host_bytes() -> int:
     """The memory that a program's live tensors may take: all of it, or `TTRT_HOST_MEMORY_MB`."""
-    setting = os.environ.get("TTRT_HOST_MEMORY_MB")
-    if setting is None:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if not setting.isdecimal():
-        raise Error(f"TTRT_HOST_MEMORY_MB must be a whole number of megabytes, not {setting!r}")
-    return int(setting) << 20
+    megabytes = _setting("TTRT_HOST_MEMORY_MB", "megabytes")
+    if megabytes is not None:
+        return megabytes << 20
+    import psutil  # Reading a binary has no need of it.
+
+    return int(psutil.virtual_memory().total)
+
+
+def host_function_bytes(elements: int) -> int:
+    """What one call may hold at once, if its operands and results have so many elements."""
+    return min(2**30 + 256 * elements, host_bytes())
+
+
+def host_function_steps(elements: int) -> int:
+    """The instructions that it may run: room for many passes, and for a matrix product."""
+    steps = _setting("TTRT_HOST_FUNCTION_STEPS", "steps")
+    if steps is None:
+        steps = 2**32 + 4096 * elements + int(16 * elements**1.5)
+    return min(steps, 2**62)
+
+
+def _setting(name: str, unit: str) -> int | None:
+    text = os.environ.get(name)
+    if text is not None and not text.isdecimal():
+        raise Error(f"{name} must be a whole number of {unit}, not {text!r}")
+    return None if text is None else int(text)
