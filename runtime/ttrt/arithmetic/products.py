@@ -2,6 +2,8 @@
 
 import torch
 
+from ttrt.arithmetic.packed_products import multiply_packed
+from ttrt.tensor.block_float import Packed, widened
 from ttrt.tensor.shards import Shard
 
 _ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
@@ -18,6 +20,10 @@ _BLOCK_ELEMENTS = 1 << 20  # Of a weight that is widened piece by piece, to stay
 
 def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
     """`a @ b + bias`, accumulated in at least float32, for a result of `dtype`."""
+    a = widened(a)
+    if isinstance(b, Packed) and _is_weight(a, b, dtype):
+        return _multiply_packed(a, b, bias, dtype)
+    b = widened(b)
     narrow = _NATIVE_BFLOAT16 and dtype is a.dtype is b.dtype is torch.bfloat16
     narrow = narrow and max(a.numel() * b.shape[-1], b.numel()) >= _NATIVE_LEAST_PRODUCTS
     if narrow and (bias is None or (bias.dtype is dtype and _is_per_column(bias, b))):
@@ -33,6 +39,20 @@ def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shar
         return _product(a, b.to(dtype=wide), bias if bias is None else bias.to(dtype=wide))
     else:
         product = _product(a, b.to(dtype=wide), None)
+    return product if bias is None else product + bias
+
+
+def _is_weight(a: Shard, b: Packed, dtype: torch.dtype) -> bool:
+    is_matrix = 2 <= b.dim() <= max(a.dim(), 2) and b.shape[:-2].numel() == 1
+    fits = is_matrix and a.numel() > 0 and a.shape[-1] == b.shape[-2]
+    return fits and a.is_floating_point() and dtype is not torch.float64
+
+
+def _multiply_packed(a: Shard, b: Packed, bias: Shard | None, dtype: torch.dtype) -> Shard:
+    bias_fits = bias is None or (bias.dtype is dtype and bias.shape == b.shape[-1:])
+    if _NATIVE_BFLOAT16 and dtype is a.dtype is torch.bfloat16 and bias_fits:
+        return multiply_packed(a, b, bias)
+    product = multiply_packed(a.float(), b, None)
     return product if bias is None else product + bias
 
 

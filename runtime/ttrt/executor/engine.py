@@ -17,10 +17,11 @@ from ttrt.executor.plan import Plan
 from ttrt.executor.planner import Planner
 from ttrt.executor.residency import Residency
 from ttrt.executor.step import Submission
-from ttrt.executor.threads import threads_for
 from ttrt.ir.program import Binary
 from ttrt.ir.types import TensorType, mesh_text
+from ttrt.tensor.block_float import Packed
 from ttrt.tensor.shards import Shard, Shards, joined, map_shards, storage_address
+from ttrt.tensor.threads import threads_for
 
 
 class _Loaded(NamedTuple):
@@ -97,6 +98,8 @@ class Engine:
         """Values for the caller to keep: whole, and in no storage that is cached or `taken`."""
 
         def own(shard: Shard) -> Shard:
+            if isinstance(shard, Packed):  # Nothing can write to it.
+                return shard
             address = storage_address(shard)
             # Storage that torch cannot resize is not its own: it is a constant in the binary.
             if address in taken or cache.holds(address) or not shard.untyped_storage().resizable():

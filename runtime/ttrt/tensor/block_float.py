@@ -1,59 +1,123 @@
 """bfloat8_b and bfloat4_b: runs of 16 values that share one exponent."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from ttrt.ir.types import TILE, DType, Layout, Shape, TensorType, ceil_div
+from ttrt.ir.host_storage import packed_bytes, stays_packed
+from ttrt.ir.types import TILE, DType, Shape, ceil_div, round_up
 from ttrt.tensor import buffers
 from ttrt.tensor.shards import Shard
+from ttrt.tensor.threads import share_out
 from ttrt.tensor.torch_state import default_torch_state
 
+_RUN = 16
 _ELEMENTS_WORTH_A_THREAD = 1 << 18
+_METADATA = frozenset(
+    {"shape", "size", "dim", "ndim", "numel", "__len__", "dtype", "itemsize", "is_floating_point"}
+    | {"untyped_storage", "device", "is_cpu", "layout", "requires_grad", "is_nested", "is_neg"}
+)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The tiles of a block float, exactly as ttnn holds them."""
+
+    data: bytes
+    shape: Shape
+    dtype: DType
+
+    def widen(self, target: Shard, top: int = 0, left: int = 0) -> Shard:
+        """Fill a float32 or bfloat16 tensor of whole runs. `top` and `left` must start a tile."""
+        from ttrt.tensor import block_kernels  # numba is slow to import.
+
+        across, bits = ceil_div((1, *self.shape)[-1], TILE), self.dtype.bits
+        data, table = np.frombuffer(self.data, np.uint8), block_kernels.decoding_table(bits)
+        start = top // TILE * across + left // TILE
+        _over_tile_rows(block_kernels.widen, target, data, bits, table, start, across)
+        return target
+
+
+class Packed(torch.Tensor):
+    """Passes for the float32 tensor of its values: any torch function widens it first.
+
+    Products know better, and widen a piece at a time.
+    """
+
+    blocks: Blocks
+    is_transposed: bool
+
+    @staticmethod
+    def holding(blocks: Blocks, *, is_transposed: bool = False) -> "Packed":
+        shape = blocks.shape
+        shape = (*shape[:-2], shape[-1], shape[-2]) if is_transposed else shape
+        unread = torch.full((), torch.nan, dtype=torch.float32, device="cpu")
+        packed = unread.expand(shape).as_subclass(Packed)
+        packed.blocks, packed.is_transposed = blocks, is_transposed
+        return packed
+
+    @default_torch_state()
+    def widened(self) -> Shard:
+        *outer, columns = self.blocks.shape or (1,)
+        padded = self.blocks.widen(buffers.empty((*outer, round_up(columns, _RUN)), torch.float32))
+        values = padded[..., :columns].contiguous().view(self.blocks.shape)
+        return values.mT if self.is_transposed else values
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        name = (func.__self__ if func.__name__ == "__get__" else func).__name__
+        if name in _METADATA:
+            with torch._C.DisableTorchFunctionSubclass():
+                return func(*args, **(kwargs or {}))
+        if name in ("mT", "detach"):
+            return cls.holding(
+                args[0].blocks, is_transposed=args[0].is_transposed != (name == "mT")
+            )
+        return func(*map(widened, args), **{k: widened(v) for k, v in (kwargs or {}).items()})
+
+
+def widened(value: Any) -> Any:
+    """`value`, with any `Packed` that it is or lists as a plain tensor."""
+    if type(value) in (list, tuple):
+        return type(value)(map(widened, value))
+    return value.widened() if isinstance(value, Packed) else value
+
+
+def quantize(values: Shard, dtype: DType) -> Shard:
+    """Float `values` with the bits that `dtype` cannot hold taken away. Large ones stay packed."""
+    packed = pack(values, dtype)
+    return packed if stays_packed(packed.blocks.shape, dtype) else packed.widened()
 
 
 @default_torch_state()
-def quantize(values: Shard, dtype: DType) -> Shard:
-    """float32 `values` with the bits that `dtype` cannot hold taken away."""
-    shape = tuple(values.shape)
-    packed = torch.empty(TensorType(shape, dtype, Layout.TILE).physical_bytes, dtype=torch.uint8)
-    pack(values, dtype, packed)
-    return unpack(packed.numpy(), shape, dtype)
-
-
-def pack(values: Shard, dtype: DType, packed: torch.Tensor) -> None:
-    from ttrt.tensor import block_kernels  # numba is slow to import.
-
-    _over_tile_rows(block_kernels.pack, values.contiguous(), packed.numpy(), dtype.bits)
-
-
-def unpack(packed: np.ndarray[Any, Any], shape: Shape, dtype: DType) -> Shard:
+def pack(values: Shard, dtype: DType) -> Packed:
+    """Round as the host does."""
+    if isinstance(values, Packed) and values.blocks.dtype is dtype and not values.is_transposed:
+        return values
     from ttrt.tensor import block_kernels
 
-    values = buffers.empty(shape, torch.float32)
-    frozen = packed.view()
-    frozen.flags.writeable = False  # So that one compiled kernel serves every caller.
-    decoded = block_kernels.decoding_table(dtype.bits)
-    _over_tile_rows(block_kernels.unpack, values, frozen, dtype.bits, decoded)
-    return values
+    def fill(data: torch.Tensor) -> None:
+        _over_tile_rows(block_kernels.pack, values.float().contiguous(), data.numpy(), dtype.bits)
+
+    shape = tuple(values.shape)
+    return Packed.holding(
+        Blocks(buffers.filled_bytes(packed_bytes(shape, dtype), fill), shape, dtype)
+    )
 
 
 def _over_tile_rows(kernel: Callable[..., None], values: Shard, *arguments: object) -> None:
     if not values.numel():
         return
-    words = values.view(torch.int32).numpy().reshape(-1, *(1, 1, *values.shape)[-2:])
+    bits = values.view(torch.int16 if values.itemsize == 2 else torch.int32)
+    words = bits.numpy().reshape(-1, *(1, 1, *values.shape)[-2:])
     tile_rows = len(words) * ceil_div(words.shape[1], TILE)
-    threads = min(torch.get_num_threads(), ceil_div(words.size, _ELEMENTS_WORTH_A_THREAD))
-
-    def share(thread: int) -> None:
-        first, last = (tile_rows * part // threads for part in (thread, thread + 1))
-        kernel(words, first, last, *arguments)
-
-    if threads == 1:
-        share(0)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(share, range(threads)))
+    share_out(
+        lambda part: kernel(words, part.start, part.stop, *arguments),
+        range(tile_rows),
+        most=ceil_div(words.size, _ELEMENTS_WORTH_A_THREAD),
+    )

@@ -9,7 +9,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import int32, uintp
+from llvmlite import ir
+from numba import int32, types, uintp
+from numba.extending import intrinsic
 
 from ttrt.tensor.jit import kernel
 
@@ -74,26 +76,80 @@ def pack(words: Array, first: int, last: int, packed: Array, bits: int) -> None:
                     target_words[uintp(start + word)] = source_words[uintp(block * width + word)]
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _widen_block(_: Any, source: Any, bits: Any, exponent: Any, target: Any, size: Any) -> Any:
+    """Decode 16 codes from one address to another. numba finds no vector instructions for this."""
+    byte, half, word = (ir.IntType(width) for width in (8, 16, 32))
+    words, floats = ir.VectorType(word, 16), ir.VectorType(ir.FloatType(), 16)
+
+    def generate(_: Any, build: Any, __: Any, arguments: Any) -> None:
+        source, bits, exponent, target, size = arguments
+
+        def load(count: int) -> Any:
+            pointer = build.inttoptr(source, ir.VectorType(byte, count).as_pointer())
+            return build.zext(build.load(pointer, align=1), ir.VectorType(word, count))
+
+        def store(values: Any) -> None:
+            build.store(values, build.inttoptr(target, values.type.as_pointer()), align=2)
+
+        def decode(codes: Any, width: int) -> None:
+            step = build.shl(build.sub(build.zext(exponent, word), word(width - 1)), word(23))
+            steps = build.shuffle_vector(
+                *[build.insert_element(words(0), step, word(0))] * 2, words(0)
+            )
+            magnitudes = build.sitofp(build.and_(codes, words((1 << width) - 1)), floats)
+            sizes = build.bitcast(build.fmul(magnitudes, build.bitcast(steps, floats)), words)
+            values = build.or_(sizes, build.shl(build.lshr(codes, words(width)), words(31)))
+            with build.if_else(build.icmp_signed("==", size, size.type(2))) as (narrow, wide):
+                with narrow:
+                    store(build.trunc(build.lshr(values, words(16)), ir.VectorType(half, 16)))
+                with wide:
+                    store(values)
+
+        with build.if_else(build.icmp_signed("==", bits, bits.type(4))) as (nibbles, whole_bytes):
+            with nibbles:
+                pairs = load(8)
+                order = words([lane // 2 + lane % 2 * 8 for lane in range(16)])
+                decode(build.shuffle_vector(pairs, build.lshr(pairs, pairs.type(4)), order), 3)
+            with whole_bytes:
+                decode(load(16), 7)
+
+    return types.void(uintp, types.intp, types.uint8, uintp, types.intp), generate
+
+
 @kernel()
-def unpack(words: Array, first: int, last: int, packed: Array, bits: int, table: Array) -> None:
+def widen(
+    words: Array,
+    first: int,
+    last: int,
+    packed: Array,
+    bits: int,
+    table: Array,
+    start: int,
+    across: int,
+) -> None:
+    """`words` has whole blocks, and may be bfloat16's bits. Its corner is tile number `start`, of a
+    tensor that is `across` tiles wide."""
     _, rows, columns = words.shape
-    down, across, tile_bytes = -(-rows // 32), -(-columns // 32), 64 + 128 * bits
+    down, tile_bytes, size = -(-rows // 32), 64 + 128 * bits, words.itemsize
     for tile_row in range(first, last):
-        for row in range(min(32, rows - tile_row % down * 32)):
-            target = words[tile_row // down, tile_row % down * 32 + row]
-            for block in range(-(-columns // 16)):
-                tile = (tile_row * across + block // 2) * tile_bytes
+        batch, top = tile_row // down, tile_row % down * 32
+        corner = words.ctypes.data + batch * words.strides[0] + top * words.strides[1]
+        for block in range(columns // 16):
+            tile = (start + tile_row * across + block // 2) * tile_bytes
+            for row in range(min(32, rows - top)):
                 index = _block_index(row, block % 2)
-                exponent = packed[uintp(tile + index)]
-                start, lanes = tile + 64 + index * 2 * bits, min(16, columns - block * 16)
-                if bits == 8:
-                    for lane in range(lanes):
-                        code = packed[uintp(start + lane)]
-                        target[uintp(block * 16 + lane)] = table[exponent, code]
-                else:
-                    for lane in range(lanes):
-                        nibble = packed[uintp(start + (lane >> 1))] >> (lane & 1) * 4 & 15
-                        target[uintp(block * 16 + lane)] = table[exponent, uintp(nibble)]
+                exponent, codes = packed[uintp(tile + index)], tile + 64 + index * 2 * bits
+                if 7 <= exponent < 255:
+                    target = corner + row * words.strides[1] + block * 16 * size
+                    _widen_block(packed.ctypes.data + codes, bits, exponent, target, size)
+                    continue
+                for lane in range(16):  # These underflow or are not finite, which the table knows.
+                    place = lane * bits
+                    code = packed[codes + place // 8] >> place % 8 & (1 << bits) - 1
+                    words[batch, top + row, block * 16 + lane] = (
+                        table[exponent, code] >> 32 - 8 * size
+                    )
 
 
 @cache

@@ -9,6 +9,7 @@ import torch
 
 from ttrt.errors import Error
 from ttrt.ir.types import MeshShape, mesh_text
+from ttrt.tensor.block_float import Packed
 from ttrt.tensor.shards import Shard, Shards, map_shards, same_bits, spread, storage_address
 
 
@@ -21,8 +22,6 @@ class Contents:
     """Whether the caller can write to the storage."""
     shared: bool = False
     """Whether another tensor has the same storage."""
-    packed: bytes | None = None
-    """A block float's bytes, if known. Decoding and encoding again can change them."""
 
     def value(self) -> Shards:
         if self.source is None:
@@ -53,10 +52,12 @@ class Contents:
 
     def rebind(self, value: Shards) -> None:
         """Take the value that a program wrote in place."""
-        self.source, self.packed, self.borrowed = value, None, False
+        self.source, self.borrowed = value, False
 
     def lend(self) -> None:
         """The caller is about to get the storage and may write to it, so stop sharing it."""
+        if isinstance(self.shards()[0], Packed):  # It is widened into new storage anyway.
+            return
         if self.shared and not self.borrowed:
             self.source, self.shared = map_shards(_dense_copy, self.value()), False
         self.borrowed = True

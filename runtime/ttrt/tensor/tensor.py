@@ -22,7 +22,7 @@ from ttrt.ir.types import (
     mesh_text,
     whole_numbers,
 )
-from ttrt.tensor import sharding, tiles
+from ttrt.tensor import block_float, sharding, tiles
 from ttrt.tensor.boundary import Array, as_torch, coerce, natural_dtype
 from ttrt.tensor.casts import cast
 from ttrt.tensor.contents import Contents
@@ -112,9 +112,7 @@ class Tensor:
         data = data if isinstance(data, bytes) else memoryview(data).tobytes()
         if len(data) != type.physical_bytes:
             raise Error(f"{type} takes {type.physical_bytes:,} bytes, not {len(data):,}")
-        tensor = cls(type, lambda: tiles.from_bytes(data, type))
-        tensor.contents.packed = data if type.dtype.is_block_float else None
-        return tensor
+        return cls(type, lambda: tiles.from_bytes(data, type))
 
     @property
     def shape(self) -> Shape:
@@ -149,7 +147,7 @@ class Tensor:
         return self.contents.source is not None
 
     def deallocate(self) -> None:
-        self.contents.source = self.contents.packed = self._reservation = None
+        self.contents.source = self._reservation = None
 
     def to_torch(self) -> torch.Tensor:
         """The values, which all devices must agree on. Block floats come as float32."""
@@ -163,8 +161,6 @@ class Tensor:
 
     def to_bytes(self, device: int | None = None) -> bytes:
         """The physical buffer, padding included: of `device`, or that all devices agree on."""
-        if self.contents.packed is not None and device in (None, 0):
-            return self.contents.packed
         if device is not None and not 0 <= device < len(self.contents.shards()):
             raise Error(f"the tensor has no shard on device {device}")
         return tiles.to_bytes(
@@ -224,7 +220,6 @@ class Tensor:
         # A new object even when nothing is copied, so that the const-eval cache sees a new tensor.
         copy = map_shards(torch.clone if self.contents.borrowed else torch.detach, value)
         tensor = Tensor(type, copy, mesh.shape, mesh)
-        tensor.contents.packed = self.contents.packed
         return self._derived(tensor)
 
     def from_device(self) -> "Tensor":
@@ -244,7 +239,6 @@ class Tensor:
         tensor = Tensor(
             type, self.contents.value(), self.mesh_shape, mesh, borrowed=self.contents.borrowed
         )
-        tensor.contents.packed = self.contents.packed
         return self._derived(tensor)
 
     def _holding(
@@ -254,13 +248,9 @@ class Tensor:
         mesh = self.mesh if type.on_device else None
         if not type.dtype.is_block_float:
             return self._derived(Tensor(type, value, mesh_shape, mesh, borrowed=borrowed))
-        if isinstance(value, tuple):
-            value = map_shards(lambda shard: cast(shard, type.dtype, on_device=False), value)
-            return Tensor(type, value, mesh_shape, mesh)
-        packed = tiles.to_bytes(value, type)
-        tensor = Tensor(type, lambda: tiles.from_bytes(packed, type), mesh_shape, mesh)
-        tensor.contents.packed = packed
-        return tensor
+        return Tensor(
+            type, map_shards(partial(block_float.pack, dtype=type.dtype), value), mesh_shape, mesh
+        )
 
 
 def require_reachable(tensor: Tensor, mesh: Devices) -> None:

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import numpy as np
 import torch
 
 from ttrt.ir.types import TILE, Layout, TensorType
@@ -19,13 +18,12 @@ _WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32}  # Moving integers keep
 def to_bytes(values: Shard, type: TensorType) -> bytes:
     if not type.physical_bytes:
         return b""
+    if type.dtype.is_block_float:
+        return block_float.pack(values, type.dtype).blocks.data
     return buffers.filled_bytes(type.physical_bytes, partial(_fill, values, type))
 
 
 def _fill(values: Shard, type: TensorType, physical: torch.Tensor) -> None:
-    if type.dtype.is_block_float:
-        block_float.pack(values, type.dtype, physical)
-        return
     words = values.view(_WORDS[values.itemsize])
     if type.layout is Layout.ROW_MAJOR:
         physical.view(words.dtype).view(type.shape).copy_(words)
@@ -45,7 +43,7 @@ def from_bytes(data: bytes, type: TensorType) -> Shard:
     if not type.volume:
         return torch.empty(type.shape, dtype=carrier)
     if type.dtype.is_block_float:
-        return block_float.unpack(np.frombuffer(data, np.uint8), type.shape, type.dtype)
+        return block_float.Packed.holding(block_float.Blocks(data, type.shape, type.dtype))
     words = buffers.read_only_view(data).view(_WORDS[carrier.itemsize])
     padded = buffers.empty(type.padded_shape, words.dtype)
     if type.layout is Layout.ROW_MAJOR:
