@@ -9,7 +9,6 @@ import torch
 from torch.nn import functional
 
 from ttrt.arithmetic import products
-from ttrt.errors import Error
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ir.types import DType
@@ -169,9 +168,3 @@ class Float64(Arithmetic):
 
 
 TORCH, FLOAT64 = Arithmetic(), Float64()
-
-
-def arithmetic_named(name: str) -> Arithmetic:
-    if name != TORCH.name:
-        raise Error(f"there is no arithmetic {name!r}; choose from {TORCH.name}")
-    return TORCH

@@ -53,17 +53,20 @@ class Engine:
         with self.lock:
             return self.residency.reserve(type) if self.is_open else None
 
+    def arithmetic_for(self, binary: Binary) -> Arithmetic:
+        """On the chips of the mesh's system, or else of the binary's own."""
+        return self.arithmetic.on(self.residency.system_for(binary))
+
     def plan(self, binary: Binary, which: int | str) -> Plan:
         self.require_open()
         if not isinstance(binary, Binary):
             raise Error(f"expected a binary from ttrt.load, not {type(binary).__name__}")
         program, shape = binary.program(which), self.grid.shape
-        if binary not in self._loaded:
-            planner = Planner(
-                binary, self.grid, self.arithmetic, self.stats, self.allow_native_code
-            )
-            self._loaded[binary] = _Loaded(planner, self._new_cache())
         with located(binary.name):
+            if binary not in self._loaded:
+                arithmetic = self.arithmetic_for(binary)
+                planner = Planner(binary, self.grid, arithmetic, self.stats, self.allow_native_code)
+                self._loaded[binary] = _Loaded(planner, self._new_cache())
             if program.mesh_shape not in ((1, 1), shape):
                 raise Error(
                     f"{program} needs a {mesh_text(program.mesh_shape)} mesh, and this one is "

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, Self
 
-from ttrt.arithmetic.base import arithmetic_named
+from ttrt.arithmetic.base import Arithmetic
+from ttrt.arithmetic.choice import arithmetic_named
 from ttrt.device.grid import Grid
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
 from ttrt.device.transport import ProcessGroupTransport, Transport
@@ -39,7 +40,7 @@ def open_mesh(
     `system` is a system's name or a `.ttsys` file; by default each binary runs on the system that
     it was compiled for. `allow_native_code` lets binaries run the host code that they carry. With
     `distributed`, the ranks of torch.distributed's default group share the devices, and each must
-    make the same calls.
+    make the same calls. `arithmetic` is "torch", "chip" or "exact", and then any overrides.
     """
     grid = Grid(checked_mesh_shape(shape), ProcessGroupTransport() if distributed else Transport())
     residency = Residency(grid.size, system, l1_small_size, trace_region_size)
@@ -57,6 +58,11 @@ class Mesh:
     @property
     def shape(self) -> MeshShape:
         return self.engine.grid.shape
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        """What `open_mesh` was asked for. `str` of it gives that text back."""
+        return self.engine.arithmetic
 
     @property
     def is_open(self) -> bool:

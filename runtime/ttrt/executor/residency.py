@@ -37,6 +37,7 @@ class Residency:
         description = describe(system_for(devices)) if system is None else resolve_system(system)
         if system is not None and len(description["chip_desc_indices"] or ()) < devices:
             raise Error(f"the system {system} has fewer than the {devices} chips of the mesh")
+        self._system = description
         self._chip = chip_regions(description, *self._sizes)
         self._allocator = Allocator(self._chip)
         self._tickets = itertools.count()
@@ -74,6 +75,10 @@ class Residency:
     def _free_released(self) -> None:
         while self._released:
             self._allocator.free(self._held.pop(self._released.pop()))
+
+    def system_for(self, binary: Binary) -> Record:
+        own: Record | None = binary.record["system_desc"]
+        return own if self._follows_binaries and own and own["chip_descs"] else self._system
 
     def chip_for(self, description: Record | None) -> Chip:
         if self._follows_binaries and description and description["chip_descs"]:
