@@ -7,8 +7,11 @@ from hypothesis import strategies as st
 
 import ttrt
 from ttrt import MemoryConfig
+from ttrt.analysis.footprint import simulate
 from ttrt.builder import tensor_type
-from ttrt.device.memory import Allocator, Region
+from ttrt.device.memory import Allocator, Region, chip_regions
+from ttrt.device.system import describe
+from ttrt.ir.calls import Linker
 from ttrt.ir.types import BufferType
 
 L1_BYTES = 1_329_760  # Of one Wormhole core: 324 float32 tiles, and a bit.
@@ -235,3 +238,36 @@ def test_a_host_tensor_larger_than_the_host_is_refused():
     b.op("zeros", shape=(2**20, 2**20), place="host")
     with pytest.raises(ttrt.OutOfMemoryError, match=r"4,194,304 MB.*TTRT_HOST_MEMORY_MB"):
         ttrt.open_mesh().submit(b.build(), hooks=[Stop()])
+
+
+def host_megabytes(builder, late=()):
+    body = Linker(builder.build().programs).body(0)
+    allocator = Allocator(chip_regions(describe("n150")))
+    return simulate(body, allocator, [False] * len(builder.inputs), late=late).host_peak / 2**20
+
+
+def test_a_copy_that_keeps_its_dtype_takes_no_more_of_the_host():
+    b = ttrt.Builder()
+    x = b.to_device(b.to_layout(b.input((512, 512), layout="row_major", place="host"), "tile"))
+    assert host_megabytes(b) == 1
+    b.typecast(x, "bfloat16")
+    assert host_megabytes(b) == 1.5
+
+
+def test_late_inputs_are_held_one_at_a_time_and_block_floats_packed():
+    b = ttrt.Builder()
+    pack = b.function("pack")
+    pack.output(pack.typecast(pack.input((512, 512)), "bfloat8_b"))
+    for _ in range(4):
+        b.output(*b.load_cached(pack, b.input((512, 512))))
+    packed = 4 * 256 * 1088 / 2**20
+    assert host_megabytes(b) == 4 + packed
+    assert host_megabytes(b, late=range(4)) == 1 + packed
+
+
+def test_a_late_input_stays_until_its_last_use():
+    b = ttrt.Builder()
+    x, y = b.input((512, 512)), b.input((512, 512))
+    for operand in (x, y, x):
+        b.deallocate(b.op("neg", operand))
+    assert host_megabytes(b, late=[0, 1]) == 3

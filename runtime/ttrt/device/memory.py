@@ -1,6 +1,7 @@
 """A model of one chip's allocator. Every device of a mesh holds the same addresses."""
 
 import copy
+import heapq
 import math
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -130,6 +131,9 @@ class Allocator:
     def largest_gap(self, buffer: BufferType) -> int:
         return self._gaps[buffer].largest
 
+    def gap_at_bottom(self, buffer: BufferType) -> int:
+        return self._gaps[buffer].sizes.get(0, 0)
+
     def allocate(self, type: TensorType, owner: object) -> Block:
         assert type.memory is not None
         buffer = type.memory.buffer
@@ -139,7 +143,10 @@ class Allocator:
             return block
         address = self._gaps[buffer].take(block.size, top_down=region.top_down)
         if address is None:
-            raise self._exhausted(block)
+            raise OutOfMemoryError(
+                f"out of {buffer.upper()} memory: {self.shortage(type)}. "
+                "Shard over more devices, free tensors sooner, or use a narrower dtype."
+            )
         block.address = address
         self.blocks[block] = None
         self.allocated[buffer] += block.size
@@ -178,14 +185,15 @@ class Allocator:
             for index, (address, size, allocated) in enumerate(rows)
         ]
 
-    def _exhausted(self, request: Block) -> OutOfMemoryError:
-        buffer, region = request.buffer, self.regions[request.buffer]
-        live = sorted((b for b in self.blocks if b.buffer is buffer), key=lambda b: -b.size)
-        largest = "; ".join(f"{b.size:,} for {b.type} from {b.owner}" for b in live[:3])
-        return OutOfMemoryError(
-            f"out of {buffer.upper()} memory: {request.type} needs {request.size:,} bytes in each "
-            f"of {region.banks} banks, and {region.size - self.allocated[buffer]:,} of "
-            f"{region.size:,} are free, {self.largest_gap(buffer):,} in one piece. "
-            f"Largest live tensors, in bytes a bank: {largest or 'none'}. "
-            "Shard over more devices, free tensors sooner, or use a narrower dtype."
+    def shortage(self, type: TensorType) -> str:
+        """Why there is no room for a tensor of `type`."""
+        assert type.memory is not None
+        buffer, region = type.memory.buffer, self.regions[type.memory.buffer]
+        live = heapq.nlargest(3, (b for b in self.blocks if b.buffer is buffer), lambda b: b.size)
+        largest = "; ".join(f"{b.size:,} for {b.type} from {b.owner}" for b in live)
+        return (
+            f"{type} needs {bytes_per_bank(type, region):,} bytes in each of {region.banks} banks, "
+            f"and {region.size - self.allocated[buffer]:,} of {region.size:,} are free, "
+            f"{self.largest_gap(buffer):,} in one piece. "
+            f"Largest live tensors, in bytes a bank: {largest or 'none'}"
         )

@@ -93,7 +93,9 @@ class Mesh:
                 with located(plan.program):
                     given = in_order(inputs, plan.ports)
                 late = {} if hooks else self._deferrable(plan, given)
-                engine.residency.require_room(binary, plan.body, list(map(self._holds, given)))
+                engine.residency.require_room(
+                    binary, plan.body, list(map(self._holds, given)), late
+                )
                 submission = engine.submission(binary, hooks)
                 values = self._admit(plan, given, late, submission)
                 returned = engine.run(plan, values, submission, hooks)

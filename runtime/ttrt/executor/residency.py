@@ -2,7 +2,8 @@
 
 import itertools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ttrt import limits
@@ -28,6 +29,14 @@ class _Reservation:
         self._released.append(self._ticket)
 
 
+class _Alone(NamedTuple):
+    """A program on an otherwise empty mesh. It has no footprint if it does not fit."""
+
+    chip: Chip
+    late: frozenset[int]
+    footprint: Footprint | None
+
+
 class Residency:
     def __init__(
         self, devices: int, system: PathLike | None, l1_small_size: int, trace_region_size: int
@@ -43,7 +52,7 @@ class Residency:
         self._tickets = itertools.count()
         self._held: dict[int, Block] = {}
         self._released: deque[int] = deque()
-        self._alone: WeakKeyDictionary[Body, tuple[Chip, Footprint | None]] = WeakKeyDictionary()
+        self._alone: WeakKeyDictionary[Body, _Alone] = WeakKeyDictionary()
 
     @property
     def allocator(self) -> Allocator:
@@ -55,17 +64,24 @@ class Residency:
         self._held[ticket] = self.allocator.allocate(type, "the caller")
         return _Reservation(ticket, self._released)
 
-    def require_room(self, binary: Binary, body: Body, resident: Sequence[bool]) -> None:
-        """Fail as a card would, before the host allocates anything."""
-        if body not in self._alone:
+    def require_room(
+        self, binary: Binary, body: Body, resident: Sequence[bool], late: Collection[int] = ()
+    ) -> None:
+        """Fail as a card would, before the host allocates anything.
+
+        The host holds the inputs at the positions `late` only while they are in use.
+        """
+        late = frozenset(late)
+        # Inputs that are late need less room than they would otherwise.
+        if body not in self._alone or not self._alone[body].late <= late:
             chip = self.chip_for(binary.record["system_desc"])
-            self._alone[body] = chip, _footprint_alone(body, chip)
-        chip, alone = self._alone[body]
+            self._alone[body] = _Alone(chip, late, _footprint_alone(body, chip, late))
+        chip, _, alone = self._alone[body]
         self._adopt(chip)
         allocator = self.allocator
         # Most submits need no simulation: the whole program fits in one gap.
         if alone is None or any(allocator.largest_gap(b) < n for b, n in alone.extent.items()):
-            _require_host_memory(simulate(body, allocator.copy(), resident))
+            _require_host_memory(simulate(body, allocator.copy(), resident, late=late))
 
     def watch(self, binary: Binary, body: Body, watcher: Watcher) -> Footprint:
         """Follow the program's memory, op by op, on an otherwise empty mesh."""
@@ -95,9 +111,9 @@ class Residency:
         self._chip, self._allocator = chip, allocator
 
 
-def _footprint_alone(body: Body, chip: Chip) -> Footprint | None:
+def _footprint_alone(body: Body, chip: Chip, late: Collection[int]) -> Footprint | None:
     try:
-        footprint = simulate(body, Allocator(chip), [False] * len(body.program.inputs))
+        footprint = simulate(body, Allocator(chip), [False] * len(body.program.inputs), late=late)
     except OutOfMemoryError:
         return None
     _require_host_memory(footprint)

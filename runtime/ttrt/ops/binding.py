@@ -11,7 +11,7 @@ from ttrt.device.grid import Grid
 from ttrt.errors import Error, UnsupportedError
 from ttrt.ir.fields import ACTIVATION_FIELDS
 from ttrt.ir.program import Op
-from ttrt.ir.specs import spec_of
+from ttrt.ir.specs import keeps_values, spec_of
 from ttrt.ir.types import TensorRef, squeezed
 from ttrt.ops.elementwise import with_activations
 from ttrt.ops.registry import KERNELS, Kernel, Operands, Result
@@ -30,14 +30,6 @@ def kernel_of(op: Op) -> Kernel:
     return KERNELS[op.name]
 
 
-def _only_copies(op: Op) -> bool:
-    """Whether the result is the very same value as the operand."""
-    if not spec_of(op).copies or len(op.operands) != 1 or len(op.results) != 1:
-        return False
-    (source,), (target,) = op.operands, op.results
-    return source.dtype is target.dtype and source.shape == target.shape
-
-
 def unchanged(value: Shards) -> tuple[Shards]:
     return (value,)
 
@@ -45,7 +37,7 @@ def unchanged(value: Shards) -> tuple[Shards]:
 def bind(op: Op, grid: Grid, arithmetic: Arithmetic) -> Compute:
     """Settle once everything about `op` that does not depend on values."""
     kernel = kernel_of(op)
-    if _only_copies(op):
+    if keeps_values(op):
         return unchanged
     arithmetic = arithmetic.for_op(op)
     targets = [Result(ref.type, arithmetic) for ref in (*op.results, *spec_of(op).written(op))]

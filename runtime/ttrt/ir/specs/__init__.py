@@ -6,7 +6,7 @@ import pkgutil
 from ttrt.ir.program import Op
 from ttrt.ir.specs.spec import SPECS, Axes, Domain, OpSpec, Work
 
-__all__ = ["SPECS", "Axes", "Domain", "OpSpec", "Work", "spec_of"]
+__all__ = ["SPECS", "Axes", "Domain", "OpSpec", "Work", "keeps_values", "spec_of"]
 
 _UNKNOWN = OpSpec(refusal="ttrt does not know this op")
 
@@ -16,3 +16,11 @@ for _family in pkgutil.iter_modules(__path__):
 
 def spec_of(op: Op) -> OpSpec:
     return SPECS.get(op.name, _UNKNOWN)
+
+
+def keeps_values(op: Op) -> bool:
+    """Whether the result is the very same value as the operand."""
+    if not spec_of(op).copies or len(op.operands) != 1 or len(op.results) != 1:
+        return False
+    (source,), (target,) = op.operands, op.results
+    return source.dtype is target.dtype and source.shape == target.shape

@@ -8,6 +8,7 @@ def _routed(name: str, choices: str, tuning: tuple[str, ...] = ()) -> None:
     declare(
         name,
         indexes={choices: lambda op: op["expert_mapping"].shape[-2]},
+        independent_indexes=False,
         expert_mapping="expert_mapping",
         varies=differs_in_cluster,
         tuning=tuning,

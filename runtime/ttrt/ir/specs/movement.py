@@ -81,21 +81,20 @@ declare(
     "slice_dynamic",
     work=Work.MOVES,
     indexes=dict.fromkeys(("begins", "ends"), lambda op: max(op["input"].shape) + 1),
+    independent_indexes=False,
 )
 declare(
     "embedding",
     work=Work.MOVES,
     shape=lambda op: (*op["input"].shape, op["weight"].shape[-1]),
     indexes={"input": table_rows},
-    independent_indexes=True,
 )
 declare(
     "gather",
     work=Work.MOVES,
     shape=lambda op: op["index"].shape,
     indexes={"index": _indexed_size},
-    independent_indexes=True,
 )
-declare("scatter", indexes={"index": _indexed_size}, independent_indexes=True)
+declare("scatter", indexes={"index": _indexed_size})
 declare("rows_gather", work=Work.MOVES, indexes={"indices": _window_starts})
 declare("rows_scatter", indexes={"indices": _window_starts})

@@ -65,7 +65,7 @@ class OpSpec:
 
     indexes: Mapping[str, Callable[[Op], int]] = field(default_factory=dict)
     """Operands that hold indices, each with its exclusive bound."""
-    independent_indexes: bool = False
+    independent_indexes: bool = True
     """Whether any indices within their bounds will do, or they must also suit each other."""
     expert_mapping: str | None = None
     """The operand that places experts on devices."""

@@ -15,7 +15,7 @@ def _check_one_shape(op: Op) -> None:
 
 
 declare("dropout", varies=differs_in_cluster)
-declare("embedding_bw", indexes={"input": table_rows}, independent_indexes=True)
+declare("embedding_bw", indexes={"input": table_rows})
 declare("sdpa_fw", shape=attention_shape, indexes=_KEEP_OR_HIDE)
 declare("sdpa_bw", indexes=_KEEP_OR_HIDE)
 declare(
