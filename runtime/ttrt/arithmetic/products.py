@@ -1,4 +1,7 @@
-"""The fastest way to multiply two matrices on this CPU. Weights are read where they lie."""
+"""The fastest way to multiply two matrices on this CPU. Weights are read where they lie.
+
+The route depends on the instruction set and the operands, never on a timing, so runs repeat.
+"""
 
 import torch
 
@@ -6,16 +9,17 @@ from ttrt.arithmetic.packed_products import multiply_packed
 from ttrt.tensor.block_float import Packed, widened
 from ttrt.tensor.shards import Shard
 
-_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+# Unlike the CPU's own flags, this follows a cap that is set with ATEN_CPU_CAPABILITY.
+_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_ONEDNN: bool = _AVX512 and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 # Without these instructions, torch's bfloat16 product is many times slower than its float32 one.
 _NATIVE_BFLOAT16 = _ONEDNN and torch.cpu._is_avx512_bf16_supported()
-# torch gives float32 products to MKL, which on AMD's CPUs has about half the speed of oneDNN.
-_ONEDNN_FLOAT32 = _ONEDNN and torch._C.has_mkl
 # Below these sizes, setting oneDNN up takes longer than the product.
 _NATIVE_LEAST_PRODUCTS = 1 << 20
 _ONEDNN_LEAST_ROWS = 8
 _ONEDNN_LEAST_PRODUCTS = 1 << 22
-_BLOCK_ELEMENTS = 1 << 20  # Of a weight that is widened piece by piece, to stay in cache.
+_PANEL_ELEMENTS = 1 << 20  # Of a weight that is taken piece by piece, to stay in cache.
+_MKL_MOST_COLUMNS = 1 << 13  # A wider weight, such as a vocabulary's, is faster in panels.
 
 
 def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
@@ -33,8 +37,8 @@ def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shar
     else:
         wide = torch.float64 if dtype is torch.float64 else torch.float32
     a = a.to(dtype=wide)
-    if b.dtype is not wide and b.dim() == 2 and b.numel() > _BLOCK_ELEMENTS:
-        product = _widening_product(a, b)
+    if _needs_panels(a, b):
+        product = _product_by_panels(a, b)
     elif bias is None or (wide.is_floating_point and _is_per_column(bias, b)):
         return _product(a, b.to(dtype=wide), bias if bias is None else bias.to(dtype=wide))
     else:
@@ -62,7 +66,7 @@ def _is_per_column(bias: Shard, b: Shard) -> bool:
 
 def _product(a: Shard, b: Shard, bias: Shard | None) -> Shard:
     """Of operands with one dtype. A bias is per column, and is added before rounding."""
-    if a.dtype is torch.float32 and _suits_onednn(a, b):
+    if _suits_onednn(a, b):
         product: Shard = torch.ops.mkldnn._linear_pointwise.default(
             a, b.T, bias if bias is None else bias.contiguous(), "none", [], ""
         )
@@ -79,19 +83,30 @@ def _product(a: Shard, b: Shard, bias: Shard | None) -> Shard:
 
 
 def _suits_onednn(a: Shard, b: Shard) -> bool:
-    if not (_ONEDNN_FLOAT32 and b.dim() == 2 and b.numel() and a.shape[-1:] == b.shape[:1]):
+    """torch gives float32 products to MKL, which leaves AVX-512 unused on AMD's CPUs."""
+    if not (_ONEDNN and a.dtype is torch.float32 and b.dim() == 2 and b.numel()):
         return False
     rows = a.numel() // len(b)
-    dense = b.is_contiguous() or b.T.is_contiguous()
-    return dense and rows >= _ONEDNN_LEAST_ROWS and rows * b.numel() >= _ONEDNN_LEAST_PRODUCTS
+    fits = a.shape[-1:] == b.shape[:1] and (b.is_contiguous() or b.T.is_contiguous())
+    return fits and rows >= _ONEDNN_LEAST_ROWS and rows * b.numel() >= _ONEDNN_LEAST_PRODUCTS
 
 
-def _widening_product(a: Shard, b: Shard) -> Shard:
-    """`a @ b` for a narrower `b`, without ever holding all of it in `a`'s dtype."""
-    product = a.new_empty(*a.shape[:-1], b.shape[1])
-    width = max(_BLOCK_ELEMENTS // len(b) // 64, 1) * 64
-    for columns, block in zip(
-        torch.split(product, width, -1), torch.split(b, width, 1), strict=True
-    ):
-        columns.copy_(_product(a, block.to(dtype=a.dtype), None))
-    return product
+def _needs_panels(a: Shard, b: Shard) -> bool:
+    if b.dim() != 2 or b.numel() <= _PANEL_ELEMENTS:
+        return False
+    is_wide = b.shape[1] > _MKL_MOST_COLUMNS and a.numel() > len(b)
+    return b.dtype is not a.dtype or (is_wide and not _suits_onednn(a, b))
+
+
+def _product_by_panels(a: Shard, b: Shard) -> Shard:
+    """`a @ b`, a few columns at a time. A narrower `b` is never held whole in `a`'s dtype."""
+    rows = a.reshape(a.shape[:-1].numel(), a.shape[-1])
+    product = a.new_empty(len(rows), b.shape[1])
+    width = max(_PANEL_ELEMENTS // len(b) // 64, 1) * 64
+    for columns, panel in zip(product.split(width, 1), b.split(width, 1), strict=True):
+        panel = panel.to(dtype=a.dtype)
+        if _suits_onednn(rows, panel):
+            columns.copy_(_product(rows, panel, None))
+        else:
+            torch.mm(rows, panel, out=columns)
+    return product.view(*a.shape[:-1], b.shape[1])
