@@ -22,8 +22,8 @@ from ttrt.formats.flatbuffers.schema import (
     Vector,
 )
 from ttrt.formats.flatbuffers.writer import encode
-from ttrt.formats.ttnn.json_form import encode_as_ours
 from ttrt.formats.ttnn.schemas import binary_schema
+from ttrt.formats.ttnn.writing import encode_as_ours, to_record
 
 _INTEGERS = (0, 1, 2, 3, 4, 7, 31, 32, 33, 255, 4096, 65536, 2**20, 2**31 - 1, 2**32 - 1)
 _NEGATIVES = (-1, -2, -5, -(2**31))
@@ -49,7 +49,7 @@ class _Place(NamedTuple):
 def mutate(data: bytes, random: Random) -> bytes:
     how = random.choices([None, _change_fields, _change_everywhere, _change_text], [2, 5, 2, 2])[0]
     try:
-        return how(ttrt.load(data).record, random) if how else _change_bytes(data, random)
+        return how(to_record(ttrt.load(data)), random) if how else _change_bytes(data, random)
     except ttrt.Error:  # It cannot be decoded, or the change cannot be encoded.
         return _change_bytes(data, random)
 

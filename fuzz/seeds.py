@@ -5,8 +5,8 @@ from pathlib import Path
 
 import ttrt
 from ttrt.formats.flatbuffers.schema import Record
-from ttrt.formats.ttnn.json_form import encode_as_ours
 from ttrt.formats.ttnn.tensor_records import tensor_ref_record
+from ttrt.formats.ttnn.writing import encode_as_ours, to_record
 from ttrt.ir.program import Op
 
 PROGRAMS = Path(__file__).parent.parent / "programs"
@@ -21,8 +21,8 @@ def seeds(largest: int = 30_000) -> list[bytes]:
 
 
 def _single_ops(binary: ttrt.Binary) -> Iterator[tuple[str, Record]]:
-    for program in binary.programs:
-        for op, operation in zip(program.ops, program.record["operations"], strict=True):
+    for program, record in zip(binary.programs, to_record(binary)["programs"], strict=True):
+        for op, operation in zip(program.ops, record["operations"], strict=True):
             if op.results and not op.callees:
                 only = _program_of(op, operation, program.mesh_shape)
                 yield op.name, {"programs": [only]}

@@ -2,7 +2,6 @@
 
 import inspect
 import itertools
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +10,13 @@ from typing import Any
 from ttrt.device.system import describe, system_for
 from ttrt.errors import Error, abridged
 from ttrt.files import PathLike, write_file
-from ttrt.formats.flatbuffers.schema import Record, Union, Vector
-from ttrt.formats.flatbuffers.writer import encode
-from ttrt.formats.loader import SCHEMA_HASH, load
+from ttrt.formats.flatbuffers.schema import Union, Vector
+from ttrt.formats.loader import load
+from ttrt.formats.mlir.printer import quoted
 from ttrt.formats.ttnn import catalog
-from ttrt.formats.ttnn.lifting import holds_tensors, own_fields
-from ttrt.formats.ttnn.lowering import Lowerer, with_defaults
-from ttrt.formats.ttnn.schemas import binary_schema
-from ttrt.formats.ttnn.tensor_records import WIRE_NAMES
-from ttrt.ir.program import Binary, Op
+from ttrt.formats.ttnn.tensor_records import WIRE_NAMES, result_type_fields
+from ttrt.formats.ttnn.writing import to_bytes
+from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.specs import spec_of
 from ttrt.ir.types import (
     DType,
@@ -57,6 +54,7 @@ class ProgramBuilder:
         self.outputs: list[TensorRef] = []
         self._binary, self._ids, self._private = binary, ids, private
         self._ops: list[Op] = []
+        self._input_names: dict[int, str] = {}
         binary.programs.append(self)
 
     def input(
@@ -65,9 +63,18 @@ class ProgramBuilder:
         dtype: str = "float32",
         layout: str = "tile",
         place: Place = "dram",
+        *,
+        name: str | None = None,
     ) -> TensorRef:
-        """Declare the next input. `shape` is that on one device."""
-        return self._input(tensor_type(shape, dtype, layout, place))
+        """Declare the next input. `shape` is that on one device, and `name` a key to give it by."""
+        if name is not None and (
+            not isinstance(name, str) or name in ("", *self._input_names.values())
+        ):
+            raise Error(f"an input's name must be text that no other input has, not {name!r}")
+        ref = self._input(tensor_type(shape, dtype, layout, place))
+        if name:
+            self._input_names[ref.id] = name
+        return ref
 
     def output(self, *tensors: TensorRef) -> None:
         self.outputs += (_checked_tensor(tensor, "an output") for tensor in tensors)
@@ -98,16 +105,17 @@ class ProgramBuilder:
         """
         if name not in catalog.op_tables():
             raise Error(f"there is no op {name!r}; docs/ops.md lists them")
-        place_in_source = f"loc({json.dumps(location or _caller(), ensure_ascii=False)})"
+        place_in_source = f"loc({quoted(location or _caller())})"
         op = Op(name, self.name, len(self._ops), place_in_source, text="")
         try:
-            op.fields = with_defaults(name, _name_operands(name, operands) | fields)
+            op.fields = _with_defaults(name, _name_operands(name, operands) | fields)
             op.operands = _tensors_of(op.fields)
             types = _result_types(op, out, dtype, layout, place)
         except Error as error:
             error.within(repr(op))
             raise
         op.results = tuple(TensorRef(next(self._ids), type) for type in types)
+        op.fields |= _derived_fields(op)
         self._ops.append(op)
         return op.results
 
@@ -226,18 +234,20 @@ class ProgramBuilder:
         self.inputs.append(TensorRef(next(self._ids), type))
         return self.inputs[-1]
 
-    def _record(self, lowerer: Lowerer) -> Record:
-        rows, columns = self._binary.mesh_shape
-        libraries = enumerate(self._binary.libraries)
-        return {
-            "name": self.name,
-            "private": self._private,
-            "mesh_shape": {"y": rows, "x": columns},
-            "inputs": list(map(lowerer.tensor, self.inputs)),
-            "outputs": list(map(lowerer.tensor, self.outputs)),
-            "operations": lowerer.operations(self._ops, self.inputs),
-            "dylibs": [{"dylib_id": id, "raw_file": code} for id, code in libraries],
-        }
+    def _program(self) -> Program:
+        """What has been added so far, not yet verified."""
+        libraries = {id: memoryview(code) for id, code in enumerate(self._binary.libraries)}
+        return Program(
+            self.name,
+            self.index,
+            tuple(self.inputs),
+            tuple(self.outputs),
+            tuple(self._ops),
+            self._private,
+            self._binary.mesh_shape,
+            input_names=tuple(self._input_names.get(ref.id) for ref in self.inputs),
+            libraries=libraries,
+        )
 
 
 class Builder(ProgramBuilder):
@@ -253,6 +263,8 @@ class Builder(ProgramBuilder):
         self.programs: list[ProgramBuilder] = []
         self.libraries: list[bytes] = []
         """Shared libraries for `cpu` ops, by `dylib_id`."""
+        self.source = ""
+        """A module as MLIR text, whose `ttcore.cpu_module` has the functions of `cpu` ops."""
         self._system = describe(system or system_for(self.mesh_shape[0] * self.mesh_shape[1]))
         super().__init__(self, "main", itertools.count(1), private=False)
 
@@ -261,16 +273,8 @@ class Builder(ProgramBuilder):
         return ProgramBuilder(self, name, self._ids, private)
 
     def to_bytes(self) -> bytes:
-        lowerer = Lowerer(self.mesh_shape, [program.name for program in self.programs])
-        root = {
-            "version": {"major": 0, "minor": 0, "patch": 0},
-            "schema_hash": SCHEMA_HASH,
-            "ttmlir_git_hash": "unknown",
-            "system_desc": self._system,
-            "mlir": {"name": "ttnn", "source": ""},
-            "programs": [program._record(lowerer) for program in self.programs],
-        }
-        return encode(binary_schema(), root)
+        programs = tuple(builder._program() for builder in self.programs)
+        return to_bytes(Binary("<builder>", programs, self._system, self.source))
 
     def build(self) -> Binary:
         return load(self.to_bytes())
@@ -293,17 +297,40 @@ def _checked_tensor(value: object, what: str) -> TensorRef:
 
 
 def _name_operands(name: str, operands: Sequence[TensorRef | None]) -> dict[str, Any]:
-    table, _ = catalog.op_tables()[name]
     named: dict[str, Any] = {}
     remaining = [None if ref is None else _checked_tensor(ref, "an operand") for ref in operands]
-    for field, type in own_fields(table).items():
-        if remaining and (holds_tensors(type) or isinstance(type, Union)):
+    for field, (_, type, _) in catalog.op_fields(name).items():
+        if remaining and (catalog.holds_tensors(type) or isinstance(type, Union)):
             many = isinstance(type, Vector)
             named[field] = tuple(remaining) if many else remaining[0]
             del remaining[: None if many else 1]
     if remaining:
         raise Error(f"it takes {len(named)} operands, not {len(operands)}")
     return named
+
+
+def _with_defaults(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The fields of the op `name` in slot order, as loading would give them."""
+    known = catalog.op_fields(name)
+    if unknown := given.keys() - known.keys():
+        raise Error(f"it has no field {min(unknown)!r}, only {', '.join(known)}")
+    fields = {key: given.get(key, field.default) for key, field in known.items()}
+    for key, value in fields.items():
+        if isinstance(value, tuple | list):
+            fields[key] = tuple(value) if catalog.holds_tensors(known[key].type) else list(value)
+    return fields
+
+
+def _derived_fields(op: Op) -> dict[str, Any]:
+    """What the compiler would fill in from the op's result."""
+    if len(op.results) != 1:
+        return {}
+    type, fields = op.results[0].type, result_type_fields(op)
+    if "output_dtype" in op.fields:
+        fields["output_dtype"] = op.fields["output_dtype"] or WIRE_NAMES[type.dtype]
+    if "device" in op.fields and type.on_device:
+        fields["device"] = {"global_id": 0}
+    return fields
 
 
 def _tensors_of(fields: dict[str, Any]) -> tuple[TensorRef, ...]:
@@ -320,7 +347,8 @@ def _result_types(
         return out
     table, _ = catalog.op_tables()[op.name]
     if not any(
-        catalog.is_result(table.name, n) and holds_tensors(f.type) for n, f in table.fields.items()
+        catalog.is_result(table.name, n) and catalog.holds_tensors(f.type)
+        for n, f in table.fields.items()
     ):
         return []
     spec = spec_of(op)

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from click.shell_completion import ShellComplete
 
-from support import DATA, PROGRAMS
+from formats.editing import as_data, foreign, operations, relu
+from support import PROGRAMS
 from ttrt_cli.main import cli as group
 
 CASE = PROGRAMS / "core" / "embedding"
@@ -37,7 +38,8 @@ assert "torch" not in sys.modules
 
 def test_read_lists_programs_tensors_and_ops(cli):
     said = cli("read", BINARY).stdout
-    assert "program 0: main (public, 33 ops)" in said and "input 1: %2 bfloat16[500, 64]" in said
+    assert "program 0: main (public, 33 ops)" in said
+    assert "input 1 (table): %2 bfloat16[500, 64]" in said
     assert "%15 = embedding(%14, %2)" in said and "clamp_scalar(%10, min=0, max=499)" in said
     ((whole,),) = read_json("read_sections.json")
     assert json.loads(whole)["programs"][0]["name"] == "main"
@@ -73,15 +75,19 @@ def test_build_overwrites_only_a_file_that_is_named(cli):
     cli("read", BINARY, "--json", "b.json")
     Path("b.ttnn").write_text("the compiler's")
     assert "b.ttnn exists" in cli("build", "b.json", status=1).stderr
-    assert "not valid JSON" in cli("build", BINARY, "-o", "b.ttnn", status=1).stderr
+    Path("cut.json").write_text(Path("b.json").read_text()[:100])
+    assert "not valid JSON" in cli("build", "cut.json", "-o", "b.ttnn", status=1).stderr
     assert Path("b.ttnn").read_text() == "the compiler's"
     cli("build", "b.json", "-o", "b.ttnn")
     cli("check", "b.ttnn")
 
 
 def test_check_lists_unsupported_ops_of_every_binary(cli):
-    said = cli("check", BINARY, DATA / "awkward" / "missing_host_code.ttnn", status=1).stdout
-    assert "embedding.ttnn: ok" in said and re.search(r"cpu +2 +the binary lacks", said)
+    data = as_data(relu())
+    operations(data)[0]["debug_info"] = operations(data)[0]["debug_info"].replace("relu", "novel")
+    Path("novel.ttnn").write_bytes(foreign(data))
+    said = cli("check", BINARY, "novel.ttnn", status=1).stdout
+    assert "embedding.ttnn: ok" in said and re.search(r"novel +1 +ttrt does not know", said)
     assert [entry["result"] for entry in read_json("check_results.json")] == ["error", "pass"]
 
 

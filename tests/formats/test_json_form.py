@@ -10,11 +10,12 @@ import ttrt
 from formats.editing import as_data, load_data, operations, relu, run
 from support import PROGRAMS
 from ttrt.formats.ttnn.json_form import from_json, to_json
+from ttrt.formats.ttnn.writing import to_record
 
 
 @pytest.mark.parametrize("case", ["ops/constants", "mesh/sharded_matmul_1x2", "newer/rounding"])
 def test_a_compiled_binary_survives_the_round_trip(case, tmp_path):
-    text = to_json(ttrt.load(PROGRAMS / f"{case}.ttnn").record)
+    text = to_json(to_record(ttrt.load(PROGRAMS / f"{case}.ttnn")))
     rebuilt = tmp_path / "case.ttnn"
     rebuilt.write_bytes(from_json(text.encode()))
     for part in (".inputs.safetensors", ".expected.safetensors"):

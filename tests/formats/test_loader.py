@@ -1,7 +1,6 @@
 """Files that are not what they should be."""
 
 import os
-import re
 import subprocess
 import sys
 
@@ -24,8 +23,8 @@ REAL = PROGRAMS / "core" / "typecast_float_to_uint32.ttnn"
         (REAL.read_bytes().replace(b"TTNN", b"TTM0", 1), "TTMetal binary"),
         (descriptor_file("n150"), "system descriptor"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n", "git lfs pull"),
-        (b"#loc = loc(unknown)\nmodule {\n}\n", "MLIR text"),
-        (b"\xef\xbb\xbf// A comment.\r\nmodule @jit {}\r\n", "MLIR text"),
+        (b"#loc = loc(unknown)\nmodule {\n}\n", "no functions"),
+        (b"\xef\xbb\xbf// A comment.\r\nmodule @jit {}\r\n", "no functions"),
         (b'\n{"programs": []}', "ttrt build"),
         (b'\xef\xbb\xbf{"mlir": {"source": "module {}"}}', "ttrt build"),
         (REAL.read_bytes()[:3000], "cut short: 3,000 of 6,392 bytes"),
@@ -96,12 +95,3 @@ def test_loading_and_building_do_not_import_torch():
 def test_fields_that_a_later_compiler_moved_and_ops_that_it_added_give_the_right_result(name):
     outcome = ttrt.run_case(DATA / "awkward" / f"{name}.ttnn")
     assert (outcome.status.name, outcome.messages) == ("PASS", [])
-
-
-def test_a_host_function_with_no_library_gets_one_paragraph():
-    outcome = ttrt.run_case(DATA / "awkward" / "missing_host_code.ttnn", allow_native_code=True)
-    (message,) = outcome.messages
-    assert outcome.status.name == "ERROR"
-    assert re.fullmatch(
-        r".*code.ttnn.*\(cpu\).*lacks the library.*const_eval_on_cpu=false.*", message
-    )

@@ -17,9 +17,9 @@ pytestmark = needs_flatc
 
 RETIRED = """
 enum Direction : uint32 { FullToShardShape, ShardToFullShape }
-enum Sharding : uint32 { Identity, Replicate, Maximal, Devices }
+enum ShardType : uint32 { Identity, Replicate, Maximal, Devices }
 table MeshShardOp {
-  in: TensorRef; shard_direction: Direction; shard_type: Sharding;
+  in: TensorRef; shard_direction: Direction; shard_type: ShardType;
   shard_shape: [int64]; shard_dims: [int64]; out: TensorRef;
 }
 table BatchNormOp {
@@ -141,7 +141,6 @@ def test_scatter_overwrote_before_it_had_reductions(run):
     [
         ("CollectivePermuteOp", {}, "point_to_point"),
         ("MeshShardOp", {"shard_type": "Maximal"}, "this way to shard"),
-        ("MeshShardOp", {"shard_type": "Identity"}, "already sharded"),
     ],
 )
 def test_forms_with_no_equivalent_are_refused(run, table, fields, message):

@@ -61,7 +61,7 @@ def _require_fit(binary: Binary, system: str) -> None:
         return next(iter((description or {}).get("chip_descs") or ()), {})
 
     offered = resolve_system(system)
-    ours, theirs = chip(binary.record["system_desc"]), chip(offered)
+    ours, theirs = chip(binary.system), chip(offered)
     for figure in _BINDING_FIGURES:
         if ours.get(figure) != theirs.get(figure):
             raise Error(

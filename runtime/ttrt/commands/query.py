@@ -7,8 +7,8 @@ from ttrt.commands.console import Console
 from ttrt.commands.options import QueryOptions
 from ttrt.commands.session import CommandResult, Session
 from ttrt.device.system import descriptor_of, parse_descriptor, resolve_system
-from ttrt.formats.loader import SCHEMA_HASH
 from ttrt.formats.ttnn.json_form import to_json
+from ttrt.formats.ttnn.schemas import SCHEMA_HASH
 
 COMPILER_HASHES = {
     "jax-tt-plugin-0.1.0": "38882bf3c157629e029334c0770b9b7055709cfaee405b090ba8312063fa8df8",

@@ -13,7 +13,9 @@ from ttrt.errors import Error, abridged, located
 from ttrt.files import write_file
 from ttrt.formats.loader import read_flatbuffer
 from ttrt.formats.ttnn.json_form import plain, to_json
+from ttrt.formats.ttnn.writing import require_bodies, to_record
 from ttrt.ir.fields import RESULT_TYPE_FIELDS, TUNING_FIELDS, Record
+from ttrt.ir.ports import input_ports, output_ports
 from ttrt.ir.program import Binary, Op
 from ttrt.ir.types import TensorRef, mesh_text
 
@@ -30,15 +32,17 @@ def read(options: ReadOptions, console: Console) -> CommandResult:
     sections = []
     for path in files:
         with session.attempt(path):
-            binary, root, data = _open(path, session)
+            contents, data = _open(path, session)
             if options.save_artifacts:
                 session.artifacts.write(Path(path.name, path.name), bytes(data))
             if options.json:
-                _write_json(options.json, binary, root)
+                _write_json(options.json, contents)
+            elif options.section in (None, "all") and isinstance(contents, Binary):
+                _list(contents, console)
             elif options.section in (None, "all"):
-                _list(binary, console) if binary else _list_system(path, root, console)
+                _list_system(path, _root(contents), console)
             if options.read_file != "" or options.section:
-                sections.append([_section(options.section or "all", binary, root)])
+                sections.append([_section(options.section or "all", contents)])
             if options.section not in (None, "all"):
                 for line in json.dumps(sections[-1][0], indent=2).splitlines():
                     console.say(line)
@@ -46,28 +50,33 @@ def read(options: ReadOptions, console: Console) -> CommandResult:
     return session.finish()
 
 
-def _open(path: Path, session: Session) -> tuple[Binary | None, Record, bytearray]:
+def _open(path: Path, session: Session) -> tuple[Binary | Record, bytearray]:
+    """A binary or the root table of a system descriptor, and the bytes of its file."""
     if path.suffix != ".ttsys":
         binary = session.load(path)
-        return binary, binary.record, binary.data
+        return binary, binary.data
     data = read_flatbuffer(path)
     with located(path):
-        return None, parse_descriptor(data), data
+        return parse_descriptor(data), data
 
 
-def _write_json(target: str, binary: Binary | None, root: Record) -> None:
-    if binary and binary.notice:
-        # Recovery could not read these whole, and JSON that left a part out would be a wrong one.
-        for op in binary.unsupported_ops():
-            if op.name != "cpu":
-                raise Error(f"{binary.name}: {op} cannot be written as JSON without --schema")
+def _root(contents: Binary | Record) -> Record:
+    return to_record(contents) if isinstance(contents, Binary) else contents
+
+
+def _write_json(target: str, contents: Binary | Record) -> None:
+    root = _root(contents)
+    if isinstance(contents, Binary):
+        with located(contents.name):
+            require_bodies(contents, root)
     if target == "-":
         print(to_json(root))
     else:
         write_file(target, to_json(root) + "\n")
 
 
-def _section(name: str, binary: Binary | None, root: Record) -> Any:
+def _section(name: str, contents: Binary | Record) -> Any:
+    root = _root(contents)
     if name == "all":
         return json.dumps(plain(root))
     if name == "version":
@@ -78,14 +87,17 @@ def _section(name: str, binary: Binary | None, root: Record) -> Any:
         }
     if name == "system_desc":
         return plain(root["system_desc"])
-    if binary is None:
+    if not isinstance(contents, Binary):
         raise Error(f"a system descriptor has no section {name}")
     if name == "mlir":
         return plain(root.get("mlir"))
     if name == "op_stats":
-        names = [op.name for program in binary.programs for op in program.ops]
+        names = [op.name for program in contents.programs for op in program.ops]
         return dict(Counter(names).most_common())
-    return [{program.name: plain(program.record[name] or [])} for program in binary.programs]
+    return [
+        {program.name: plain(record[name] or [])}
+        for program, record in zip(contents.programs, root["programs"], strict=True)
+    ]
 
 
 def _list_system(path: Path, root: Record, console: Console) -> None:
@@ -105,9 +117,11 @@ def _list(binary: Binary, console: Console) -> None:
         console.say(
             f"program {program.index}: {program.name} ({kind}, {counted(len(program.ops), 'op')})"
         )
-        for role, refs in (("input", program.inputs), ("output", program.outputs)):
-            for index, ref in enumerate(refs):
-                console.say(f"  {role} {index}: {ref} {ref.type}")
+        ports = (*input_ports(program), *output_ports(program))
+        for port, ref in zip(ports, (*program.inputs, *program.outputs), strict=True):
+            is_split = port.whole_shape not in (None, ref.shape)
+            whole = f", a shard of {list(port.whole_shape or ())}" if is_split else ""
+            console.say(f"  {port}: {ref} {ref.type}{whole}")
         rows = [
             (op.index, _call(op), "; ".join(str(r.type) for r in op.results), abridged(op.location))
             for op in program.ops

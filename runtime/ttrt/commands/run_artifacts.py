@@ -25,7 +25,7 @@ def _program_folder(artifacts: Artifacts, binary: Binary, program: Program) -> P
 def save_binary(artifacts: Artifacts, binary: Binary) -> None:
     folder = artifacts.folder_of(binary.name)
     artifacts.save_copy(binary.name, bytes(binary.data))
-    system = binary.record["system_desc"] or describe("n150")
+    system = binary.system or describe("n150")
     artifacts.write(folder / "system_desc.ttsys", descriptor_of(system))
     artifacts.make_folder(folder / "perf")
     for program in binary.programs:

@@ -20,7 +20,7 @@ Goldens = dict[str, dict[int, Shard]]
 def _read_goldens(binary: Binary) -> Goldens:
     goldens: Goldens = {}
     for program in binary.programs:
-        info = (program.record["debug_info"] or {}).get("golden_info") or {}
+        info = (program.debug_info or {}).get("golden_info") or {}
         for entry in info.get("golden_map") or ():
             if entry["key"] not in goldens:
                 with located(f"{binary.name}: golden {abridged(entry['key'] or '')}"):

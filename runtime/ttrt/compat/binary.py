@@ -10,8 +10,9 @@ from typing import Any
 from ttrt.device.system import parse_descriptor
 from ttrt.errors import Error, located
 from ttrt.files import PathLike, write_file
-from ttrt.formats.loader import load, read_flatbuffer
+from ttrt.formats.loader import is_flatbuffer, load, read_flatbuffer
 from ttrt.formats.ttnn.json_form import to_json
+from ttrt.formats.ttnn.writing import to_bytes, to_record
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary
 
@@ -97,7 +98,8 @@ class BinaryHandle(Flatbuffer):
     """`ttrt.binary.Binary`."""
 
     def __init__(self, core: Binary) -> None:
-        super().__init__(core.data, core.record)
+        is_own_file = is_flatbuffer(core.data)
+        super().__init__(core.data if is_own_file else to_bytes(core), to_record(core))
         self.id = next(_binary_ids)
         self.core = core
 
@@ -114,13 +116,13 @@ class BinaryHandle(Flatbuffer):
         return self.core.program(index).mesh_shape
 
     def get_program_ops_as_json(self, index: int) -> str:
-        return to_json(self.core.program(index).record["operations"] or [])
+        return to_json(self._program(index)["operations"] or [])
 
     def get_program_inputs_as_json(self, index: int) -> str:
-        return to_json(self.core.program(index).record["inputs"] or [])
+        return to_json(self._program(index)["inputs"] or [])
 
     def get_program_outputs_as_json(self, index: int) -> str:
-        return to_json(self.core.program(index).record["outputs"] or [])
+        return to_json(self._program(index)["outputs"] or [])
 
     def get_system_desc_as_json(self) -> str:
         return to_json(self._root["system_desc"] or {})
@@ -130,7 +132,7 @@ class BinaryHandle(Flatbuffer):
 
     def get_debug_info_golden(self, key: str) -> dict[int, GoldenTensor]:
         """The expected values stored for the op at location `key`, by device."""
-        infos = ((p.record["debug_info"] or {}).get("golden_info") for p in self.core.programs)
+        infos = ((p.debug_info or {}).get("golden_info") for p in self.core.programs)
         entries = (entry for info in infos if info for entry in info["golden_map"] or ())
         return {
             held["device"]: _golden(held["value"])
@@ -139,6 +141,10 @@ class BinaryHandle(Flatbuffer):
             for held in entry["value"] or ()
             if held["value"]
         }
+
+    def _program(self, index: int) -> Record:
+        record: Record = self._root["programs"][self.core.program(index).index]
+        return record
 
 
 def _golden(record: Record) -> GoldenTensor:

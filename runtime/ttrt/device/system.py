@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from ttrt.errors import Error, located
+from ttrt.errors import Error, UnsupportedError, located
 from ttrt.files import PathLike
-from ttrt.formats.flatbuffers.reader import Reader
+from ttrt.formats.flatbuffers.reader import DamagedError, Reader, filled_slots
 from ttrt.formats.flatbuffers.writer import encode
-from ttrt.formats.loader import SCHEMA_HASH, read_flatbuffer
-from ttrt.formats.ttnn.schemas import system_schema
+from ttrt.formats.loader import read_flatbuffer
+from ttrt.formats.ttnn.reading import OLDER
+from ttrt.formats.ttnn.schemas import SCHEMA_HASH, system_schema
 from ttrt.ir.fields import Record
 from ttrt.ir.types import MeshShape
 
@@ -127,10 +128,30 @@ def parse_descriptor(data: bytes | bytearray) -> Record:
     """The root table of a `.ttsys` file."""
     if data[8:12] != system_schema().identifier:
         raise Error("this is not a system descriptor; write one with `ttrt query`")
-    root = Reader(data).root(system_schema().root)
+    is_ours = SCHEMA_HASH.encode() in data
+    advice = "write a new one with `ttrt query`"
+    # Until June 2025 the root had one field fewer, and until August a chip had one more.
+    if not is_ours and max(filled_slots(data), default=0) == 3:
+        raise UnsupportedError(f"this system descriptor is {OLDER}; {advice}")
+    try:
+        root = Reader(data).root(system_schema().root)
+    except DamagedError as error:
+        other_cause = "" if is_ours else f", or is {OLDER}"
+        raise Error(
+            f"this system descriptor is damaged ({error}){other_cause}; {advice}"
+        ) from error
     if root["system_desc"] is None:
         raise Error("this system descriptor describes no system")
+    for chip in () if is_ours else root["system_desc"]["chip_descs"] or ():
+        _correct_arch(chip)
     return root
+
+
+def _correct_arch(chip: Record) -> None:
+    """Archs were renumbered in February 2026, before chips had a `dram_grid_size`."""
+    if chip["dram_grid_size"] is None:
+        is_wormhole = chip["num_dram_channels"] == _WORMHOLE["num_dram_channels"]
+        chip["arch"] = (_WORMHOLE if is_wormhole else _BLACKHOLE)["arch"]
 
 
 def resolve_system(system: PathLike) -> Record:

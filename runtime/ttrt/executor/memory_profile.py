@@ -50,7 +50,7 @@ def profile_memory(
     body = mesh.engine.plan(binary, program).body
     with located(binary.name):
         footprint = mesh.engine.residency.watch(binary, body, watch)
-    regions = dict(mesh.engine.residency.chip_for(binary.record["system_desc"]))
+    regions = dict(mesh.engine.residency.chip_for(binary.system))
     return MemoryProfile(
         samples,
         {buffer: footprint.peak[buffer] for buffer in regions},

@@ -74,7 +74,7 @@ class Residency:
         late = frozenset(late)
         # Inputs that are late need less room than they would otherwise.
         if body not in self._alone or not self._alone[body].late <= late:
-            chip = self.chip_for(binary.record["system_desc"])
+            chip = self.chip_for(binary.system)
             self._alone[body] = _Alone(chip, late, _footprint_alone(body, chip, late))
         chip, _, alone = self._alone[body]
         self._adopt(chip)
@@ -85,7 +85,7 @@ class Residency:
 
     def watch(self, binary: Binary, body: Body, watcher: Watcher) -> Footprint:
         """Follow the program's memory, op by op, on an otherwise empty mesh."""
-        allocator = Allocator(self.chip_for(binary.record["system_desc"]))
+        allocator = Allocator(self.chip_for(binary.system))
         return simulate(body, allocator, [False] * len(body.program.inputs), watcher)
 
     def _free_released(self) -> None:
@@ -93,7 +93,7 @@ class Residency:
             self._allocator.free(self._held.pop(self._released.pop()))
 
     def system_for(self, binary: Binary) -> Record:
-        own: Record | None = binary.record["system_desc"]
+        own: Record | None = binary.system
         return own if self._follows_binaries and own and own["chip_descs"] else self._system
 
     def chip_for(self, description: Record | None) -> Chip:

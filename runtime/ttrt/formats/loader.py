@@ -1,38 +1,40 @@
 """From a file to a verified `Binary`."""
 
-import codecs
+import json
 import os
 import stat
 from pathlib import Path
 
 from ttrt import limits
-from ttrt.errors import Error, UnsupportedError, abridged, located
+from ttrt.errors import Error, located
 from ttrt.files import PathLike
-from ttrt.formats.flatbuffers.reader import DamagedError, Reader
-from ttrt.formats.flatbuffers.schema import Record, Scalar, Schema, Table, Vector
-from ttrt.formats.mlir.op_text import stated_name
-from ttrt.formats.ttnn import catalog
-from ttrt.formats.ttnn.lifting import Lifter, blank_ops
-from ttrt.formats.ttnn.recovery import Recovery
-from ttrt.formats.ttnn.schemas import binary_schema
+from ttrt.formats.flatbuffers.reader import DamagedError
+from ttrt.formats.mlir import signatures
+from ttrt.formats.mlir.parser import parse_module
+from ttrt.formats.mlir.programs import dumps, read_programs
+from ttrt.formats.mlir.stages import TTNN, looks_like_mlir, stage_of
+from ttrt.formats.ttnn.presharded import localize
+from ttrt.formats.ttnn.reading import read_binary
 from ttrt.gc_pause import gc_paused
-from ttrt.ir.program import Binary, Program
+from ttrt.ir.program import Binary
 from ttrt.ir.verify import verify
-
-UPSTREAM_COMMIT = "19c86fca45ae"
-SCHEMA_HASH = f"ttrt-{UPSTREAM_COMMIT}"
-"""What our binaries carry as their `schema_hash`. It names the wire layout, so it never changes."""
 
 _OTHER_IDENTIFIERS = {
     b"TTM0": "a TTMetal binary (.ttm), which ttrt does not run; compile for the TTNN backend",
     b"TTSY": "a system descriptor (.ttsys), not a program",
 }
+_OTHER_STAGES = {
+    "StableHLO": "which is a compiler's input; compile it with `ttrt compile`",
+    "TTIR": "from before the TTNN stage; use the TTNN dump of the same run, or lower it with "
+    "`ttmlir-opt --ttir-to-ttnn-backend-pipeline`",
+}
+_OPENING_BYTES = 2**20
 
 
 def load(source: PathLike | bytes, schema: PathLike | None = None) -> Binary:
-    """Read and verify a `.ttnn` file, or its bytes.
+    """Read and verify a `.ttnn` file or TTNN-dialect MLIR text, or the bytes of either.
 
-    `schema` is a tt-mlir checkout or a `.bfbs` file, with which to read the binary exactly.
+    `schema` is a tt-mlir checkout or a `.bfbs` file, with which to read a binary exactly.
     """
     if isinstance(source, bytes | bytearray | memoryview):
         name, data = "<bytes>", bytearray(source)
@@ -46,12 +48,16 @@ def load(source: PathLike | bytes, schema: PathLike | None = None) -> Binary:
 
         exact = load_schema(schema)
     with located(name), gc_paused():
-        _require_ttnn(data)
         try:
-            binary = _decode(name, data, exact)
+            if is_flatbuffer(data):
+                binary = read_binary(name, data, exact)
+            else:
+                binary = _read_text(name, data)
         except DamagedError as error:
             raise Error(f"the file is damaged: {error}. Copy or compile it again") from error
+        localize(binary.programs)
         verify(binary.programs)
+    binary.data = data
     return binary
 
 
@@ -68,99 +74,56 @@ def read_flatbuffer(path: PathLike) -> bytearray:
         return data
 
 
-def _require_ttnn(data: bytearray) -> None:
-    identifier, opening = bytes(data[8:12]), data[:4096]
-    if identifier == b"TTNN":
-        return
+def is_flatbuffer(data: bytes | bytearray) -> bool:
+    """Text may spell the identifier too, but has no zero in place of a size and an offset."""
+    return data[8:12] == b"TTNN" and 0 in data[:8]
+
+
+def is_ttnn_text(path: PathLike) -> bool:
+    """Whether a file is a dump of the TTNN stage, and not of another or unreadable."""
+    try:
+        return stage_of(_decoded(read_flatbuffer(path))) == TTNN
+    except Error:
+        return False
+
+
+def is_json(data: bytes | bytearray) -> bool:
+    return _decoded(data[:_OPENING_BYTES]).lstrip().startswith("{")
+
+
+def _decoded(data: bytes | bytearray) -> str:
+    """As UTF-8, or UTF-16 as PowerShell saves it, with any byte order mark and line ends."""
+    text = data.decode(json.detect_encoding(bytes(data[:4])), "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _read_text(name: str, data: bytearray) -> Binary:
+    _require_mlir(data)
+    text = _decoded(data)
+    if (stage := stage_of(text)) not in (TTNN, None):
+        advice = _OTHER_STAGES.get(stage or "", "and ttrt runs only the TTNN dialect")
+        raise Error(f"this is {stage} text, {advice}")
+    module = parse_module(text)
+    found = dumps(module)
+    system = signatures.system(module)
+    binary = Binary(name, tuple(read_programs(found, system)), system, text)
+    binary.host_functions = signatures.host_functions(module, text, binary.programs)
+    if len(found) > 1:
+        binary.notice = f"{len(found)} modules: their functions are its programs, in order"
+    return binary
+
+
+def _require_mlir(data: bytearray) -> None:
+    identifier = bytes(data[8:12])
     if not data:
         raise Error("the file is empty; compile it again")
     if identifier in _OTHER_IDENTIFIERS:
         raise Error(f"this is {_OTHER_IDENTIFIERS[identifier]}")
-    if opening.startswith(b"version https://git-lfs"):
+    if data.startswith(b"version https://git-lfs"):
         raise Error("this is a Git LFS pointer; fetch the binary with `git lfs pull`")
-    if opening.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+    if data.startswith(b"ML\xefR"):
+        raise Error("this is MLIR bytecode; print it as text with `ttmlir-opt`")
+    if is_json(data):
         raise Error("this is JSON; turn it into a binary with `ttrt build`")
-    if any(mark in opening for mark in (b"module", b"func.func", b"#ttnn", b"#ttcore", b"#loc")):
-        raise Error("this is MLIR text; compile it with `ttmlir-translate --ttnn-to-flatbuffer`")
-    raise Error("this is not a .ttnn binary: it lacks the identifier TTNN")
-
-
-def _decode(name: str, data: bytearray, schema: Schema | None) -> Binary:
-    if schema is not None:
-        try:
-            _outline(data, schema)
-            return _decode_exactly(name, data, schema)
-        except (LookupError, TypeError, AttributeError) as error:
-            raise Error(f"the schema is too far from tt-mlir's to use ({error!r})") from error
-    header = _outline(data, binary_schema())
-    commit = header["ttmlir_git_hash"] or ""
-    if header["schema_hash"] == SCHEMA_HASH or commit.startswith(UPSTREAM_COMMIT):
-        return _decode_exactly(name, data, binary_schema())
-    return _recover(name, data, abridged(header["schema_hash"] or "none", 15), commit)
-
-
-def _outline(data: bytearray, schema: Schema) -> Record:
-    """The binary's hashes. Its ops are counted without reading them, to refuse too many at once."""
-    operations = schema.tables["Program"].fields["operations"]._replace(type=Vector(Scalar("I")))
-    programs = Vector(Table("Program", {"operations": operations}))
-    fields = {name: schema.root.fields[name] for name in ("schema_hash", "ttmlir_git_hash")}
-    fields["programs"] = schema.root.fields["programs"]._replace(type=programs)
-    root = Reader(data).root(Table(schema.root.name, fields))
-    if not root["programs"]:
-        raise Error("it holds no programs")
-    if sum(len(program["operations"] or ()) for program in root["programs"]) > limits.OPS:
-        raise Error(f"it is past the limit of {limits.OPS:,} ops")
-    return root
-
-
-def _recover(name: str, data: bytearray, foreign: str, commit: str) -> Binary:
-    ours = binary_schema()
-    which = "of its compiler" if commit in ("", "unknown") else f"at {abridged(commit, 43)}"
-    advice = f"pass --schema with a tt-mlir checkout {which}"
-    try:
-        reader = Reader(data, deferred=ours.unions["OpType"])
-        root = reader.root(ours.root)
-        _require_own_text(root, len(data))
-        programs = Recovery(reader, root, advice).programs()
-    except UnsupportedError:
-        raise
-    except Error as error:
-        raise Error(
-            f"{error}. The binary has another schema ({foreign}), and unless it is damaged, "
-            f"needs that schema to be read safely: {advice}"
-        ) from error
-    root = {**root, "programs": [program.record for program in programs]}
-    notice = f"another schema ({foreign}): ops were identified and checked by their debug text"
-    return Binary(name, tuple(programs), root, ours, data, notice)
-
-
-def _require_own_text(root: Record, size: int) -> None:
-    """The reader lets programs share a long string cheaply, but ops parse theirs at each use."""
-    operations = (each for program in root["programs"] for each in program["operations"] or ())
-    text = sum(len(each["debug_info"] or "") + len(each["loc_info"] or "") for each in operations)
-    if text > limits.VALUES_PER_BYTE * size:
-        raise Error("its ops share text, which expands to far more than the file holds")
-
-
-def _decode_exactly(name: str, data: bytearray, schema: Schema) -> Binary:
-    root = Reader(data).root(schema.root)
-    _require_own_text(root, len(data))
-    lifter = Lifter(schema)
-    programs = []
-    for index, record in enumerate(root["programs"]):
-        ops = blank_ops(index, record)
-        for op, operation in zip(ops, record["operations"] or (), strict=True):
-            with located(op):
-                lifter.exact_op(op, operation)
-        programs.append(lifter.program(index, record, ops))
-        if schema is not binary_schema():
-            _require_stated_names(programs[-1])
-    return Binary(name, tuple(programs), root, schema, data)
-
-
-def _require_stated_names(program: Program) -> None:
-    """Catch a schema from the wrong commit, where there is text to tell by."""
-    for op in program.ops:
-        stated = stated_name(op.text)
-        if stated != op.name and stated in catalog.op_tables():
-            raise Error(f"{op} is {stated} by its text, so the schema is not this binary's")
+    if not looks_like_mlir(_decoded(data[:_OPENING_BYTES])):
+        raise Error("this is not a .ttnn binary, which has the identifier TTNN, nor MLIR text")

@@ -1,11 +1,10 @@
-"""A loaded binary: programs made of uniform op records."""
+"""Programs and their ops, the same from a flatbuffer, from MLIR text and from the builder."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ttrt.errors import Error, UnsupportedError, abridged
-from ttrt.formats.flatbuffers.schema import Record, Schema
+from ttrt.ir.fields import Record
 from ttrt.ir.types import MeshShape, TensorRef
 
 Sharding = tuple[int | None, int | None]
@@ -35,6 +34,8 @@ class Op:
     operands: tuple[TensorRef, ...] = ()
     results: tuple[TensorRef, ...] = ()
     unsupported: str | None = None  # Why ttrt cannot run it.
+    handles: tuple[int, ...] = ()  # The ids of results that are devices or semaphores.
+    line: int | None = None  # Of the MLIR file that it was read from.
 
     def __getitem__(self, name: str) -> Any:
         value = self.fields.get(name)
@@ -49,7 +50,9 @@ class Op:
 
     def __repr__(self) -> str:
         place = f" at {abridged(self.location)}" if self.location else ""
-        return f"program {abridged(self.program)}, op {self.index} ({abridged(self.name)}){place}"
+        line = f" on line {self.line}" if self.line else ""
+        op = f"op {self.index} ({abridged(self.name)})"
+        return f"program {abridged(self.program)}, {op}{line}{place}"
 
 
 @dataclass(eq=False, repr=False)
@@ -61,33 +64,45 @@ class Program:
     ops: tuple[Op, ...]
     private: bool
     mesh_shape: MeshShape
-    record: Record
     input_names: tuple[str | None, ...] = ()
     """The model's own name for each input, where the binary has one."""
     input_shardings: tuple[Sharding | None, ...] = ()
     output_shardings: tuple[Sharding | None, ...] = ()
     """For each, None where the binary does not record it. Any of these three may be empty."""
-
-    @cached_property
-    def libraries(self) -> dict[int, memoryview]:
-        """The native code that its `cpu` ops call, by id."""
-        entries = self.record["dylibs"] or ()
-        return {entry["dylib_id"]: entry["raw_file"] for entry in entries if entry["raw_file"]}
+    libraries: dict[int, memoryview] = field(default_factory=dict)
+    """The native code that its `cpu` ops call, by id."""
+    debug_info: Record | None = None  # As the schema's `DebugInfo`, which holds any goldens.
+    semaphores: tuple[int, ...] = ()  # The ids of the semaphores that it takes beside its inputs.
 
     def __repr__(self) -> str:
         return f"program {abridged(self.name)}"
 
 
+class HostFunction(NamedTuple):
+    name: str
+    dialect: str  # "llvm" or "ttir".
+    module: str  # The text of the whole module that defines it.
+
+
 @dataclass(eq=False, repr=False)
 class Binary:
-    """A verified `.ttnn` file. `record` is all of it, as decoded with `schema`."""
+    """Programs that belong together. `ttrt.load` gives one that is verified."""
 
     name: str
     programs: tuple[Program, ...]
-    record: Record
-    schema: Schema
-    data: bytearray
-    notice: str | None = None  # Says so if the binary was recovered from its debug text.
+    system: Record | None = None  # The `SystemDesc` that it was compiled for.
+    source: str = ""  # Its module as MLIR text, if it has one.
+    host_functions: dict[str, HostFunction] = field(default_factory=dict)
+    """Those of `source`, by the `func_name` of the `cpu` ops that call them."""
+    compiler: Record = field(default_factory=dict)
+    """The `version`, `schema_hash` and `ttmlir_git_hash` of what wrote it, if they are known."""
+    notice: str | None = None  # What a user should know of how it was read.
+
+    # `dataclasses.replace` drops these two, which would not describe the new programs.
+    data: bytearray = field(default_factory=bytearray, init=False)
+    """The file that it was loaded from, a flatbuffer or text."""
+    record: Record | None = field(default=None, init=False)
+    """That flatbuffer decoded, if its tables were read."""
 
     @property
     def mesh_shape(self) -> MeshShape:
@@ -117,11 +132,8 @@ class Binary:
 
     def require_supported(self, program: Program) -> None:
         if ops := self.unsupported_ops(program):
-            more = f", with {len(ops) - 1} more; `ttrt check` lists all" if len(ops) > 1 else ""
-            raise UnsupportedError(
-                f"{ops[0]} is not supported: {ops[0].unsupported}{more}. "
-                "Compile the program so that it does not use this op."
-            )
+            more = f". `ttrt check` lists {len(ops) - 1} more" if len(ops) > 1 else ""
+            raise UnsupportedError(f"{ops[0]} is not supported: {ops[0].unsupported}{more}")
 
     def __repr__(self) -> str:
         return f"<ttrt.Binary {abridged(self.name)}: {len(self.programs)} programs>"

@@ -2,8 +2,8 @@
 
 import math
 import operator
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NoReturn
 
@@ -12,6 +12,8 @@ from ttrt.errors import Error, abridged
 
 Shape = tuple[int, ...]
 MeshShape = tuple[int, int]
+CoreRange = tuple[int, int, int, int]
+"""A rectangle of cores: the column and row of its first corner, and then of its last."""
 TILE = 32
 
 
@@ -75,12 +77,17 @@ class MemoryLayout(_Choice):
 
 @dataclass(frozen=True, init=False)
 class MemoryConfig:
-    """Where on a device a tensor lies. A sharded one has `shard_shape` on each of `cores` cores."""
+    """Where on a device a tensor lies. A sharded one has `shard_shape` on each of `cores` cores.
+
+    `ranges` says which cores, if that is known, and `column_major` in which order they take shards.
+    """
 
     buffer: BufferType
     layout: MemoryLayout
     shard_shape: Shape
     cores: int
+    ranges: tuple[CoreRange, ...] = field(compare=False, repr=False)
+    column_major: bool = field(compare=False, repr=False)
 
     def __init__(
         self,
@@ -88,13 +95,20 @@ class MemoryConfig:
         layout: str = "interleaved",
         shard_shape: Iterable[int] = (),
         cores: int = 0,
+        *,
+        ranges: Iterable[CoreRange] = (),
+        column_major: bool = False,
     ) -> None:
         vars(self).update(
             buffer=BufferType(buffer),
             layout=MemoryLayout(layout),
             shard_shape=checked_shape(shard_shape),
             cores=cores,
+            ranges=tuple(whole_numbers(corners, "a range of cores") for corners in ranges),
+            column_major=column_major,
         )
+        if self.ranges and count_cores(self.ranges) != cores:
+            raise Error(f"the ranges hold {count_cores(self.ranges)} cores, and not {cores}")
         if self.is_sharded != (bool(self.shard_shape) and cores > 0):
             raise Error("a memory config has a shard shape and cores exactly when it is sharded")
 
@@ -164,6 +178,22 @@ class TensorRef:
 
     def __str__(self) -> str:
         return f"%{self.id}"
+
+
+def count_cores(ranges: Sequence[CoreRange]) -> int:
+    for corners in ranges:
+        if len(corners) != 4 or not (
+            0 <= corners[0] <= corners[2] and 0 <= corners[1] <= corners[3]
+        ):
+            raise Error(f"a range of cores is (x0, y0, x1, y1), lowest first, not {corners}")
+    return sum((x1 - x0 + 1) * (y1 - y0 + 1) for x0, y0, x1, y1 in ranges)
+
+
+def rows_of_cores(cores: int, columns: int = 8) -> tuple[CoreRange, ...]:
+    """The first `cores` of a grid that is `columns` wide: whole rows, and then part of one."""
+    rows, rest = divmod(cores, columns)
+    ranges = ((0, 0, columns - 1, rows - 1), rows), ((0, rows, rest - 1, rows), rest)
+    return tuple(corners for corners, count in ranges if count)
 
 
 def ceil_div(size: int, unit: int) -> int:

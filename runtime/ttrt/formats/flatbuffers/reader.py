@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ttrt import limits
 from ttrt.errors import Error
 from ttrt.formats.flatbuffers.schema import (
+    Field,
     Record,
     Scalar,
     String,
@@ -38,6 +39,12 @@ class _Layout(NamedTuple):
     defaults: Record
     scalars: list[tuple[str, int, Scalar]]
     others: list[tuple[str, int, Type]]
+
+
+def filled_slots(data: bytes | bytearray) -> list[int]:
+    """The slots that hold something, among the first 16 of a size-prefixed buffer's root."""
+    any_table = Table("root", {str(slot): Field(slot, Scalar("B")) for slot in range(16)})
+    return [int(slot) for slot, value in Reader(data).root(any_table).items() if value is not None]
 
 
 class Reader:

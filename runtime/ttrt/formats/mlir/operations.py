@@ -7,6 +7,7 @@ known; another is kept as text, which runs to the end of its line.
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from ttrt.formats.mlir.scanner import COMMENT, STRING, ParseError, Scanner, token
@@ -157,13 +158,15 @@ class OperationParser(Scanner):
             raise self.expected("'{'")
         body = OperationParser(self._source, self.position + 1, self._depth + 1, self.text)
         first = body._block_head() if body.peek() == "^" else Block("", arguments or [], [])
+        is_defined = bool(first.label or first.arguments) or body.peek() != "}"
+        parse = partial(body._blocks_from, body.position, first)
+        region = Region(parse, first.arguments, is_defined=is_defined)
         if op.name in _PARSED_ON_USE:
             self.group()
-            start = body.position
-            return Region(lambda: body._blocks_from(start, first), first.arguments)
-        blocks = body._blocks_from(body.position, first)
-        self.position = body.position
-        return Region(lambda: blocks, first.arguments)
+        else:
+            _ = region.blocks
+            self.position = body.position
+        return region
 
     def _blocks_from(self, start: int, first: Block) -> list[Block]:
         self.position, blocks = start, [first._replace(operations=[])]
@@ -220,7 +223,7 @@ class OperationParser(Scanner):
         if self.peek() == "{" and not self.text.startswith("{-#", self.position):
             op.regions = [self._region(op, [argument for argument, _ in parameters])]
         else:
-            op.regions = [Region(list, [])]
+            op.regions = [Region(list, [], is_defined=False)]
 
     def _parameter(self) -> tuple[Argument, dict[str, Any]]:
         name = ""

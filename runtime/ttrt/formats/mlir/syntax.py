@@ -47,8 +47,11 @@ class Block(NamedTuple):
 class Region:
     """Its blocks are parsed on first use, so that reading a signature costs little."""
 
-    def __init__(self, parse: Callable[[], list[Block]], arguments: list[Argument]) -> None:
+    def __init__(
+        self, parse: Callable[[], list[Block]], arguments: list[Argument], *, is_defined: bool
+    ) -> None:
         self._parse = parse
+        self.is_defined = is_defined  # A declaration has no blocks.
         self.arguments = arguments  # Those of the first block.
 
     @cached_property

@@ -5,6 +5,7 @@ A number, flag, string, list or dictionary becomes the Python value, and `2x4` b
 
 import re
 import struct
+from array import array
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -100,8 +101,10 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
 
 def number(digits: str, type: str | None) -> int | float:
     """The value of a literal. In a float type, a hexadecimal one gives the bits."""
+    if "." in digits:
+        return array("f", [float(digits)])[0] if type == "f32" else float(digits)
     if "x" not in digits:
-        return float(digits) if "." in digits else int(digits)
+        return int(digits)
     bits = int(digits, 16)
     code, shift = _FLOAT_BITS.get(type or "", ("", 0))
     if not code or not 0 <= bits << shift < 256 ** struct.calcsize(code):

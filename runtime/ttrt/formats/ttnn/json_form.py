@@ -5,18 +5,17 @@ import math
 from typing import Any
 
 from ttrt.errors import Error
-from ttrt.formats.flatbuffers.schema import Record, Schema
+from ttrt.formats.flatbuffers.schema import Schema
 from ttrt.formats.flatbuffers.writer import encode
-from ttrt.formats.loader import SCHEMA_HASH
-from ttrt.formats.ttnn.schemas import binary_schema
+from ttrt.formats.ttnn.writing import encode_as_ours
 
 
 def plain(value: Any) -> Any:
     """A decoded record as data that strict JSON can hold."""
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items() if not _is_absent(name, item)}
-    if isinstance(value, memoryview):
-        return value.tolist()
+    if isinstance(value, memoryview | bytes):
+        return list(value)
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
@@ -41,7 +40,3 @@ def from_json(text: bytes, schema: Schema | None = None) -> bytes:
     if not isinstance(root, dict):
         raise Error("this JSON is not a binary; write one with `ttrt read --json`")
     return encode_as_ours(root) if schema is None else encode(schema, root)
-
-
-def encode_as_ours(root: Record) -> bytes:
-    return encode(binary_schema(), root | {"schema_hash": SCHEMA_HASH})

@@ -1,25 +1,17 @@
 """Lift decoded tables of any schema into `Program` and `Op` records."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from ttrt.errors import Error, located
+from ttrt.errors import Error, abridged, located
 from ttrt.formats.flatbuffers.schema import Record, Schema, Table, Type, Union, Vector
 from ttrt.formats.ttnn import catalog
 from ttrt.formats.ttnn.older_ops import modernize
 from ttrt.formats.ttnn.tensor_records import read_tensor_ref
 from ttrt.ir.fields import RESULT_TYPE_FIELDS, TUNING_FIELDS
-from ttrt.ir.program import Op, Program
+from ttrt.ir.program import Op, Program, Sharding
 from ttrt.ir.types import TensorRef, checked_mesh_shape
-
-
-def holds_tensors(type: Type) -> bool:
-    element = type.element if isinstance(type, Vector) else type
-    return isinstance(element, Table) and element.name == "TensorRef"
-
-
-def wraps_one_value(union: Union) -> bool:
-    return all(len(member.fields) == 1 for member in union.members.values())
 
 
 @cache
@@ -30,14 +22,9 @@ def own_fields(table: Table) -> dict[str, Type]:
         if name in catalog.SPREAD_FIELDS and isinstance(type, Union):
             for member in type.members.values():
                 fields |= own_fields(member)
-        elif not _is_bookkeeping(table, name) and not catalog.is_result(table.name, name):
+        elif not catalog.is_selector(table, name) and not catalog.is_result(table.name, name):
             fields[catalog.FIELD_ALIASES.get(name, name)] = type
     return fields
-
-
-def _is_bookkeeping(table: Table, name: str) -> bool:
-    """Whether the field only selects: an op's variant, or a union's member."""
-    return name == "type" or (name.endswith("_type") and name[:-5] in table.fields)
 
 
 def field_defaults(table: Table) -> dict[str, Any]:
@@ -60,14 +47,12 @@ class Lifter:
                 tuple(ops),
                 record["private"],
                 checked_mesh_shape((mesh["y"], mesh["x"])),
-                record,
+                libraries=libraries(record),
+                debug_info=record.get("debug_info"),
+                semaphores=tuple(ref["global_id"] for ref in record.get("semaphore_inputs") or ()),
             )
-        for op in ops:
-            if op.name == "cpu" and op.fields.get("dylib_id") not in program.libraries:
-                op.unsupported = (
-                    "the binary lacks the library with this host function "
-                    "(jax-tt-plugin leaves such ops out with enable_const_eval_on_cpu=false)"
-                )
+            if record.get("interface"):
+                _read_interface(program, record["interface"])
         return program
 
     def exact_op(self, op: Op, operation: Record) -> None:
@@ -77,7 +62,7 @@ class Lifter:
         table = self._op_tables[operation["type_type"]]
         self.fill(op, table, operation["type"])
         modernize(op, table)
-        if op.unsupported:
+        if op.unsupported or op.name == "mesh_shard":
             return
         if op.name not in catalog.op_tables():
             op.unsupported = "ttrt does not know this op"
@@ -96,6 +81,11 @@ class Lifter:
         results: list[TensorRef] = []
         self._flatten(table, body, op.fields, operands, results)
         op.operands, op.results = tuple(operands), tuple(results)
+        # A trace of an older compiler has no such program, and the first is never one.
+        if op.fields.get("allocate_slots_program_id") == 0:
+            op.fields["allocate_slots_program_id"] = None
+        if not results and isinstance(handle := body.get("out"), dict):
+            op.handles = (handle["global_id"],)
 
     def _flatten(
         self,
@@ -107,23 +97,23 @@ class Lifter:
     ) -> None:
         for name, (_, type, _) in table.fields.items():
             value = body[name]
-            if _is_bookkeeping(table, name):
+            if catalog.is_selector(table, name):
                 continue
             if isinstance(type, Union) and value is not None:
                 member = type.members[body[f"{name}_type"]]
                 if name in catalog.SPREAD_FIELDS:
                     self._flatten(member, value, fields, operands, results)
                     continue
-                if wraps_one_value(type):
+                if catalog.wraps_one_value(type):
                     ((inner, (_, type, _)),) = member.fields.items()
                     value = value[inner]
             is_result = catalog.is_result(table.name, name)
-            if holds_tensors(type):
+            if catalog.holds_tensors(type):
                 many = isinstance(type, Vector)
                 refs = [self._ref(item) for item in (value if many else [value]) or () if item]
                 (results if is_result else operands).extend(refs)
                 value = tuple(refs) if many else next(iter(refs), None)
-            if not is_result:
+            if not is_result and name not in catalog.SPREAD_FIELDS:
                 fields[catalog.FIELD_ALIASES.get(name, name)] = value
 
     def _ref(self, record: Record) -> TensorRef:
@@ -143,6 +133,34 @@ def _conform(op: Op, theirs: Table, ours: Table) -> None:
     for name, default in field_defaults(ours).items():
         if name in own_fields(ours) and name not in RESULT_TYPE_FIELDS:
             op.fields.setdefault(name, default if "program_id" not in name else None)
+
+
+def _read_interface(program: Program, record: Record) -> None:
+    program.input_names = tuple(name or None for name in record["input_names"] or ())
+    program.input_shardings = _shardings(record["input_shardings"] or [], program.inputs)
+    program.output_shardings = _shardings(record["output_shardings"] or [], program.outputs)
+    names = [name for name in program.input_names if name]
+    if len(program.input_names) not in (0, len(program.inputs)) or len(set(names)) < len(names):
+        raise Error("its inputs do not have one name each, or two have the same")
+
+
+def _shardings(records: list[Record], refs: Sequence[TensorRef]) -> tuple[Sharding | None, ...]:
+    if len(records) not in (0, len(refs)):
+        raise Error(f"it has {len(records)} shardings for {len(refs)} tensors")
+    shardings: list[Sharding | None] = []
+    for record, ref in zip(records, refs, strict=False):
+        dims = record["dims"] or []
+        if len(dims) not in (0, 2) or any(dim >= len(ref.shape) for dim in dims):
+            raise Error(f"{ref.type} cannot be sharded along {abridged(str(dims), 60)}")
+        rows, columns = (dim if dim >= 0 else None for dim in dims or (-1, -1))
+        shardings.append((rows, columns) if dims else None)
+    return tuple(shardings)
+
+
+def libraries(record: Record) -> dict[int, memoryview]:
+    return {
+        each["dylib_id"]: each["raw_file"] for each in record["dylibs"] or () if each["raw_file"]
+    }
 
 
 def program_name(index: int, record: Record) -> str:

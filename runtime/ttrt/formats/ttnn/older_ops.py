@@ -2,9 +2,13 @@
 
 from collections.abc import Callable
 
+from ttrt.errors import Error
 from ttrt.formats.flatbuffers.schema import Record, Table
 from ttrt.formats.ttnn.tensor_records import WIRE_NAMES
 from ttrt.ir.program import Op
+
+COLLECTIVE_PERMUTE = "later compilers write it as point_to_point ops, and ttrt runs only those"
+SCATTER_WITHOUT_INDICES = "this early form of it has no indices"
 
 
 def modernize(op: Op, table: Table) -> None:
@@ -34,7 +38,7 @@ def _point_to_point(op: Op, _: Table) -> None:
 
 def _scatter(op: Op, table: Table) -> None:
     if "index" not in table.fields:
-        op.unsupported = "this early form of it has no indices"
+        op.unsupported = SCATTER_WITHOUT_INDICES
     # Before the field existed there was no reduction, and its default is a sum.
     op.fields.setdefault("scatter_reduce_type", "Invalid")
 
@@ -52,32 +56,33 @@ def _batch_norm(op: Op, _: Table) -> None:
         del op.fields["momentum"]
 
 
-def _mesh_shard(op: Op, _: Table) -> None:
+def restate_mesh_shard(op: Op) -> None:
+    """One of type identity is left for `presharded`, which needs all the programs."""
     source, kind = op["input"], op["shard_type"]
-    if len(op.results) != 1 or kind == "Maximal":
+    dims_in_range = all(dim < len(source.shape) for dim in op.fields["shard_dims"] or ())
+    if len(op.results) != 1 or kind not in ("Identity", "Replicate", "Devices"):
         op.unsupported = "ttrt does not know this way to shard"
         return
     (result,) = op.results
+    if len(result.shape) != len(source.shape) or not dims_in_range:
+        raise Error("its shard_dims and result do not fit the rank of its operand")
     if kind == "Identity":
-        if source.shape == result.shape:
-            op.name, op.fields = "assign", {"input": source}
-        else:
-            op.unsupported = "it declares a tensor that is already sharded with its whole shape"
         return
     # A negative dimension replicates, and a single one stands for the whole mesh.
     dims = op["shard_dims"] if kind == "Devices" else [-1]
     if op["shard_direction"] == "FullToShardShape":
         placements = [{"type": "Shard" if dim >= 0 else "Replicate", "dim": dim} for dim in dims]
         config: Record = {"placements": placements, "mesh_shape_override": None}
-        op.name, op.fields = "distribute_tensor", {"input": source, "mapper_config": config}
+        op.name, fields = "distribute_tensor", {"mapper_config": config}
     else:
         lengths = [result.shape[d] // max(source.shape[d], 1) if d >= 0 else 1 for d in dims]
         config = {"dims": dims, "mesh_shape_override": lengths}
-        op.name, op.fields = "aggregate_tensor", {"input": source, "composer_config": config}
+        op.name, fields = "aggregate_tensor", {"composer_config": config}
+    op.fields = {"input": source, "device": op.fields.get("device"), **fields}
 
 
 def _collective_permute(op: Op, _: Table) -> None:
-    op.unsupported = "later compilers write it as point_to_point ops, and ttrt runs only those"
+    op.unsupported = COLLECTIVE_PERMUTE
 
 
 _REWRITES: dict[str, Callable[[Op, Table], None]] = {
@@ -85,7 +90,7 @@ _REWRITES: dict[str, Callable[[Op, Table], None]] = {
     "collective_permute": _collective_permute,
     "constant": _constant,
     "cpu": _cpu,
-    "mesh_shard": _mesh_shard,
+    "mesh_shard": lambda op, _: restate_mesh_shard(op),
     "point_to_point": _point_to_point,
     "scatter": _scatter,
 }

@@ -6,6 +6,10 @@ from pathlib import Path
 from ttrt.formats.flatbuffers.bfbs import parse_schema
 from ttrt.formats.flatbuffers.schema import Schema
 
+UPSTREAM_COMMIT = "19c86fca45ae"
+SCHEMA_HASH = f"ttrt-{UPSTREAM_COMMIT}"
+"""What our binaries carry as their `schema_hash`. It names the wire layout, so it never changes."""
+
 
 @cache
 def binary_schema() -> Schema:

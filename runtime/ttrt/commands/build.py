@@ -1,0 +1,27 @@
+"""`ttrt build`: write a binary from MLIR text or from JSON."""
+
+from pathlib import Path
+
+from ttrt.errors import Error, located
+from ttrt.files import write_file
+from ttrt.formats.loader import is_json, load, read_flatbuffer
+from ttrt.formats.ttnn.checkout import load_schema
+from ttrt.formats.ttnn.json_form import from_json
+from ttrt.formats.ttnn.writing import to_bytes
+
+
+def build(source: str, output: str | None = None, schema: str | None = None) -> Path:
+    """Write `source` in our schema or in `schema`, and return the path of the binary."""
+    target = Path(output) if output else Path(source).with_suffix(".ttnn")
+    exact = load_schema(schema) if schema else None
+    text = read_flatbuffer(source)
+    binary = None if is_json(text) else load(source)
+    with located(source):
+        data = from_json(bytes(text), exact) if binary is None else to_bytes(binary, exact)
+        load(data, schema)
+    if not output and target.exists():  # It is likely the compiler's own binary.
+        raise Error(f"{target} exists; name the file to write with -o, even if it is this one")
+    if binary and target.exists() and target.samefile(source):
+        raise Error(f"{target} is the file to build from; name another with -o")
+    write_file(target, data)
+    return target
