@@ -11,6 +11,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import ttrt
+from ttrt.formats.binaries.writing import encode_as_ours, to_record
 from ttrt.formats.flatbuffers.schema import (
     Record,
     Scalar,
@@ -23,7 +24,6 @@ from ttrt.formats.flatbuffers.schema import (
 )
 from ttrt.formats.flatbuffers.writer import encode
 from ttrt.formats.ttnn.schemas import binary_schema
-from ttrt.formats.ttnn.writing import encode_as_ours, to_record
 
 _INTEGERS = (0, 1, 2, 3, 4, 7, 31, 32, 33, 255, 4096, 65536, 2**20, 2**31 - 1, 2**32 - 1)
 _NEGATIVES = (-1, -2, -5, -(2**31))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import ttrt
+from ttrt.formats.binaries.writing import encode_as_ours, to_record
 from ttrt.formats.flatbuffers.schema import Record
 from ttrt.formats.ttnn.tensor_records import tensor_ref_record
-from ttrt.formats.ttnn.writing import encode_as_ours, to_record
 from ttrt.ir.program import Op
 
 PROGRAMS = Path(__file__).parent.parent / "programs"

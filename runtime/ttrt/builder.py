@@ -10,12 +10,12 @@ from typing import Any
 from ttrt.device.system import describe, system_for
 from ttrt.errors import Error, abridged
 from ttrt.files import PathLike, write_file
+from ttrt.formats.binaries.writing import to_bytes
 from ttrt.formats.flatbuffers.schema import Union, Vector
 from ttrt.formats.loader import load
 from ttrt.formats.mlir.printer import quoted
 from ttrt.formats.ttnn import catalog
 from ttrt.formats.ttnn.tensor_records import WIRE_NAMES, result_type_fields
-from ttrt.formats.ttnn.writing import to_bytes
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.specs import spec_of
 from ttrt.ir.types import (

@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from ttrt.formats.ttnn.json_form import from_json, to_json
+from ttrt.formats.binaries.json_form import from_json, to_json
 from ttrt_cli.main import cli as group
 
 

@@ -5,4 +5,4 @@ import pytest
 def schema_cache(tmp_path_factory, monkeypatch):
     """Keeps compiled checkouts out of the user's own cache."""
     folder = tmp_path_factory.getbasetemp() / "schemas"
-    monkeypatch.setattr("ttrt.formats.ttnn.checkout.user_cache_path", lambda _: folder)
+    monkeypatch.setattr("ttrt.formats.binaries.checkout.user_cache_path", lambda _: folder)

@@ -7,7 +7,7 @@ import pytest
 
 import ttrt
 from support import ROOT
-from ttrt.formats.ttnn.json_form import from_json, plain
+from ttrt.formats.binaries.json_form import from_json, plain
 from ttrt.formats.ttnn.schemas import binary_schema
 
 needs_flatc = pytest.mark.skipif(shutil.which("flatc") is None, reason="flatc is not installed")

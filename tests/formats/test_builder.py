@@ -90,7 +90,7 @@ def test_an_op_carries_its_text_and_the_line_that_added_it():
     first, second = b.build().programs[0].ops
     assert first.text.startswith('%2 = "ttnn.reshape"(%arg0) <{shape = [6]}> : (tensor<2x3xbf16, ')
     assert first.text.endswith(f'<system_memory>>>>) loc("test_builder.py:{line}")')
-    assert second.location == r'loc("layer \"1\"")'
+    assert second.location == r'loc("layer \221\22")'
 
 
 def test_calls_and_traces_have_text_that_recovery_accepts():

@@ -9,8 +9,8 @@ import pytest
 import ttrt
 from formats.editing import as_data, load_data, operations, relu, run
 from support import PROGRAMS
-from ttrt.formats.ttnn.json_form import from_json, to_json
-from ttrt.formats.ttnn.writing import to_record
+from ttrt.formats.binaries.json_form import from_json, to_json
+from ttrt.formats.binaries.writing import to_record
 
 
 @pytest.mark.parametrize("case", ["ops/constants", "mesh/sharded_matmul_1x2", "newer/rounding"])
@@ -23,7 +23,7 @@ def test_a_compiled_binary_survives_the_round_trip(case, tmp_path):
 
     assert ttrt.run_case(rebuilt).status.name == "PASS"
     again = json.loads(to_json(ttrt.load(rebuilt).record))
-    assert again["programs"] == json.loads(text)["programs"]
+    assert from_json(json.dumps(again).encode()) == rebuilt.read_bytes()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -9,7 +9,7 @@ import ttrt
 from formats.editing import edited_schema, foreign, needs_flatc
 from support import normal
 from ttrt.builder import tensor_type
-from ttrt.formats.ttnn.checkout import load_schema
+from ttrt.formats.binaries.checkout import load_schema
 from ttrt.formats.ttnn.tensor_records import tensor_ref_record
 from ttrt.ir.types import TensorRef
 

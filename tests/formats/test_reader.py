@@ -10,11 +10,11 @@ import pytest
 import ttrt
 from formats.editing import needs_flatc
 from ttrt import limits
+from ttrt.formats.binaries.json_form import plain
 from ttrt.formats.flatbuffers.bfbs import parse_schema
 from ttrt.formats.flatbuffers.reader import Reader
 from ttrt.formats.flatbuffers.schema import Field, Scalar, Schema, String, Table, Vector
 from ttrt.formats.flatbuffers.writer import encode
-from ttrt.formats.ttnn.json_form import plain
 
 MONSTER = Table(
     "Monster",

@@ -6,7 +6,7 @@ import pytest
 import ttrt
 from formats.editing import as_data, foreign, load_data, operations, run
 from support import normal
-from ttrt.formats.ttnn.json_form import plain
+from ttrt.formats.binaries.json_form import plain
 from ttrt.formats.ttnn.schemas import UPSTREAM_COMMIT
 
 X, Y = normal(2, 3), normal(2, 3, seed=1)

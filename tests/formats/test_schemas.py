@@ -9,9 +9,9 @@ import pytest
 import ttrt
 from formats.editing import as_data, edited_schema, foreign, needs_flatc, operations, relu, run
 from support import ROOT, normal
+from ttrt.formats.binaries.checkout import load_schema
 from ttrt.formats.flatbuffers.bfbs import parse_schema
 from ttrt.formats.flatbuffers.schema import Scalar, Struct, Union, Vector
-from ttrt.formats.ttnn.checkout import load_schema
 from ttrt.formats.ttnn.schemas import binary_schema, system_schema
 
 COMPILED = ROOT / "runtime" / "ttrt" / "formats" / "ttnn"

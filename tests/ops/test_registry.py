@@ -7,8 +7,8 @@ import runpy
 import pytest
 
 from support import ROOT
+from ttrt.formats.binaries.lifting import own_fields
 from ttrt.formats.ttnn import catalog
-from ttrt.formats.ttnn.lifting import own_fields
 from ttrt.ir.fields import ACTIVATION_FIELDS, RESULT_TYPE_FIELDS, TUNING_FIELDS
 from ttrt.ir.specs import SPECS
 from ttrt.ops.registry import CONTEXT_PARAMETERS, KERNELS

@@ -13,7 +13,7 @@ from support import PROGRAMS
 from ttrt import binary
 from ttrt.common.util import golden_tensor_to_torch
 from ttrt.device.system import descriptor_file
-from ttrt.formats.ttnn.json_form import from_json
+from ttrt.formats.binaries.json_form import from_json
 
 MATMUL = PROGRAMS / "mesh" / "sharded_matmul_1x2.ttnn"
 

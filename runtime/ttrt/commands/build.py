@@ -4,10 +4,10 @@ from pathlib import Path
 
 from ttrt.errors import Error, located
 from ttrt.files import write_file
+from ttrt.formats.binaries.checkout import load_schema
+from ttrt.formats.binaries.json_form import from_json
+from ttrt.formats.binaries.writing import to_bytes
 from ttrt.formats.loader import is_json, load, read_flatbuffer
-from ttrt.formats.ttnn.checkout import load_schema
-from ttrt.formats.ttnn.json_form import from_json
-from ttrt.formats.ttnn.writing import to_bytes
 
 
 def build(source: str, output: str | None = None, schema: str | None = None) -> Path:

@@ -7,7 +7,7 @@ from ttrt.commands.console import Console
 from ttrt.commands.options import QueryOptions
 from ttrt.commands.session import CommandResult, Session
 from ttrt.device.system import descriptor_of, parse_descriptor, resolve_system
-from ttrt.formats.ttnn.json_form import to_json
+from ttrt.formats.binaries.json_form import to_json
 from ttrt.formats.ttnn.schemas import SCHEMA_HASH
 
 COMPILER_HASHES = {

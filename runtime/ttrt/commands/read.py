@@ -11,9 +11,9 @@ from ttrt.commands.session import CommandResult, Session
 from ttrt.device.system import parse_descriptor
 from ttrt.errors import Error, abridged, located
 from ttrt.files import write_file
+from ttrt.formats.binaries.json_form import plain, to_json
+from ttrt.formats.binaries.writing import require_bodies, to_record
 from ttrt.formats.loader import read_flatbuffer
-from ttrt.formats.ttnn.json_form import plain, to_json
-from ttrt.formats.ttnn.writing import require_bodies, to_record
 from ttrt.ir.fields import RESULT_TYPE_FIELDS, TUNING_FIELDS, Record
 from ttrt.ir.ports import input_ports, output_ports
 from ttrt.ir.program import Binary, Op

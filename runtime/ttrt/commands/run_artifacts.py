@@ -12,7 +12,7 @@ from ttrt.commands.run_record import ProgramRun
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.device.system import describe, descriptor_of
 from ttrt.executor.memory_profile import MemoryProfile
-from ttrt.formats.ttnn.json_form import to_json
+from ttrt.formats.binaries.json_form import to_json
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Program
 from ttrt.tensor.shards import Shard

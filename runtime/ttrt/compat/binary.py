@@ -10,9 +10,9 @@ from typing import Any
 from ttrt.device.system import parse_descriptor
 from ttrt.errors import Error, located
 from ttrt.files import PathLike, write_file
+from ttrt.formats.binaries.json_form import to_json
+from ttrt.formats.binaries.writing import to_bytes, to_record
 from ttrt.formats.loader import is_flatbuffer, load, read_flatbuffer
-from ttrt.formats.ttnn.json_form import to_json
-from ttrt.formats.ttnn.writing import to_bytes, to_record
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from ttrt.errors import Error, UnsupportedError, located
 from ttrt.files import PathLike
+from ttrt.formats.binaries.reading import OLDER
 from ttrt.formats.flatbuffers.reader import DamagedError, Reader, filled_slots
 from ttrt.formats.flatbuffers.writer import encode
 from ttrt.formats.loader import read_flatbuffer
-from ttrt.formats.ttnn.reading import OLDER
 from ttrt.formats.ttnn.schemas import SCHEMA_HASH, system_schema
 from ttrt.ir.fields import Record
 from ttrt.ir.types import MeshShape

@@ -8,13 +8,13 @@ from pathlib import Path
 from ttrt import limits
 from ttrt.errors import Error, located
 from ttrt.files import PathLike
+from ttrt.formats.binaries.reading import read_binary
 from ttrt.formats.flatbuffers.reader import DamagedError
 from ttrt.formats.mlir import signatures
 from ttrt.formats.mlir.parser import parse_module
 from ttrt.formats.mlir.programs import dumps, read_programs
 from ttrt.formats.mlir.stages import TTNN, looks_like_mlir, stage_of
 from ttrt.formats.ttnn.presharded import localize
-from ttrt.formats.ttnn.reading import read_binary
 from ttrt.gc_pause import gc_paused
 from ttrt.ir.program import Binary
 from ttrt.ir.verify import verify
@@ -44,7 +44,7 @@ def load(source: PathLike | bytes, schema: PathLike | None = None) -> Binary:
         raise Error(f"load takes a path or bytes, not {type(source).__name__}")
     exact = None
     if schema is not None:
-        from ttrt.formats.ttnn.checkout import load_schema  # Slow to import, and seldom needed.
+        from ttrt.formats.binaries.checkout import load_schema  # Slow to import, and seldom needed.
 
         exact = load_schema(schema)
     with located(name), gc_paused():

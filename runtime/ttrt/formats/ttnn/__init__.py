@@ -1,1 +1,1 @@
-"""The tables of a `.ttnn` file, to and from ops."""
+"""The TTNN ops and types as our schema defines them, which binaries and MLIR text both map to."""

@@ -6,14 +6,14 @@ from functools import cache
 
 from ttrt import limits
 from ttrt.errors import Error, UnsupportedError, abridged, located
+from ttrt.formats.binaries.lifting import Lifter, blank_ops, libraries, program_name
+from ttrt.formats.binaries.recovery import Witness, recover
 from ttrt.formats.flatbuffers.reader import Reader, filled_slots
 from ttrt.formats.flatbuffers.schema import Record, Scalar, Schema, Table, Vector
 from ttrt.formats.mlir import signatures
 from ttrt.formats.mlir.parser import parse_module
 from ttrt.formats.mlir.programs import device_functions, dumps, read_programs
 from ttrt.formats.ttnn import catalog
-from ttrt.formats.ttnn.lifting import Lifter, blank_ops, libraries, program_name
-from ttrt.formats.ttnn.recovery import Witness, recover
 from ttrt.formats.ttnn.schemas import SCHEMA_HASH, UPSTREAM_COMMIT, binary_schema
 from ttrt.ir.program import Binary, Program
 from ttrt.ir.specs import SPECS

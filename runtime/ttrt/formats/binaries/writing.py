@@ -3,9 +3,9 @@
 from typing import Any
 
 from ttrt.errors import Error, UnsupportedError, located
+from ttrt.formats.binaries.lowering import program_record
 from ttrt.formats.flatbuffers.schema import Record, Schema, Table, Type, Union, Vector
 from ttrt.formats.flatbuffers.writer import encode
-from ttrt.formats.ttnn.lowering import program_record
 from ttrt.formats.ttnn.schemas import SCHEMA_HASH, binary_schema
 from ttrt.ir.fields import RESULT_TYPE_FIELDS, TUNING_FIELDS
 from ttrt.ir.program import Binary

@@ -5,9 +5,9 @@ import math
 from typing import Any
 
 from ttrt.errors import Error
+from ttrt.formats.binaries.writing import encode_as_ours
 from ttrt.formats.flatbuffers.schema import Schema
 from ttrt.formats.flatbuffers.writer import encode
-from ttrt.formats.ttnn.writing import encode_as_ours
 
 
 def plain(value: Any) -> Any:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ttrt.errors import Error, abridged
+from ttrt.formats.binaries.lifting import Lifter, blank_ops, program_name
 from ttrt.formats.flatbuffers.reader import Reader
 from ttrt.formats.flatbuffers.schema import Record
 from ttrt.formats.mlir.ops import OpReader, Value, op_name
@@ -16,7 +17,6 @@ from ttrt.formats.mlir.parser import parse_operation
 from ttrt.formats.mlir.source import Document, Source
 from ttrt.formats.mlir.types import TypeReader
 from ttrt.formats.ttnn import catalog
-from ttrt.formats.ttnn.lifting import Lifter, blank_ops, program_name
 from ttrt.formats.ttnn.schemas import binary_schema
 from ttrt.ir.fields import RESULT_TYPE_FIELDS
 from ttrt.ir.program import Op, Program

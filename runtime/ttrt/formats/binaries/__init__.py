@@ -1,0 +1,1 @@
+"""`.ttnn` files and their JSON, in our schema or any compiler's."""
