@@ -4,6 +4,7 @@ from typing import Any
 
 from ttrt.errors import Error, UnsupportedError, located
 from ttrt.formats.binaries.lowering import program_record
+from ttrt.formats.flatbuffers.reader import Reader
 from ttrt.formats.flatbuffers.schema import Record, Schema, Table, Type, Union, Vector
 from ttrt.formats.flatbuffers.writer import encode
 from ttrt.formats.ttnn.schemas import SCHEMA_HASH, binary_schema
@@ -20,7 +21,11 @@ def to_record(binary: Binary) -> Record:
 
     An op that ttrt could not read has its text, and no body.
     """
-    return binary.record or _lowered(binary)
+    if binary.record:
+        return binary.record
+    # Decoding gives every field its default, as in a record from a file.
+    schema = binary_schema()
+    return Reader(encode(schema, _lowered(binary))).root(schema.root)
 
 
 def to_bytes(binary: Binary, schema: Schema | None = None) -> bytes:
