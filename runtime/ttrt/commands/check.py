@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from ttrt.analysis.card import CardWarning, check_card, summary
 from ttrt.cases.outcome import find_files
+from ttrt.commands.card_warnings import say_warnings, warning_record
 from ttrt.commands.console import Console, counted
 from ttrt.commands.options import CheckOptions
 from ttrt.commands.session import CommandResult, Session
@@ -22,18 +24,31 @@ def check(options: CheckOptions, console: Console) -> CommandResult:
         console.warn("note: there are no binaries to check")
     for path in files:
         for system in _systems(options.system_desc or ""):
-            with session.attempt(path, system_desc=system or "system queried"):
+            with session.attempt(path, system_desc=system or "system queried") as (_, entry):
                 binary = session.load(path)
                 if options.save_artifacts:
                     session.artifacts.write(Path(path.name, path.name), bytes(binary.data))
                 _require_supported(binary, console)
                 if system:
                     _require_fit(binary, system)
-                ops = counted(sum(len(program.ops) for program in binary.programs), "op")
-                console.say(
-                    f"{path}: ok, {counted(len(binary.programs), 'program')}, {ops}", "good"
+                warnings = check_card(
+                    binary,
+                    system=system or None,
+                    l1_small_size=options.l1_small_size,
                 )
+                if warnings:
+                    entry["card_warnings"] = list(map(warning_record, warnings))
+                    say_warnings(warnings, console)
+                if warnings and options.strict:
+                    raise Error(f"{path}: {summary(warnings)}")
+                console.say(f"{path}: ok, {_counts(binary, warnings)}", "good")
     return session.finish()
+
+
+def _counts(binary: Binary, warnings: list[CardWarning]) -> str:
+    ops = counted(sum(len(program.ops) for program in binary.programs), "op")
+    counts = f"{counted(len(binary.programs), 'program')}, {ops}"
+    return f"{counts}, {counted(len(warnings), 'card warning')}" if warnings else counts
 
 
 def _systems(given: str) -> list[str]:

@@ -77,6 +77,8 @@ class ReadOptions(CommonOptions):
 @dataclass(kw_only=True)
 class CheckOptions(CommonOptions):
     system_desc: str | None = None
+    strict: bool = False
+    l1_small_size: int = DEFAULT_L1_SMALL_BYTES
 
 
 @dataclass(kw_only=True)

@@ -56,3 +56,17 @@ def windows(
         )
     axes = zip(sizes, kernel_size, stride, dilation, padding, strict=True)
     return [Window(size, kernel, step, gap, *sides) for size, kernel, step, gap, sides in axes]
+
+
+def padding_sides(name: str, padding: Sequence[int]) -> list[Sides]:
+    """The `padding` field of the op `name`, for each spatial axis."""
+    if name == "conv1d":
+        before, after = padding
+        return [(before, after)]
+    if len(padding) != 4:
+        return [(size, size) for size in padding]
+    if name == "conv2d":
+        top, bottom, left, right = padding
+    else:
+        top, left, bottom, right = padding
+    return [(top, bottom), (left, right)]

@@ -1,14 +1,14 @@
 """Convolutions, the ops that prepare their weights, and pools."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 
 from ttrt.errors import Error
+from ttrt.ir.card import convolution, pooling
 from ttrt.ir.program import Op
 from ttrt.ir.specs.spec import Work, declare
 from ttrt.ir.types import Shape
-from ttrt.ir.windows import Sides, windows
+from ttrt.ir.windows import padding_sides, windows
 
 # These describe the convolution to come, so that ttnn can fit the packing to its cores. All that
 # they decide is the result's type.
@@ -16,20 +16,6 @@ _NEXT_CONVOLUTION = (
     *("batch_size", "input_height", "input_width", "input_dtype", "input_tensor_layout"),
     *("stride", "padding", "dilation", "conv2d_config"),
 )
-
-
-def padding_sides(name: str, padding: Sequence[int]) -> list[Sides]:
-    """The `padding` field of the op `name`, for each spatial axis."""
-    if name == "conv1d":
-        before, after = padding
-        return [(before, after)]
-    if len(padding) != 4:
-        return [(size, size) for size in padding]
-    if name == "conv2d":
-        top, bottom, left, right = padding
-    else:
-        top, left, bottom, right = padding
-    return [(top, bottom), (left, right)]
 
 
 def _windowed_shape(op: Op) -> Shape:
@@ -65,12 +51,25 @@ def _upsampled_shape(op: Op) -> Shape:
 
 
 declare(
-    *("conv1d", "conv2d", "conv3d", "conv_transpose2d"),
+    "conv1d",
+    "conv2d",
+    "conv_transpose2d",
     shape=_windowed_shape,
     weight=("weight", _fan_in),
+    on_card=convolution.convolve,
+    takes_host=True,
+)
+declare(
+    "conv3d",
+    shape=_windowed_shape,
+    weight=("weight", _fan_in),
+    on_card=convolution.conv3d,
+    takes_host=True,
 )
 
-_prepare = partial(declare, work=Work.MOVES, describes_next_op=True)
+_prepare = partial(
+    declare, work=Work.MOVES, describes_next_op=True, on_card=convolution.prepare, takes_host=True
+)
 _prepare("prepare_conv2d_weights", tuning=(*_NEXT_CONVOLUTION, "has_bias"))
 _prepare(
     "prepare_conv_transpose2d_weights", tuning=(*_NEXT_CONVOLUTION, "has_bias", "output_padding")
@@ -81,8 +80,8 @@ _prepare(
     tuning=(*_NEXT_CONVOLUTION, "in_channels", "kernel_size", "groups"),
 )
 
-declare("avg_pool2d", shape=_windowed_shape, keeps_positive=True)
-declare("max_pool2d", work=Work.PICKS, shape=_windowed_shape)
-declare("max_pool2d_with_indices", shape=_windowed_shape, discrete=True)
+declare("avg_pool2d", shape=_windowed_shape, keeps_positive=True, on_card=pooling.pool)
+declare("max_pool2d", work=Work.PICKS, shape=_windowed_shape, on_card=pooling.pool)
+declare("max_pool2d_with_indices", shape=_windowed_shape, discrete=True, on_card=pooling.pool)
 declare("global_avg_pool2d", keeps_positive=True)
-declare("upsample", shape=_upsampled_shape, keeps_positive=True)
+declare("upsample", shape=_upsampled_shape, keeps_positive=True, on_card=pooling.upsample)

@@ -1,0 +1,155 @@
+"""What a card would refuse, or do otherwise than ttrt. It is known without running anything."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ttrt.analysis.card_memory import memory_breaches
+from ttrt.analysis.card_sharing import sharing_breaches
+from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES, Chip, chip_regions
+from ttrt.device.system import describe, resolve_system, system_for
+from ttrt.errors import Error, located, printable
+from ttrt.files import PathLike
+from ttrt.ir.calls import Linker
+from ttrt.ir.card.launch import RELEASE, RESHAPE, Breach, Harm, Launch, Target
+from ttrt.ir.card.storage import check_shards, is_sharded
+from ttrt.ir.fields import Record
+from ttrt.ir.locations import source_line
+from ttrt.ir.program import Binary, Op, Program
+from ttrt.ir.specs import spec_of
+from ttrt.ir.types import BufferType, MeshShape
+
+_OUTCOMES = {
+    Harm.REFUSED: "refuse",
+    Harm.MEMORY: "run out of memory in",
+    Harm.RESULT: "give a result of another type in",
+    Harm.VALUES: "compute other values in",
+}
+
+
+@dataclass(frozen=True)
+class CardWarning:
+    """One rule that one op breaks."""
+
+    op: Op
+    kind: Harm
+    rule: str
+    found: str
+    """How the op stands against the rule."""
+    remedy: str
+    release: str = RELEASE
+    """The release of ttnn in which the rule was seen."""
+
+    @property
+    def source(self) -> str | None:
+        """The line of the user's code, such as `model.py:47`, if the op's location has one."""
+        return source_line(self.op.location)
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}: {self.op}" if self.source else repr(self.op)
+
+    def __str__(self) -> str:
+        return printable(
+            f"{self.place}: {self.rule} (ttnn {self.release}); {self.found}. {self.remedy}"
+        )
+
+
+def check_card(
+    binary: Binary,
+    program: int | str | None = None,
+    *,
+    system: PathLike | None = None,
+    l1_small_size: int = DEFAULT_L1_SMALL_BYTES,
+    trace_region_size: int = 0,
+) -> list[CardWarning]:
+    """The warnings on one program and all that it calls, or on every public program.
+
+    The card is the one that the binary was compiled for, unless `system` names another.
+    """
+    public = [each for each in binary.programs if not each.private]
+    description = _description(binary, system)
+    chip = chip_regions(description, l1_small_size, trace_region_size)
+    found: dict[tuple[Op, str], CardWarning] = {}
+    with located(binary.name):
+        for root in public if program is None else [binary.program(program)]:
+            target = _target(description, chip, root.mesh_shape)
+            for op, breach in _breaches(binary, root, target, chip):
+                found.setdefault((op, breach.rule), CardWarning(op, *breach))
+    order = {each.name: each.index for each in binary.programs}
+    return sorted(found.values(), key=lambda each: (order[each.op.program], each.op.index))
+
+
+def summary(warnings: Sequence[CardWarning]) -> str:
+    """One line on some warnings: how many, and the first."""
+    first, more = warnings[0], f", and {len(warnings) - 1:,} more" if warnings[1:] else ""
+    outcome = _OUTCOMES[first.kind]
+    return printable(f"a card would {outcome} {first.place}: {first.rule}{more}")
+
+
+def _description(binary: Binary, system: PathLike | None) -> Record:
+    if system is not None:
+        return resolve_system(system)
+    own = binary.system
+    rows, columns = binary.mesh_shape
+    return own if own and own["chip_descs"] else describe(system_for(rows * columns))
+
+
+def _target(description: Record, chip: Chip, mesh_shape: MeshShape) -> Target:
+    grid, regions = description["chip_descs"][0]["grid_size"], dict(chip)
+    dram, l1 = regions[BufferType.DRAM], regions[BufferType.L1]
+    return Target(mesh_shape, grid["y"], grid["x"], dram.page_alignment, l1.page_alignment, l1.size)
+
+
+def _breaches(
+    binary: Binary, root: Program, target: Target, chip: Chip
+) -> Iterator[tuple[Op, Breach]]:
+    programs = binary.reachable(root)
+    ops = (op for each in programs for op in each.ops if not op.unsupported)
+    launches = {op: _launch(op, target) for op in ops if not spec_of(op).steers}
+    for op, launch in launches.items():
+        yield from ((op, breach) for breach in launch.breaches)
+    yield from _trace_breaches(binary, programs, launches)
+    if not binary.unsupported_ops(root):  # Such an op hides tensors from a walk.
+        body = Linker(binary.programs).body(root.index)
+        yield from sharing_breaches(body, launches)
+        yield from memory_breaches(body, launches, chip)
+
+
+def _launch(op: Op, target: Target) -> Launch:
+    card, spec = Launch(op, target), spec_of(op)
+    if not spec.takes_host:
+        on_device = all(ref.type.on_device for ref in op.operands)
+        card.require(on_device, "the operands must be on the device", "Move them with to_device.")
+    for ref in op.operands + op.results:
+        if is_sharded(ref.type):
+            check_shards(card, ref.type)
+    if spec.on_card and not card.breaches:
+        try:
+            spec.on_card(card)
+        except (ArithmeticError, LookupError, ValueError, TypeError, Error):
+            rule = "its operands and attributes must be of the ranks that the kernel takes"
+            card.require(card.is_refused, rule, RESHAPE)
+    return card
+
+
+def _recorded_ops(program: Program) -> Iterator[Op]:
+    is_recording = False
+    for op in program.ops:
+        is_recording &= op.name != "end_trace_capture"
+        if is_recording:
+            yield op
+        is_recording |= op.name == "begin_trace_capture"
+
+
+def _trace_breaches(
+    binary: Binary, programs: list[Program], launches: dict[Op, Launch]
+) -> Iterator[tuple[Op, Breach]]:
+    rule = "a trace cannot hold a write from the host, or a read to it"
+    for program in programs:
+        recorded = list(_recorded_ops(program))
+        callees = {binary.programs[index] for op in recorded for index in op.callees}
+        called = {each for callee in callees for each in binary.reachable(callee)}
+        for op in recorded + [op for each in called for op in each.ops]:
+            if op in launches and launches[op].meets_host:
+                found = f"{program} records this op"
+                yield op, Breach(Harm.REFUSED, rule, found, "Move the op out of the trace.")

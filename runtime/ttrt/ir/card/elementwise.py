@@ -1,0 +1,101 @@
+"""Elementwise ops."""
+
+from collections.abc import Callable
+from itertools import zip_longest
+
+from ttrt.ir.card.launch import (
+    F32,
+    FLOATS,
+    I32,
+    RESHAPE,
+    RETYPE,
+    ROW_MAJOR,
+    TILED,
+    U16,
+    U32,
+    UNSHARD,
+    Launch,
+)
+from ttrt.ir.card.layout import tilized
+from ttrt.ir.card.storage import is_sharded
+from ttrt.ir.types import DType, TensorType
+
+_BROADCAST_RANK = 6
+
+
+def unary(*integers: DType, field: str = "input") -> Callable[[Launch], None]:
+    """A function of floats, and of the `integers`."""
+
+    def launch(card: Launch) -> None:
+        input = card[field]
+        card.expect(field, FLOATS + integers)
+        if input.layout is ROW_MAJOR and is_sharded(input):
+            card.require(len(input.shape) > 1, "a row-major vector cannot be sharded here", UNSHARD)
+        card.gives(input.dtype, input.layout)
+
+    return launch
+
+
+def binary(
+    *dtypes: DType, mixes_floats: bool = False, promotes: bool = False
+) -> Callable[[Launch], None]:
+    """Only an op that `mixes_floats` may choose its result's dtype.
+
+    One that `promotes` casts a 32-bit integer beside a float to a float.
+    """
+
+    def launch(card: Launch) -> None:
+        lhs, rhs = card["lhs"], card["rhs"]
+        kinds = {lhs.dtype, rhs.dtype}
+        if promotes and kinds & {I32, U32} and kinds & set(FLOATS):
+            kinds -= {I32, U32}
+        else:
+            card.expect("lhs rhs", dtypes)
+        if mixes_floats:
+            rule = "operands of two dtypes must both be floats"
+            card.require(len(kinds) == 1 or kinds <= set(FLOATS), rule, RETYPE)
+        else:
+            card.require(len(kinds) == 1, "the operands must have one dtype", RETYPE)
+        check_broadcast(card, lhs, rhs)
+        card.gives(None if mixes_floats else lhs.dtype)
+
+    return launch
+
+
+def check_broadcast(card: Launch, lhs: TensorType, rhs: TensorType) -> None:
+    """The kernel works on rows only if both operands are row-major and interleaved."""
+    axes = list(zip_longest(reversed(lhs.shape), reversed(rhs.shape), fillvalue=1))
+    rule = f"only the last {_BROADCAST_RANK} dimensions broadcast"
+    card.require(all(a == b for a, b in axes[_BROADCAST_RANK:]), rule, RESHAPE)
+    in_rows = lhs.layout is rhs.layout is ROW_MAJOR
+    if not in_rows or is_sharded(lhs) or is_sharded(rhs):
+        tilized(card, lhs), tilized(card, rhs)
+    card.gives(layout=ROW_MAJOR if in_rows else TILED)
+
+
+def multiply(card: Launch) -> None:
+    binary(*FLOATS, I32, U32, U16, mixes_floats=True, promotes=True)(card)
+
+
+def pow_scalar(card: Launch) -> None:
+    unary(field="lhs")(card)
+
+
+def clamp_scalar(card: Launch) -> None:
+    unary(I32, U32)(card)
+
+
+def clamp_tensor(card: Launch) -> None:
+    pass
+
+
+def divide(card: Launch) -> None:
+    binary(*FLOATS, I32, mixes_floats=True, promotes=True)(card)
+    if card["lhs"].dtype is card["rhs"].dtype is I32:
+        rule = "the quotient of int32 tensors must be declared float32"
+        card.require(card.result.dtype is F32, rule, "Typecast the result afterwards.")
+
+
+def where(card: Launch) -> None:
+    card.expect("first second third", layout=TILED)
+    card.gives(card["second"].dtype, TILED)

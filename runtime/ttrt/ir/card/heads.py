@@ -1,0 +1,111 @@
+"""What surrounds attention: caches, rotary embeddings, and the splitting and joining of heads."""
+
+from ttrt.ir.card.attention import check_page_table
+from ttrt.ir.card.launch import (
+    BF8,
+    BF16,
+    BLOCK,
+    F32,
+    FLOATS,
+    HEIGHT,
+    I32,
+    INTERLEAVED,
+    RESHAPE,
+    RESHARD,
+    RETYPE,
+    ROW_MAJOR,
+    TILED,
+    WIDTH,
+    Launch,
+)
+from ttrt.ir.card.storage import is_sharded, matrix, place, shard, width
+from ttrt.ir.types import TILE
+
+_PAD_HEADS = "Pad the heads, or use reshape and permute."
+
+
+def _require_whole_rows(card: Launch, name: str, rows: int) -> None:
+    """A sharded operand is cut between rows, into shards that divide `rows`."""
+    if is_sharded(type := card[name]):
+        height, length = shard(type)
+        holds = place(type).layout is not WIDTH and length == matrix(type)[1] and rows % height == 0
+        card.require(holds, f"the shards of `{name}` must be equal sets of whole rows", RESHARD)
+
+
+def _check_cache(card: Launch) -> None:
+    card.expect("cache", (F32, BF16, BF8), TILED, [INTERLEAVED])
+    card.expect("input", (F32, BF16, BF8), TILED)
+
+
+def fill_cache(card: Launch) -> None:
+    _check_cache(card)
+    input = card["input"]
+    card.require(input.dtype is card["cache"].dtype, "`input` must have the cache's dtype", RETYPE)
+    _require_whole_rows(card, "input", input.padded_shape[-2])
+
+
+def update_cache(card: Launch) -> None:
+    card.meets_host = True  # The runtime reads the index.
+    _check_cache(card)
+    _require_whole_rows(card, "input", matrix(card["input"])[0])
+
+
+def paged_fill_cache(card: Launch) -> None:
+    card.expect("cache input", FLOATS, TILED, [INTERLEAVED])
+    card.expect("page_table", (I32,), sharding=[INTERLEAVED])
+    rule = "`input` must have the cache's dtype"
+    card.require(card["input"].dtype is card["cache"].dtype, rule, RETYPE)
+
+
+def paged_update_cache(card: Launch) -> None:
+    input = card["input"]
+    card.expect("cache", FLOATS, TILED, [INTERLEAVED])
+    card.expect("input", (F32, BF16), TILED, (HEIGHT, BLOCK))
+    card.expect("update_index", (I32,), ROW_MAJOR)
+    if card.has("page_table"):
+        check_page_table(card)
+    _require_whole_rows(card, "input", matrix(input)[0])
+    if is_sharded(input):
+        card.require(
+            place(input).cores == input.shape[1], "each user of `input` needs a core", RESHARD
+        )
+
+
+def rotary_embedding(card: Launch) -> None:
+    input, cos, sin = card["input"], card["cos_cache"], card["sin_cache"]
+    card.expect("input cos_cache sin_cache", layout=TILED)
+    card.expect("result", sharding=(INTERLEAVED, HEIGHT, BLOCK))
+    length = input.padded_shape[-1]
+    rule = "a head is one tile wide, or an even number of tiles"
+    card.require(length == TILE or length % (2 * TILE) == 0, rule, _PAD_HEADS)
+    card.require(cos.dtype is sin.dtype, "the two tables must have one dtype", RETYPE)
+    card.require(cos.shape[0] == 1, "the tables cannot differ along the batch", RESHAPE)
+    _require_whole_rows(card, "input", matrix(input)[0])
+    card.gives(input.dtype, TILED)
+
+
+def join_heads(card: Launch) -> None:
+    input = card["input"]
+    card.expect("input", (F32, BF16, BF8), TILED, (INTERLEAVED, HEIGHT, BLOCK))
+    card.gives(input.dtype, TILED)
+
+
+def concatenate_heads(card: Launch) -> None:
+    rule = f"the width of a head must be a multiple of {TILE}"
+    card.require(width(card["input"]) % TILE == 0, rule, _PAD_HEADS)
+    join_heads(card)
+
+
+def join_heads_decode(card: Launch) -> None:
+    input = card["input"]
+    card.expect("input", (F32, BF16), TILED, [HEIGHT])
+    card.require(input.shape[1] <= TILE, f"there are at most {TILE} users", RESHAPE)
+    if is_sharded(input):
+        holds = place(input).cores == input.shape[1] and shard(input) == input.padded_shape[2:]
+        card.require(holds, "each user of `input` needs a core", RESHARD)
+
+
+def split_heads(card: Launch) -> None:
+    card.expect("input kv_input", (F32, BF16, BF8), TILED)
+    rule = f"the width of a head must be a multiple of {TILE}"
+    card.require(width(card.result) % TILE == 0, rule, _PAD_HEADS)

@@ -1,0 +1,143 @@
+"""Conversions of layout, dtype and place. Many other ops make them on the way."""
+
+from dataclasses import replace
+
+from ttrt.ir.card.launch import (
+    BF4,
+    BF8,
+    BF16,
+    F32,
+    I32,
+    RELAYOUT,
+    RESHARD,
+    RETYPE,
+    ROW_MAJOR,
+    TILED,
+    U8,
+    U16,
+    U32,
+    UNSHARD,
+    Launch,
+)
+from ttrt.ir.card.storage import (
+    batches,
+    check_shards,
+    fills_tiles,
+    has_aligned_rows,
+    is_sharded,
+    shard,
+    sharding,
+)
+from ttrt.ir.types import TILE, TensorType
+
+
+def check_tilize(card: Launch, type: TensorType) -> None:
+    if not fills_tiles(type):
+        card.require(type.dtype is not U8, "uint8 is tiled only in whole tiles", RETYPE)
+    if not is_sharded(type):
+        return
+    card.require(len(type.shape) > 1, "a sharded vector cannot be tiled", UNSHARD)
+    if fills_tiles(type):
+        rows, columns = shard(type)
+        rule = "row-major shards must be whole tiles to be tiled"
+        card.require(rows % TILE == columns % TILE == 0, rule, RESHARD)
+
+
+def tilized(card: Launch, type: TensorType) -> TensorType:
+    """`type` in tiles, which is a temporary if it had none."""
+    if type.layout is TILED:
+        return type
+    check_tilize(card, type)
+    copy = replace(type, layout=TILED)
+    check_shards(card, copy)
+    return card.temporary(copy, "tiled copy").type
+
+
+def untilized(card: Launch, type: TensorType) -> TensorType:
+    """`type` in rows, which is a temporary if it had none."""
+    if type.layout is ROW_MAJOR:
+        return type
+    dtype = BF16 if type.dtype.is_block_float else type.dtype
+    return card.temporary(replace(type, dtype=dtype, layout=ROW_MAJOR), "row-major copy").type
+
+
+def fill_padding(card: Launch, type: TensorType) -> None:
+    """Ops that read whole tiles first write a neutral value into the padding."""
+    if type.layout is ROW_MAJOR or fills_tiles(type):
+        return
+    rule = "the padding of uint8 or bfloat4_b tiles cannot be filled, which this op needs"
+    card.require(type.dtype not in (U8, BF4), rule, RETYPE)
+    rule = "the tile padding of a sharded batch cannot be filled, which this op needs"
+    card.require(not is_sharded(type) or batches(type) == 1, rule, UNSHARD)
+
+
+def to_layout(card: Launch) -> None:
+    input, result = card["input"], card.result
+    if input.layout is result.layout:
+        card.gives(input.dtype, memory=input.memory)
+    elif not input.on_device:
+        card.gives(input.dtype)
+    elif result.layout is TILED:
+        check_tilize(card, input)
+    else:
+        keeps_dtype = result.dtype is input.dtype or (input.dtype, result.dtype) == (BF8, BF16)
+        rule = "untiling keeps the dtype, but for bfloat8_b to bfloat16"
+        card.require(keeps_dtype, rule, "Typecast it in an op of its own.")
+
+
+def typecast(card: Launch) -> None:
+    input, result = card["input"], card.result
+    if not input.on_device:
+        return
+    rule = "a block float is made only from a tiled tensor"
+    card.require(input.layout is TILED or not result.dtype.is_block_float, rule, RELAYOUT)
+    card.require(sharding(input) is sharding(result), "a typecast keeps the sharding", RESHARD)
+    if is_sharded(input) and input.layout is ROW_MAJOR:
+        rule = "the rows of a row-major shard must be aligned"
+        card.require(has_aligned_rows(card, input), rule, RESHARD)
+    card.gives(layout=input.layout)
+
+
+def bitcast(card: Launch) -> None:
+    input, result = card["input"], card.result
+    card.expect("input", (F32, BF16, I32, U32, U16))
+    rule = "a bitcast keeps the size of an element"
+    card.require(input.dtype.bits == result.dtype.bits, rule, RETYPE)
+    card.gives(layout=input.layout)
+
+
+def to_memory_config(card: Launch) -> None:
+    input = card["input"]
+    card.gives(input.dtype, input.layout)
+
+
+def to_device(card: Launch) -> None:
+    input = card["input"]
+    card.require(not input.on_device, "`input` must be on the host", "Use to_memory_config.")
+    card.gives(input.dtype, input.layout)
+
+
+def from_device(card: Launch) -> None:
+    input = card["input"]
+    card.gives(input.dtype, input.layout)
+
+
+def assign(card: Launch) -> None:
+    _check_copy(card, card["input"], card.result)
+
+
+def copy(card: Launch) -> None:
+    _check_copy(card, card["src"], card["dst"])
+
+
+def _check_copy(card: Launch, source: TensorType, target: TensorType) -> None:
+    card.require(source.layout is target.layout, "a copy keeps the layout", RELAYOUT)
+    rule = "only a tiled copy can change the dtype"
+    card.require(source.dtype is target.dtype or source.layout is TILED, rule, RETYPE)
+
+
+def write_tensor(card: Launch) -> None:
+    source, target = card["host_tensor"], card["device_tensor"]
+    card.require(not source.on_device, "`host_tensor` must be on the host", "Use copy.")
+    rule = "a write from the host keeps the dtype and the layout"
+    card.require((source.dtype, source.layout) == (target.dtype, target.layout), rule, RELAYOUT)

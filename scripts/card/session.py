@@ -1,0 +1,80 @@
+"""Programs on a mock device. Import this only under the variables of `mock.environment`."""
+
+import re
+
+import ttnn
+
+from scripts.card import calls, convert
+from scripts.card.records import MESHES
+from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
+from ttrt.ir.calls import Linker
+from ttrt.ir.walk import Walk
+
+REFUSALS = (RuntimeError, IndexError, ValueError)
+
+
+def open_device(system):
+    if MESHES[system] != (1, 1):
+        ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D)
+    shape = ttnn.MeshShape(*MESHES[system])
+    return ttnn.open_mesh_device(shape, l1_small_size=DEFAULT_L1_SMALL_BYTES)
+
+
+def refusal(error):
+    """Where ttnn refused and why, without this machine's paths."""
+    text = re.sub(r"(/[\w.+-]+)+/", "", str(error).split("backtrace:")[0])
+    return " ".join(text.replace("\ninfo:\n", " | ").split())[:300]
+
+
+class Replay(Walk):
+    """Each fact is a list that holds the tensor until it is deallocated.
+
+    After a refusal or a surprise, the program goes on with a tensor of the declared type.
+    """
+
+    def __init__(self, device):
+        self._device, self._remarks, self._retained = device, [], []
+
+    def remarks_on(self, binary):
+        body = Linker(binary.programs).body(0)
+        self._retained = [convert.allocate(ref.type, self._device) for ref in body.program.inputs]
+        self.body(body, [[tensor] for tensor in self._retained])
+        self._retained.clear()
+        self._device.clear_program_cache()
+        return self._remarks
+
+    def body(self, body, inputs):
+        return super().body(body, [list(holder) for holder in inputs])
+
+    def op(self, op, operands, targets):
+        if op.name == "deallocate":
+            operands[0].clear()
+        held = {ref.id: holder for ref, holder in zip(op.operands, operands, strict=True)}
+        results = self._ask(op, held) if self._can_ask(op) else None
+        if results is None:
+            results = [convert.allocate(ref.type, self._device) for ref in op.results]
+        return [[tensor] for tensor in results] + [held[r.id] for r in targets[len(results) :]]
+
+    def cached_call(self, callee, operands):
+        outputs = self.body(callee, operands)
+        self._retained += [holder[0] for holder in outputs]
+        return outputs
+
+    def either(self, op, choices, returned):
+        return choices[0]
+
+    def _can_ask(self, op):
+        has_peers = self._device.get_num_devices() > 1
+        return op.name in calls.CALLS and (has_peers or op.name not in calls.COLLECTIVES)
+
+    def _ask(self, op, held):
+        try:
+            results = calls.call(op, {id: holder[0] for id, holder in held.items()}, self._device)
+        except REFUSALS as error:
+            self._remarks.append((op, f"refused: {refusal(error)}"))
+            return None
+        for ref, given in zip(op.results, map(convert.type_of, results), strict=True):
+            if given != ref.type:
+                self._remarks.append((op, f"gives {given}, not {ref.type}"))
+                return None
+        return results
