@@ -1,6 +1,7 @@
 """Bounds on untrusted input, each far above real use. docs/limits.md lists them."""
 
 import os
+from functools import cache
 
 from ttrt.errors import Error
 
@@ -27,8 +28,11 @@ HOST_CALL_DEPTH = 16
 def host_bytes() -> int:
     """The memory that a program's live tensors may take: all of it, or `TTRT_HOST_MEMORY_MB`."""
     megabytes = _setting("TTRT_HOST_MEMORY_MB", "megabytes")
-    if megabytes is not None:
-        return megabytes << 20
+    return _machine_bytes() if megabytes is None else megabytes << 20
+
+
+@cache
+def _machine_bytes() -> int:
     import psutil  # Reading a binary has no need of it.
 
     return int(psutil.virtual_memory().total)

@@ -7,6 +7,7 @@ import torch
 
 from ttrt.compare.metrics import Element
 from ttrt.tensor.casts import computable
+from ttrt.tensor.pages import without_repeats
 from ttrt.tensor.shards import Shard, distinct, same_bits
 
 
@@ -14,7 +15,8 @@ def describe_values(shards: Sequence[Shard]) -> str:
     if not shards[0].numel():
         return "empty"
     different = distinct(tuple(shards))
-    bounds = torch.stack([torch.stack(s.to(computable(s.dtype)).aminmax()) for s in different])
+    values = (without_repeats(shard).to(computable(shard.dtype)) for shard in different)
+    bounds = torch.stack([torch.stack(each.aminmax()) for each in values])
     text = f"values from {bounds.min().item():.6g} to {bounds.max().item():.6g}"
     if not bounds.isfinite().all():
         count = max(int((~shard.isfinite()).sum()) for shard in different)

@@ -17,10 +17,11 @@ from ttrt.ir.dataflow import Dataflow
 from ttrt.ir.ports import Port, input_ports
 from ttrt.ir.program import Binary
 from ttrt.ir.types import DType
+from ttrt.tensor.block_float import widened
 from ttrt.tensor.casts import CARRIERS
 from ttrt.tensor.deferred import Deferred
 from ttrt.tensor.indexing import IndexRangeError
-from ttrt.tensor.shards import Shards
+from ttrt.tensor.shards import Shards, map_shards
 from ttrt.tensor.torch_state import default_torch_state
 
 _TRIALS = 64
@@ -43,7 +44,8 @@ def generate_inputs(
     generation = _Generation(binary, program, Recipe(init, operator.index(seed), ones_density))
     with located(binary.name):
         generation.require_host_memory()
-    return [source.load() for source in generation.valid_inputs(allow_native_code)]
+    sources = generation.valid_inputs(allow_native_code)
+    return [map_shards(widened, source.load()) for source in sources]
 
 
 def deferred_inputs(
@@ -110,7 +112,8 @@ class _Generation:
             raise Error(f"no generated inputs give {culprit} valid indices; pass --inputs")
 
     def _deferred(self, port: Port, needs: Needs) -> Deferred:
-        return Deferred(default_torch_state()(partial(self._recipe.draw, port, needs)))
+        draw = default_torch_state()(partial(self._recipe.draw, port, needs))
+        return Deferred(draw, spared_bytes=self._recipe.spared_bytes(port.type))
 
     def _trial(self, mesh: Mesh) -> IndexRangeError | None:
         try:

@@ -1,6 +1,6 @@
 """`Mesh`: open devices, and the place where programs are submitted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from types import TracebackType
 from typing import Any, Self
 
@@ -93,9 +93,7 @@ class Mesh:
                 with located(plan.program):
                     given = in_order(inputs, plan.ports)
                 late = {} if hooks else self._deferrable(plan, given)
-                engine.residency.require_room(
-                    binary, plan.body, list(map(self._holds, given)), late
-                )
+                self._require_room(binary, plan, given, late)
                 submission = engine.submission(binary, hooks)
                 values = self._admit(plan, given, late, submission)
                 returned = engine.run(plan, values, submission, hooks)
@@ -122,6 +120,17 @@ class Mesh:
         found = {at: as_deferred(inputs[at], plan.ports[at], grid) for at in plan.body.cached_only}
         return {at: deferred for at, deferred in found.items() if deferred}
 
+    def _require_room(
+        self, binary: Binary, plan: Plan, inputs: Sequence[Input], late: Collection[int]
+    ) -> None:
+        resident = [isinstance(data, Tensor) and data.mesh is self for data in inputs]
+        spared = sum(
+            data.spared_bytes
+            for at, data in enumerate(inputs)
+            if isinstance(data, Deferred) and at not in late
+        )
+        self.engine.residency.require_room(binary, plan.body, resident, late, spared)
+
     def _admit(
         self, plan: Plan, inputs: Sequence[Input], late: dict[int, Deferred], submission: Submission
     ) -> list[Shards]:
@@ -138,9 +147,6 @@ class Mesh:
             error.within(f"{plan.program}, {port}")
             raise
         return values
-
-    def _holds(self, data: Input) -> bool:
-        return isinstance(data, Tensor) and data.mesh is self
 
     def _settle_inputs(self, plan: Plan, inputs: Sequence[Input], updates: list[Shards]) -> None:
         """Apply to the caller's device tensors what the program did to them."""

@@ -1,19 +1,24 @@
 """Draw one input, given what its program needs of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import xxhash
 
+from ttrt.ir.host_storage import host_bytes, stays_packed
 from ttrt.ir.ports import Port
 from ttrt.ir.specs import Axes, Domain
+from ttrt.ir.types import TensorType
+from ttrt.tensor.block_float import pack
 from ttrt.tensor.casts import CARRIERS
-from ttrt.tensor.shards import Shard, Shards, joined
+from ttrt.tensor.pages import repeated
+from ttrt.tensor.shards import Shard, Shards, joined, map_shards
 
 INITS = ("scaled", "randn", "arange", "ones", "zeros")
 
 _PLAIN_INTEGERS = 100  # Integers that index nothing are drawn below this.
+_DISTINCT_PAGES = 251  # A prime, so that no stride through a cache always meets the same page.
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,29 @@ class Recipe:
 
     def draw(self, port: Port, needs: Needs) -> Shards:
         """The same values each time, whichever other inputs have been drawn."""
+        type, sample = port.type, self._sample(port.type)
+        if not (type.dtype.is_block_float and stays_packed(type.shape, type.dtype)):
+            return self._values(port, needs)
+
+        def stored(values: Shard) -> Shard:
+            packed = pack(values, type.dtype)
+            return packed if sample == type else repeated(packed, type.shape[0])
+
+        return map_shards(stored, self._values(replace(port, type=sample), needs))
+
+    def spared_bytes(self, type: TensorType) -> int:
+        """How much less of the host's memory an input takes because its pages repeat."""
+        return host_bytes(type) - host_bytes(self._sample(type))
+
+    def _sample(self, type: TensorType) -> TensorType:
+        """The part that is drawn. A server's caches outweigh its model, so their pages repeat."""
+        is_paged = type.dtype.is_block_float and len(type.shape) > 2
+        if not is_paged or type.shape[0] <= _DISTINCT_PAGES or self.init == "arange":
+            return type
+        sample = replace(type, shape=(_DISTINCT_PAGES, *type.shape[1:]))
+        return sample if stays_packed(sample.shape, sample.dtype) else type
+
+    def _values(self, port: Port, needs: Needs) -> Shards:
         if needs.mapping:
             return _expert_mapping(port, *needs.mapping)
         if self.init not in ("scaled", "randn"):

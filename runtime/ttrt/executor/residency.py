@@ -65,11 +65,17 @@ class Residency:
         return _Reservation(ticket, self._released)
 
     def require_room(
-        self, binary: Binary, body: Body, resident: Sequence[bool], late: Collection[int] = ()
+        self,
+        binary: Binary,
+        body: Body,
+        resident: Sequence[bool],
+        late: Collection[int] = (),
+        spared: int = 0,
     ) -> None:
         """Fail as a card would, before the host allocates anything.
 
-        The host holds the inputs at the positions `late` only while they are in use.
+        The host holds the inputs at the positions `late` only while they are in use. The others
+        take `spared` bytes less of its memory than their types would suggest.
         """
         late = frozenset(late)
         # Inputs that are late need less room than they would otherwise.
@@ -81,7 +87,8 @@ class Residency:
         allocator = self.allocator
         # Most submits need no simulation: the whole program fits in one gap.
         if alone is None or any(allocator.largest_gap(b) < n for b, n in alone.extent.items()):
-            _require_host_memory(simulate(body, allocator.copy(), resident, late=late))
+            alone = simulate(body, allocator.copy(), resident, late=late)
+        _require_host_memory(alone.host_peak - spared)
 
     def watch(self, binary: Binary, body: Body, watcher: Watcher) -> Footprint:
         """Follow the program's memory, op by op, on an otherwise empty mesh."""
@@ -113,16 +120,14 @@ class Residency:
 
 def _footprint_alone(body: Body, chip: Chip, late: Collection[int]) -> Footprint | None:
     try:
-        footprint = simulate(body, Allocator(chip), [False] * len(body.program.inputs), late=late)
+        return simulate(body, Allocator(chip), [False] * len(body.program.inputs), late=late)
     except OutOfMemoryError:
         return None
-    _require_host_memory(footprint)
-    return footprint
 
 
-def _require_host_memory(footprint: Footprint) -> None:
-    if footprint.host_peak > limits.host_bytes():
+def _require_host_memory(need: int) -> None:
+    if need > limits.host_bytes():
         raise OutOfMemoryError(
-            f"the program's tensors take {footprint.host_peak >> 20:,} MB at once, and the host "
+            f"the program's tensors take {need >> 20:,} MB at once, and the host "
             f"allows {limits.host_bytes() >> 20:,} MB; set TTRT_HOST_MEMORY_MB to change that"
         )

@@ -15,6 +15,7 @@ from ttrt.ir.specs import keeps_values, spec_of
 from ttrt.ir.types import TensorRef, squeezed
 from ttrt.ops.elementwise import with_activations
 from ttrt.ops.registry import KERNELS, Kernel, Operands, Result
+from ttrt.tensor.block_float import is_packed_as
 from ttrt.tensor.casts import CARRIERS, computable
 from ttrt.tensor.shards import Shard, Shards, joined, map_shards, spread
 
@@ -114,7 +115,7 @@ def _finisher(target: Result) -> _Finish:
             if squeezed(values.shape) != squeezed(shape):
                 raise Error(f"its result has shape {list(values.shape)}, not {list(shape)}")
             values = values.reshape(shape)
-        if values.dtype is ready:
+        if values.dtype is ready or is_packed_as(values, dtype):
             return values
         if unrounded:
             return values if values.is_floating_point() else values.double()

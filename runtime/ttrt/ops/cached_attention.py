@@ -8,17 +8,19 @@ from ttrt.ops.attention import attend, attend_within, latent_values, require_one
 from ttrt.ops.kv_cache import SKIPPED, checked_pages, checked_positions
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.indexing import checked_indices
+from ttrt.tensor.pages import has_packed_pages, read_pages
 from ttrt.tensor.shards import Shard
 
 
 def _history(cache: Shard, page_table: Shard | None, user: int, positions: slice) -> Shard:
     """What a cache holds for one user, as a batch of one."""
     if page_table is None:
-        return cache[user, None, :, positions]
+        own = read_pages(cache, [user]) if has_packed_pages(cache) else cache[user, None]
+        return own[:, :, positions]
     size = cache.shape[2]
     first, skip = divmod(positions.start, size)
     pages = checked_pages(page_table[user, first : -(-positions.stop // size)], cache)
-    tokens = cache.transpose(0, 1).index_select(1, pages).flatten(1, 2)
+    tokens = read_pages(cache, pages.tolist()).transpose(0, 1).flatten(1, 2)
     return tokens[None, :, skip : positions.stop - first * size]
 
 

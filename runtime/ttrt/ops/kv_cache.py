@@ -4,6 +4,9 @@ A plain cache is [users, heads, positions, width]. A paged one is [pages, heads,
 and each row of its page table lists the pages of one user.
 """
 
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+
 import torch
 
 from ttrt.device.grid import Grid
@@ -14,6 +17,7 @@ from ttrt.ir.types import TILE
 from ttrt.ops.collective import on_each_device
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.indexing import checked_indices
+from ttrt.tensor.pages import has_packed_pages, read_pages, with_pages
 from ttrt.tensor.shards import Shard, Shards
 
 SKIPPED = -1
@@ -37,6 +41,28 @@ def _copy(cache: Shard, result: Result) -> Shard:
     return cache.to(result.dtype, memory_format=torch.contiguous_format, copy=True)
 
 
+class _Draft:
+    """A copy of a cache, in which some pages can be written. A packed one shares the others."""
+
+    def __init__(self, cache: Shard, pages: Iterable[int], result: Result) -> None:
+        self._result = result
+        self._pages: Sequence[int] = sorted(set(pages))
+        self._packed = cache if has_packed_pages(cache) and not result.is_unrounded else None
+        if self._packed is None:
+            self._values, self._pages = _copy(cache, result), range(len(cache))
+        else:
+            self._values = read_pages(cache, self._pages)
+
+    def __getitem__(self, page: int) -> Shard:
+        return self._values[bisect_left(self._pages, page)]
+
+    def finished(self) -> Shard:
+        if self._packed is None:
+            return self._values
+        rounded = self._result.arithmetic.round(self._values, self._result.type.dtype)
+        return with_pages(self._packed, self._pages, rounded)
+
+
 def _require_fit(cache: Shard, heads: int, width: int) -> None:
     if (heads, width) != (cache.shape[1], cache.shape[3]):
         raise Error(f"{heads} heads of width {width} do not fit a cache of {list(cache.shape)}")
@@ -57,9 +83,10 @@ def fill_cache(cache: Shard, input: Shard, batch_offset: int, result: Result) ->
         raise Error(
             f"{list(input.shape)} at user {batch_offset} is outside a cache of {list(cache.shape)}"
         )
-    cache = _copy(cache, result)
-    _fill(cache[batch_offset : batch_offset + users], input)
-    return cache
+    draft = _Draft(cache, range(batch_offset, batch_offset + users), result)
+    for user, tokens in enumerate(input, batch_offset):
+        _fill(draft[user], tokens)
+    return draft.finished()
 
 
 @op("update_cache", operands=Operands.STORED)
@@ -108,14 +135,15 @@ def paged_fill_cache(
         raise Error(f"it has {len(users)} batch indices for {prompts} prompts")
     if length > capacity(op):
         raise Error(f"a prompt of {length} is longer than the {capacity(op)} positions of a user")
-    cache = _copy(cache, result)
+    writes: list[tuple[int, Shard]] = []
     for user, prompt in zip(users, input, strict=True):
         pieces = prompt.split(cache.shape[2], 1)
         pages = checked_pages(page_table[user, : len(pieces)], cache, SKIPPED)
-        for page, piece in zip(pages.tolist(), pieces, strict=True):
-            if page != SKIPPED:
-                _fill(cache[page], piece)
-    return cache
+        writes += (pair for pair in zip(pages.tolist(), pieces, strict=True) if pair[0] != SKIPPED)
+    draft = _Draft(cache, (page for page, _ in writes), result)
+    for page, piece in writes:
+        _fill(draft[page], piece)
+    return draft.finished()
 
 
 @op("paged_update_cache", operands=Operands.STORED)
@@ -133,13 +161,13 @@ def paged_update_cache(
         raise Error("a paged cache cannot also be shared")
     tokens = input[0, :, : cache.shape[1]]
     _require_fit(cache, *tokens.shape[1:])
-    cache, size = _copy(cache, result), cache.shape[2]
-    for user, position in enumerate(checked_positions(update_index, len(tokens), op)):
-        if position == SKIPPED:
-            continue
-        if page_table is None:
-            page = 0 if share_cache else user
-        else:
-            page = int(checked_pages(page_table[user, position // size], cache))
-        cache[page, :, position % size] = tokens[user]
-    return cache
+    positions, size = checked_positions(update_index, len(tokens), op), cache.shape[2]
+    users = [user for user, position in enumerate(positions) if position != SKIPPED]
+    pages = [0] * len(users) if share_cache else users
+    if page_table is not None:
+        entries = page_table.int()[users, [positions[user] // size for user in users]]
+        pages = checked_pages(entries, cache).tolist()
+    draft = _Draft(cache, pages, result)
+    for user, page in zip(users, pages, strict=True):
+        draft[page][:, positions[user] % size] = tokens[user]
+    return draft.finished()

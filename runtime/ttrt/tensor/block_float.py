@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -21,14 +22,29 @@ _METADATA = frozenset(
     | {"untyped_storage", "device", "is_cpu", "layout", "requires_grad", "is_nested", "is_neg"}
 )
 
+Piece = bytes | memoryview
+
 
 @dataclass(frozen=True)
 class Blocks:
     """The tiles of a block float, exactly as ttnn holds them."""
 
-    data: bytes
+    pieces: tuple[Piece, ...]
+    """One for the whole tensor, or one for each page. Tensors can then share pages."""
     shape: Shape
     dtype: DType
+
+    @property
+    def data(self) -> bytes:
+        return b"".join(self.pieces)
+
+    @cached_property
+    def pages(self) -> tuple[Piece, ...]:
+        """The tiles at each index of the first dimension, which must lie outside the tiles."""
+        if len(self.pieces) == self.shape[0]:
+            return self.pieces
+        whole, size = memoryview(self.data), packed_bytes(self.shape[1:], self.dtype)
+        return tuple(whole[page * size : (page + 1) * size] for page in range(self.shape[0]))
 
     def widen(self, target: Shard, top: int = 0, left: int = 0) -> Shard:
         """Fill a float32 or bfloat16 tensor of whole runs. `top` and `left` must start a tile."""
@@ -74,7 +90,7 @@ class Packed(torch.Tensor):
         if name in _METADATA:
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **(kwargs or {}))
-        if name in ("mT", "detach"):
+        if name in ("mT", "detach", "resolve_neg"):
             return cls.holding(
                 args[0].blocks, is_transposed=args[0].is_transposed != (name == "mT")
             )
@@ -88,6 +104,10 @@ def widened(value: Any) -> Any:
     return value.widened() if isinstance(value, Packed) else value
 
 
+def is_packed_as(values: Shard, dtype: DType) -> TypeGuard[Packed]:
+    return isinstance(values, Packed) and values.blocks.dtype is dtype and not values.is_transposed
+
+
 def quantize(values: Shard, dtype: DType) -> Shard:
     """Float `values` with the bits that `dtype` cannot hold taken away. Large ones stay packed."""
     packed = pack(values, dtype)
@@ -97,7 +117,7 @@ def quantize(values: Shard, dtype: DType) -> Shard:
 @default_torch_state()
 def pack(values: Shard, dtype: DType) -> Packed:
     """Round as the host does."""
-    if isinstance(values, Packed) and values.blocks.dtype is dtype and not values.is_transposed:
+    if is_packed_as(values, dtype):
         return values
     from ttrt.tensor import block_kernels
 
@@ -105,9 +125,8 @@ def pack(values: Shard, dtype: DType) -> Packed:
         _over_tile_rows(block_kernels.pack, values.float().contiguous(), data.numpy(), dtype.bits)
 
     shape = tuple(values.shape)
-    return Packed.holding(
-        Blocks(buffers.filled_bytes(packed_bytes(shape, dtype), fill), shape, dtype)
-    )
+    data = buffers.filled_bytes(packed_bytes(shape, dtype), fill)
+    return Packed.holding(Blocks((data,), shape, dtype))
 
 
 def _over_tile_rows(kernel: Callable[..., None], values: Shard, *arguments: object) -> None:

@@ -35,7 +35,7 @@ def computable(dtype: torch.dtype) -> torch.dtype:
 def cast(values: Shard, dtype: DType, *, on_device: bool) -> Shard:
     carrier = CARRIERS[dtype]
     if dtype.is_block_float:
-        return block_float.quantize(values.float(), dtype)
+        return block_float.quantize(values, dtype)
     if values.dtype == carrier:
         return values
     if values.is_floating_point():

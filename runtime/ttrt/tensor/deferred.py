@@ -8,11 +8,15 @@ from ttrt.tensor.shards import Shard, Shards
 class Deferred:
     """`make` gives equal values each time, in storage that nothing else holds."""
 
-    def __init__(self, make: Callable[[], Shards], identity: Hashable = None) -> None:
+    def __init__(
+        self, make: Callable[[], Shards], identity: Hashable = None, spared_bytes: int = 0
+    ) -> None:
         self._make = make
         self._kept: Shards | None = None
         self.identity = identity or object()
         """Equal for those that give equal values."""
+        self.spared_bytes = spared_bytes
+        """How much less of the host's memory it takes than its type would suggest."""
 
     @property
     def is_kept(self) -> bool:

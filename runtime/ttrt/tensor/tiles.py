@@ -43,7 +43,7 @@ def from_bytes(data: bytes, type: TensorType) -> Shard:
     if not type.volume:
         return torch.empty(type.shape, dtype=carrier)
     if type.dtype.is_block_float:
-        return block_float.Packed.holding(block_float.Blocks(data, type.shape, type.dtype))
+        return block_float.Packed.holding(block_float.Blocks((data,), type.shape, type.dtype))
     words = buffers.read_only_view(data).view(_WORDS[carrier.itemsize])
     padded = buffers.empty(type.padded_shape, words.dtype)
     if type.layout is Layout.ROW_MAJOR:

@@ -39,6 +39,11 @@ def capacity(op: Op) -> int:
     return int(_cache_of(op).shape[2] * (table.shape[-1] if table else 1))
 
 
+def _early_positions(op: Op) -> int:
+    """Any position below the capacity is valid, but attention takes longer with each."""
+    return min(capacity(op), 128)
+
+
 def _page_count(op: Op) -> int:
     return _cache_of(op).shape[0]
 
@@ -62,12 +67,12 @@ declare("indexer_score_dsa", shape=_indexer_shape, varies=differs_in_cluster)
 _over_cache = partial(declare, shape=partial(attention_shape, is_cached=True))
 _over_cache(
     "scaled_dot_product_attention_decode",
-    indexes={"cur_pos_tensor": capacity},
+    indexes={"cur_pos_tensor": _early_positions},
     on_card=attention.decode,
 )
 _over_cache(
     *("paged_scaled_dot_product_attention_decode", "paged_flash_multi_latent_attention_decode"),
-    indexes={"page_table": _page_count, "cur_pos_tensor": capacity},
+    indexes={"page_table": _page_count, "cur_pos_tensor": _early_positions},
     on_card=attention.decode,
 )
 _over_cache(

@@ -65,7 +65,7 @@ class OpSpec:
     """Whether it takes a tensor that all devices hold alike, and gives each its part."""
 
     indexes: Mapping[str, Callable[[Op], int]] = field(default_factory=dict)
-    """Operands that hold indices, each with its exclusive bound."""
+    """Operands that hold indices, each with the bound below which they are generated."""
     independent_indexes: bool = True
     """Whether any indices within their bounds will do, or they must also suit each other."""
     expert_mapping: str | None = None
