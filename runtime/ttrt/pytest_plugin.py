@@ -63,7 +63,8 @@ def _cases_in(folder: pytest.Collector) -> list[Path]:
 
     if _CASES not in folder.stash:
         listing = Folder(folder.path)
-        folder.stash[_CASES] = [c for c in listing.cases(note) if not listing.is_artifact(c)]
+        cases = listing.cases(note, recording=folder.config.getoption("ttrt_update"))
+        folder.stash[_CASES] = [case for case in cases if not listing.is_artifact(case)]
     return folder.stash[_CASES]
 
 

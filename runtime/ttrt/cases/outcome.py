@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
 from xml.etree import ElementTree
 
 from ttrt.errors import printable
@@ -74,9 +73,3 @@ def write_junit(
             ElementTree.SubElement(case, kind, message=lines[0]).text = "\n".join(lines)
     ElementTree.indent(root)
     write_file(path, ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
-
-
-def find_files(paths: Iterable[PathLike], *suffixes: str) -> list[Any]:
-    from ttrt.cases import search  # To go once its callers import it from there.
-
-    return search.find_files(paths, *suffixes)

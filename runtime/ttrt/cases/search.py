@@ -9,15 +9,12 @@ from pathlib import Path
 from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL
 from ttrt.errors import Error, located
 from ttrt.files import PathLike
+from ttrt.formats.loader import is_ttnn_text
 
 Note = Callable[[str], None]
 """Is told of each file that looks like a program and is left out."""
 
 _DUMP_NAME = re.compile(r"(.*?)(?:[._-]ttnn)?\.mlir", re.IGNORECASE | re.DOTALL)
-
-
-def is_ttnn_text(path: Path) -> bool:
-    return False
 
 
 def _ignore(note: str) -> None:
@@ -53,7 +50,7 @@ class Folder:
         """The TTNN text here, apart from any that is named after a binary beside it."""
         binaries = {binary.stem: binary for binary in self.named(".ttnn")}
         found = []
-        for file in filter(is_ttnn_text, self.named(".mlir")):
+        for file in filter(_may_be_ttnn, self.named(".mlir")):
             name = _DUMP_NAME.sub(r"\1", file.name)
             binary = binaries.get(file.stem if file.stem in self._case_names else name)
             if binary:
@@ -62,11 +59,20 @@ class Folder:
                 found.append(file)
         return found
 
-    def cases(self, note: Note) -> list[Path]:
+    def cases(self, note: Note, *, recording: bool = False) -> list[Path]:
         """The binary of each case, even of one that has lost it, and any link that is broken."""
-        found = [*self.named(".ttnn"), *self.dumps(note)]
+        found = self.named(".ttnn")
+        # Compilers leave dumps beside their binaries, and that must not fail a suite of those.
+        takes_all = recording or not found
+        for dump in self.dumps(note):
+            if takes_all or dump.stem in self._case_names:
+                found.append(dump)
+            else:
+                note(f"{dump} is left out, since it is not recorded; --update makes it a case")
+        # Text that should be a case's program, and is not TTNN, gets an error that says what it is.
+        texts = {file.stem: file for file in self.named(".mlir")}
         lost = self._case_names - {file.stem for file in found}
-        found += [self.path / f"{name}.ttnn" for name in lost]
+        found += [texts.get(name, self.path / f"{name}.ttnn") for name in lost]
         # It may have led to a folder of cases. Editors use hidden ones as locks.
         broken = (f for f in self.files if not f.name.startswith(".") and not os.path.exists(f))
         found += [f for f in broken if not f.name.lower().endswith((INPUTS, EXPECTED, XFAIL))]
@@ -85,16 +91,26 @@ def find_files(paths: Iterable[PathLike], *suffixes: str, note: Note = _ignore) 
     return list(dict.fromkeys(file for path in paths for file in _search(Path(path), chosen)))
 
 
-def find_cases(paths: Sequence[PathLike], note: Note = _ignore) -> list[str]:
+def find_cases(
+    paths: Sequence[PathLike], note: Note = _ignore, *, recording: bool = False
+) -> list[str]:
     cases: list[Path] = []
     for path in paths:
-        found = _search(Path(path), lambda folder: folder.cases(note))
+        found = _search(Path(path), lambda folder: folder.cases(note, recording=recording))
         if not found:
             raise Error(f"{path}: there are no .ttnn files here, so nothing was tested")
         cases += found
     if not cases:
         raise Error("no paths were given, so nothing was tested")
     return list(dict.fromkeys(map(str, cases)))
+
+
+def _may_be_ttnn(path: Path) -> bool:
+    """Text that cannot be read may be of any stage. It is taken, and so its error is reported."""
+    try:
+        return is_ttnn_text(path)
+    except Error:
+        return True
 
 
 def _search(top: Path, chosen: Callable[[Folder], list[Path]]) -> list[Path]:

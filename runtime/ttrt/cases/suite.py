@@ -26,7 +26,7 @@ def run_cases(
     on_outcome: Callable[[Outcome], None] = lambda outcome: None,
 ) -> list[Outcome]:
     """Check the cases in `paths`, which are binaries or folders; with `update`, record them."""
-    cases = find_cases(paths)
+    cases = find_cases(paths, recording=update)
     workers = max(1, min(jobs, len(cases)))
     check = partial(
         _run_in_worker,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 from contextlib import suppress
 from itertools import count
@@ -10,6 +11,8 @@ from pathlib import Path
 from ttrt.commands.overwrites import FilesRead
 from ttrt.errors import located
 from ttrt.files import PathLike, write_file
+
+_log = logging.getLogger("ttrt")
 
 _MANIFEST = ".ttrt-manifest"
 _UNSAFE = ':"/\\|?*'
@@ -42,6 +45,8 @@ class Artifacts:
     def save_copy(self, binary: PathLike, data: bytes) -> None:
         """Keep a binary in its folder, unless it was read from there."""
         folder = self.folder_of(binary)
+        if folder.name != Path(binary).name:
+            _log.warning("note: %s has its artifacts in %s, as its name is taken", binary, folder)
         if os.path.realpath(self.folder / folder / folder) != os.path.realpath(binary):
             self.write(folder / folder, data)
 

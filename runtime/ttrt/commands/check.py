@@ -1,9 +1,7 @@
 """`ttrt check`: verify binaries without running them."""
 
-from pathlib import Path
-
 from ttrt.analysis.card import CardWarning, check_card, summary
-from ttrt.cases.outcome import find_files
+from ttrt.cases.search import find_files
 from ttrt.commands.card_warnings import say_warnings, warning_record
 from ttrt.commands.console import Console, counted
 from ttrt.commands.options import CheckOptions
@@ -27,7 +25,7 @@ def check(options: CheckOptions, console: Console) -> CommandResult:
             with session.attempt(path, system_desc=system or "system queried") as (_, entry):
                 binary = session.load(path)
                 if options.save_artifacts:
-                    session.artifacts.write(Path(path.name, path.name), bytes(binary.data))
+                    session.artifacts.save_copy(path, bytes(binary.data))
                 _require_supported(binary, console)
                 if system:
                     _require_fit(binary, system)

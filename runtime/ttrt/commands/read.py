@@ -34,7 +34,7 @@ def read(options: ReadOptions, console: Console) -> CommandResult:
         with session.attempt(path):
             contents, data = _open(path, session)
             if options.save_artifacts:
-                session.artifacts.write(Path(path.name, path.name), bytes(data))
+                session.artifacts.save_copy(path, bytes(data))
             if options.json:
                 _write_json(options.json, contents)
             elif options.section in (None, "all") and isinstance(contents, Binary):

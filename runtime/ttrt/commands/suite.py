@@ -15,7 +15,7 @@ from ttrt.commands.overwrites import require_no_overwrite
 def run_suite(options: SuiteOptions, console: Console) -> int:
     """Returns the exit status."""
     start = time.perf_counter()
-    cases = find_cases(options.paths, console.note)
+    cases = find_cases(options.paths, console.note, recording=options.update)
     parts = [beside(case, ending) for case in cases for ending in (INPUTS, EXPECTED, XFAIL)]
     require_no_overwrite(options.files_written(), [*cases, *parts, *options.files_read()])
     with console.progress(len(cases)) as advance:

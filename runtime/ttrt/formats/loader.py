@@ -80,11 +80,8 @@ def is_flatbuffer(data: bytes | bytearray) -> bool:
 
 
 def is_ttnn_text(path: PathLike) -> bool:
-    """Whether a file is a dump of the TTNN stage, and not of another or unreadable."""
-    try:
-        return stage_of(_decoded(read_flatbuffer(path))) == TTNN
-    except Error:
-        return False
+    """Whether a file is a dump of the TTNN stage, and not of another."""
+    return stage_of(_decoded(read_flatbuffer(path))) == TTNN
 
 
 def is_json(data: bytes | bytearray) -> bool:

@@ -1,0 +1,58 @@
+"""TTNN text, wherever a command takes a binary."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import ttrt
+from support import PROGRAMS
+from ttrt.cases.search import find_cases
+
+CASE = PROGRAMS / "core" / "embedding"
+OTHER_STAGES = {
+    "model.ttir.mlir": 'module { %0 = "ttir.abs"(%1) }',
+    "shlo_1.mlir": "module { %0 = stablehlo.abs %1 }",
+}
+
+
+@pytest.fixture
+def dumps(cli):
+    """A case whose program is text, among the dumps of its earlier stages."""
+    Path("d").mkdir()
+    Path("d/model.mlir").write_text(ttrt.load(f"{CASE}.ttnn").source)
+    for part in ("inputs", "expected"):
+        shutil.copy(f"{CASE}.{part}.safetensors", f"d/model.{part}.safetensors")
+    for name, text in OTHER_STAGES.items():
+        Path("d", name).write_text(text)
+
+
+@pytest.mark.parametrize("command", ["run", "read", "check", "perf"])
+def test_a_folder_gives_its_ttnn_text_alone(cli, dumps, command):
+    done = cli(command, "d")
+    assert done.stdout.startswith("d/model.mlir") and not done.stderr
+
+
+def test_text_is_run_checked_and_compared_as_its_binary_is(cli, dumps):
+    assert find_cases(["d"]) == ["d/model.mlir"] and ttrt.run_case("d/model.mlir").passed
+    assert "all of them are equal" in cli("diff", f"{CASE}.ttnn", "d/model.mlir").stdout
+
+
+def test_dumps_beside_a_binary_are_left_out_with_a_note(dumps):
+    notes = []
+    shutil.copy(f"{CASE}.ttnn", "d/model.ttnn")
+    for name in ("model.ttnn.mlir", "ttnn_1.mlir"):
+        shutil.copy("d/model.mlir", f"d/{name}")
+    assert find_cases(["d"], notes.append) == ["d/model.ttnn"]
+    assert [note.split()[0] for note in notes] == [
+        *("d/model.mlir", "d/model.ttnn.mlir", "d/ttnn_1.mlir")
+    ]
+    assert find_cases(["d"], recording=True) == ["d/model.ttnn", "d/ttnn_1.mlir"]
+
+
+def test_text_that_cannot_be_read_is_not_passed_over(cli, dumps):
+    Path("d/model.mlir").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (case,) = find_cases(["d"])
+    assert "Git LFS pointer" in ttrt.run_case(case).messages[0]
+    Path("d/moved.mlir").symlink_to("nowhere")
+    assert "d/moved.mlir: No such file" in cli("run", "d", status=1).stderr
