@@ -8,6 +8,7 @@ from ttrt.commands.options import CheckOptions
 from ttrt.commands.session import CommandResult, Session
 from ttrt.device.system import SYSTEMS, resolve_system
 from ttrt.errors import Error, UnsupportedError
+from ttrt.executor.host.support import HostCall, host_calls
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Op
 
@@ -26,7 +27,8 @@ def check(options: CheckOptions, console: Console) -> CommandResult:
                 binary = session.load(path)
                 if options.save_artifacts:
                     session.artifacts.save_copy(path, bytes(binary.data))
-                _require_supported(binary, console)
+                calls = host_calls(binary)
+                _require_supported(binary, calls, console)
                 if system:
                     _require_fit(binary, system)
                 warnings = check_card(
@@ -40,6 +42,8 @@ def check(options: CheckOptions, console: Console) -> CommandResult:
                 if warnings and options.strict:
                     raise Error(f"{path}: {summary(warnings)}")
                 console.say(f"{path}: ok, {_counts(binary, warnings)}", "good")
+                if calls:
+                    entry["host_code"] = _say_host_code(path, calls, console)
     return session.finish()
 
 
@@ -58,12 +62,28 @@ def _systems(given: str) -> list[str]:
     return found
 
 
-def _require_supported(binary: Binary, console: Console) -> None:
+def _say_host_code(path: Path, calls: list[HostCall], console: Console) -> str:
+    """Returns what `run` would use: "text", or "native" if any call needs the flag."""
+    needs = f"{path} needs host code for {counted(len(calls), 'op')}"
+    if native := [call for call in calls if call.needs_native_code]:
+        console.warn(
+            f"note: {needs}. `run` refuses it without --allow-native-code, "
+            f"because of {native[0].op}: {native[0].why_not}"
+        )
+        return "native"
+    console.say(f"{needs}, which runs from its text with no flag")
+    return "text"
+
+
+def _require_supported(binary: Binary, calls: list[HostCall], console: Console) -> None:
     kinds: dict[tuple[str, str | None], list[Op]] = {}
     for op in binary.unsupported_ops():
         kinds.setdefault((op.name, op.unsupported), []).append(op)
+    for call in calls:
+        if call.unsupported:
+            kinds.setdefault((call.op.name, call.unsupported), []).append(call.op)
     if kinds:
-        rows = [(ops[0].name, len(ops), ops[0].unsupported, repr(ops[0])) for ops in kinds.values()]
+        rows = [(name, len(ops), why, repr(ops[0])) for (name, why), ops in kinds.items()]
         console.table(("unsupported op", "uses", "why", "first use"), rows)
         names = ", ".join(sorted({name for name, _ in kinds}))
         raise UnsupportedError(f"{binary.name}: it has ops that ttrt cannot run: {names}")

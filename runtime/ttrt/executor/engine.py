@@ -13,11 +13,12 @@ from ttrt.device.grid import Grid
 from ttrt.errors import Error, located
 from ttrt.executor.const_eval import ConstEvalCache
 from ttrt.executor.hooks import Hook, HookedRun
+from ttrt.executor.host.support import require_runnable
 from ttrt.executor.plan import Plan
 from ttrt.executor.planner import Planner
 from ttrt.executor.residency import Residency
 from ttrt.executor.step import Submission
-from ttrt.ir.program import Binary
+from ttrt.ir.program import Binary, Program
 from ttrt.ir.types import TensorType, mesh_text
 from ttrt.tensor.block_float import Packed
 from ttrt.tensor.shards import Shard, Shards, joined, map_shards, storage_address
@@ -27,6 +28,7 @@ from ttrt.tensor.threads import threads_for
 class _Loaded(NamedTuple):
     planner: Planner
     cache: ConstEvalCache
+    runnable: set[int]  # The programs whose host functions are known to run.
 
 
 class Engine:
@@ -66,7 +68,7 @@ class Engine:
             if binary not in self._loaded:
                 arithmetic = self.arithmetic_for(binary)
                 planner = Planner(binary, self.grid, arithmetic, self.stats, self.allow_native_code)
-                self._loaded[binary] = _Loaded(planner, self._new_cache())
+                self._loaded[binary] = _Loaded(planner, self._new_cache(), set())
             if program.mesh_shape not in ((1, 1), shape):
                 raise Error(
                     f"{program} needs a {mesh_text(program.mesh_shape)} mesh, and this one is "
@@ -76,6 +78,13 @@ class Engine:
             if not planner.has_planned(program):
                 binary.require_supported(program)
             return planner.plan(program)
+
+    def require_host_functions(self, binary: Binary, program: Program) -> None:
+        """Refuse before any op runs. A plan alone, as for a memory profile, needs none of them."""
+        runnable = self._loaded[binary].runnable
+        if program.index not in runnable:
+            require_runnable(binary, program, self.allow_native_code)
+            runnable.add(program.index)
 
     def submission(self, binary: Binary, hooks: Sequence[Hook]) -> Submission:
         """The state of one submit of a binary that has been planned."""

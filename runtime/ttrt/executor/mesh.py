@@ -93,6 +93,7 @@ class Mesh:
                 with located(plan.program):
                     given = in_order(inputs, plan.ports)
                 late = {} if hooks else self._deferrable(plan, given)
+                engine.require_host_functions(binary, plan.program)
                 self._require_room(binary, plan, given, late)
                 submission = engine.submission(binary, hooks)
                 values = self._admit(plan, given, late, submission)

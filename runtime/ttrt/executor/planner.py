@@ -10,7 +10,7 @@ from ttrt.arithmetic.base import Arithmetic
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.executor import control_flow
-from ttrt.executor.native import native_call
+from ttrt.executor.host.call import bind_host_call
 from ttrt.executor.plan import Plan
 from ttrt.executor.step import Run, Step, Submission, explained
 from ttrt.executor.trace_counter import TraceCounter
@@ -35,7 +35,12 @@ class Planner:
         self._linker = Linker(binary.programs)  # The binary itself must be free to go.
         self._grid, self._arithmetic = grid, arithmetic
         self._traces = TraceCounter(stats)
-        self._allow_native_code = allow_native_code
+        self._bind_host_call = partial(
+            bind_host_call,
+            functions=binary.host_functions,
+            grid=grid,
+            allow_native_code=allow_native_code,
+        )
         self._plans: dict[int, Plan] = {}
 
     def has_planned(self, program: Program) -> bool:
@@ -80,7 +85,7 @@ class Planner:
     def _steering(self, op: Op, program: Program) -> Compute | None:
         match op.name:
             case "cpu":
-                return native_call(op, program, self._grid, allowed=self._allow_native_code)
+                return self._bind_host_call(op, program)
             case "begin_trace_capture":
                 return lambda: [torch.zeros((), dtype=torch.uint32) for _ in op.results]
             case "get_device":

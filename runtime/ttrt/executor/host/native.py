@@ -1,19 +1,17 @@
-"""`CpuOp`: a function in a shared library that the binary carries. It runs only if allowed."""
+"""Call a function in the shared library that a binary carries. Nothing guards it."""
 
 import ctypes
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
 
-from ttrt.device.grid import Grid
-from ttrt.errors import Error, UnsupportedError
+from ttrt.errors import Error
 from ttrt.ir.program import Op, Program
 from ttrt.ir.types import TensorRef
-from ttrt.ops.binding import Compute
 from ttrt.tensor.casts import CARRIERS
-from ttrt.tensor.shards import Shard, Shards, joined, once_each, spread
+from ttrt.tensor.shards import Shard
 
 
 class _Record(ctypes.Structure):
@@ -35,15 +33,7 @@ def _load(code: bytes) -> ctypes.CDLL:
         return ctypes.CDLL(file.name)
 
 
-def native_call(op: Op, program: Program, grid: Grid, *, allowed: bool) -> Compute:
-    if not allowed:
-        raise UnsupportedError(
-            "it runs native code from the binary. If you trust the file, pass "
-            "--allow-native-code, or allow_native_code=True to open_mesh"
-        )
-    for ref in (*op.operands, *op.results):
-        if ref.type.on_device or ref.type.layout != "row_major":
-            raise Error(f"native code takes row-major host tensors, not {ref.type}")
+def native_function(op: Op, program: Program) -> Callable[..., list[Shard]]:
     try:
         function = _load(bytes(program.libraries[op["dylib_id"]]))[op["func_name"]]
     except (OSError, AttributeError) as error:
@@ -56,11 +46,7 @@ def native_call(op: Op, program: Program, grid: Grid, *, allowed: bool) -> Compu
         records = (_Record * len(copies))(*map(_describe, copies))
         return _collect(function(records), op.results, {copy.data_ptr() for copy in copies})
 
-    def compute(*values: Shards) -> tuple[Shards, ...]:
-        rows = list(zip(*(spread(value, len(grid.local)) for value in values), strict=True))
-        return tuple(map(joined, zip(*once_each(on_shard, rows or [()]), strict=True)))
-
-    return compute
+    return on_shard
 
 
 def _describe(shard: Shard) -> _Record:

@@ -1,0 +1,141 @@
+"""Compile a linked function for this CPU, and call it on buffers of its own."""
+
+import ctypes
+import math
+import mmap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+import numpy as np
+from numpy.typing import NDArray
+
+from ttrt import limits
+from ttrt.errors import Error
+from ttrt.executor.host.llvm.guards import BUFFERS, OFFSET_BITS, Fault, State
+from ttrt.executor.host.llvm.linker import Linked
+from ttrt.ir.types import TensorType
+
+Bytes = NDArray[np.uint8]
+Dense = tuple[TensorType, Bytes]
+"""A tensor, with its bytes in row-major order."""
+
+_RECORD_WORDS = 4  # A tensor is passed as: base, aligned base, offset, and its sizes and strides.
+_FAULTS = {
+    Fault.READ: "it reads outside its buffers",
+    Fault.WRITE: "it writes outside its buffers",
+    Fault.FREE: "it frees memory that it did not allocate, or has freed already",
+    Fault.MEMORY: "it allocates past the limit of {budget.bytes:,} bytes",
+    Fault.BUFFERS: f"it is past the limit of {BUFFERS:,} allocations",
+    Fault.STEPS: "it is past the limit of {budget.steps:,} steps. If it does end, set "
+    "TTRT_HOST_FUNCTION_STEPS to more",
+    Fault.DIVISION: "it divides an integer by zero, or the lowest integer by -1",
+    Fault.UNREACHABLE: "it reaches llvm.unreachable",
+}
+
+
+class Sandbox:
+    def __init__(self, linked: Linked) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        # As upstream compiles it: for the baseline of the CPU's family.
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+        module = linked.parse()
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+        tuning.loop_unrolling = False
+        builder = llvm.create_pass_builder(machine, tuning)
+        builder.getModulePassManager().run(module, builder)
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        _require_symbols(module)
+        self._engine.finalize_object()
+        entry, release = map(self._engine.get_function_address, (linked.entry, "release_all"))
+        self._entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint64)(
+            entry
+        )
+        self._release_all = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(release)
+        self._globals = linked.globals
+
+    def call(self, operands: Sequence[Dense], results: Sequence[Dense]) -> None:
+        """Fill in `results`. The operands are not changed."""
+        budget = _budget([type for type, _ in (*operands, *results)])
+        memory = _Memory(budget)
+        for row, constant in sorted(self._globals.items()):
+            memory.add_global(row, constant.size, constant.pattern)
+        records = memory.lend(np.array([memory.describe(*operand) for operand in operands], "u8"))
+        state, returned = memory.state, ctypes.c_uint64(0)
+        try:
+            self._entry(ctypes.byref(state), ctypes.byref(returned), records)
+            if state.fault:
+                reason = _FAULTS[Fault(state.fault)].format(budget=budget)
+                raise Error(f"line {state.line}: {reason}")
+            memory.copy_results(returned.value, results)
+        finally:
+            self._release_all(ctypes.byref(state))
+
+
+def _require_symbols(module: llvm.ModuleRef) -> None:
+    """LLVM would end the process over a function that the C library lacks."""
+    for name in (function.name for function in module.functions if function.is_declaration):
+        if not name.startswith("llvm.") and not llvm.address_of_symbol(name):
+            raise Error(f"this machine's C library has no {name}")
+
+
+class _Budget(NamedTuple):
+    steps: int
+    bytes: int
+
+
+def _budget(types: Sequence[TensorType]) -> _Budget:
+    elements = sum(type.volume for type in types)
+    return _Budget(limits.host_function_steps(elements), limits.host_function_bytes(elements))
+
+
+class _Memory:
+    """The state of one call, and the buffers that the caller lends to it."""
+
+    def __init__(self, budget: _Budget) -> None:
+        # Pages of the table that are never touched cost nothing.
+        self.state = State.from_buffer(mmap.mmap(-1, ctypes.sizeof(State)))
+        self.state.steps_left, self.state.bytes_left = budget
+        self.state.borrowed_count = self.state.buffer_count = 1  # Row 0 is for null.
+        self._budget = budget
+        self._lent: list[NDArray[np.generic]] = []
+
+    def lend(self, array: NDArray[np.generic]) -> int:
+        """Give `array` the next row, and return the pointer to it."""
+        row: int = self.state.buffer_count
+        if row >= BUFFERS:
+            raise Error(_FAULTS[Fault.BUFFERS])
+        self._lent.append(array)
+        self.state.table[row][:] = array.ctypes.data, array.nbytes
+        self.state.borrowed_count = self.state.buffer_count = row + 1
+        return row << OFFSET_BITS
+
+    def add_global(self, row: int, size: int, pattern: bytes) -> None:
+        if size > self.state.bytes_left:
+            raise Error(_FAULTS[Fault.MEMORY].format(budget=self._budget))
+        self.state.bytes_left -= size
+        self.state.buffer_count = row
+        self.lend(np.tile(np.frombuffer(pattern, np.uint8), size // max(len(pattern), 1)))
+
+    def describe(self, type: TensorType, data: Bytes) -> list[int]:
+        """The record of an operand. It gets a copy, since a function may write to it."""
+        strides = [math.prod(type.shape[dim + 1 :]) for dim in range(len(type.shape))]
+        pointer = self.lend(data.copy())
+        return [pointer, pointer, 0, self.lend(np.array([*type.shape, *strides], "i8"))]
+
+    def copy_results(self, pointer: int, results: Sequence[Dense]) -> None:
+        """As upstream does, take each result to be dense, in the shape that the op declares."""
+        records = np.empty((len(results), _RECORD_WORDS), "u8")
+        self._copy_out(pointer, records)
+        for (type, data), (_, aligned, offset, _) in zip(results, records.tolist(), strict=True):
+            self._copy_out(aligned + offset * (type.dtype.bits // 8), data)
+
+    def _copy_out(self, pointer: int, target: NDArray[np.generic]) -> None:
+        if target.nbytes:
+            row, offset = divmod(pointer % 2**64, 1 << OFFSET_BITS)
+            address, length = self.state.table[row]
+            if offset + target.nbytes > length:
+                raise Error("it returns a tensor that is not within its buffers")
+            ctypes.memmove(target.ctypes.data, address + offset, target.nbytes)
