@@ -73,11 +73,11 @@ def test_expected_outputs_may_be_a_numpy_archive(run):
 def test_one_failing_binary_does_not_stop_the_rest(cli):
     negation().save("all/a.ttnn")
     negation().save("all/deeper/c.ttnn")
-    shutil.copy(DATA / "awkward" / "missing_host_code.ttnn", "all/b.ttnn")
+    shutil.copy(DATA / "awkward" / "unknown_op.ttnn", "all/b.ttnn")
     assert "2 passed, 1 failed" in cli("run", "all", "--loops", 2, status=1).stdout
     failed, passed, _ = read_json("run_results.json")
     assert (failed["file_path"], failed["result"]) == ("all/b.ttnn", "error")
-    assert "(cpu)" in failed["exception"] and "program_results" not in failed
+    assert "not supported" in failed["exception"] and "program_results" not in failed
     keys = {"file_path", "result", "exception", "log_file", "artifacts", "program_index"}
     assert passed.keys() == keys | {"program_results"}
     assert passed["program_results"]["program_index_0"]["loop_1"]["total_submit_duration_ns"] > 0
