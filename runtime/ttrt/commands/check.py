@@ -1,5 +1,7 @@
 """`ttrt check`: verify binaries without running them."""
 
+from pathlib import Path
+
 from ttrt.analysis.card import CardWarning, check_card, summary
 from ttrt.cases.search import find_files
 from ttrt.commands.card_warnings import say_warnings, warning_record
