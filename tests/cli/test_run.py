@@ -2,7 +2,6 @@
 
 import csv
 import json
-import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,7 +11,7 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 import ttrt
-from support import DATA, PROGRAMS, normal
+from support import PROGRAMS, normal
 
 X = normal(2, 4, 6)  # A shard for each of two devices.
 ARTIFACTS = Path("ttrt-artifacts")
@@ -73,11 +72,14 @@ def test_expected_outputs_may_be_a_numpy_archive(run):
 def test_one_failing_binary_does_not_stop_the_rest(cli):
     negation().save("all/a.ttnn")
     negation().save("all/deeper/c.ttnn")
-    shutil.copy(DATA / "awkward" / "unknown_op.ttnn", "all/b.ttnn")
+    b = ttrt.Builder()
+    x = b.input((2,), layout="row_major", place="host")
+    b.output(b.op("cpu", x, func_name="missing", out=x.type))
+    b.save("all/b.ttnn")
     assert "2 passed, 1 failed" in cli("run", "all", "--loops", 2, status=1).stdout
     failed, passed, _ = read_json("run_results.json")
     assert (failed["file_path"], failed["result"]) == ("all/b.ttnn", "error")
-    assert "not supported" in failed["exception"] and "program_results" not in failed
+    assert "(cpu)" in failed["exception"] and "program_results" not in failed
     keys = {"file_path", "result", "exception", "log_file", "artifacts", "program_index"}
     assert passed.keys() == keys | {"program_results"}
     assert passed["program_results"]["program_index_0"]["loop_1"]["total_submit_duration_ns"] > 0
