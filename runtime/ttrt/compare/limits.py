@@ -3,19 +3,34 @@
 import math
 from dataclasses import dataclass, replace
 
+from ttrt.compare.rounding import MODEL_DEPTH, Rounding
 from ttrt.errors import Error
 from ttrt.ir.types import DType
 
-UNDERFLOW = 2.0**-126
-"""An `atol` that forgives only what is too small for any float type, so it is not printed."""
+_NAMES = ("pcc", "atol", "rtol", "tolerance")
+
+_ROW_ERRORS = {
+    DType.FLOAT32: 1e-3,
+    DType.BFLOAT16: 0.06,
+    DType.BFLOAT8_B: 0.1,
+    DType.BFLOAT4_B: 0.25,
+}
+_USUAL_DEPTH = 64  # The depth at which those hold.
+_LEAST_GROWTH, _MOST_GROWTH = 0.4, 1.6
+
+_OWN_ROW_ERRORS = {
+    DType.FLOAT32: 1e-4,
+    DType.BFLOAT16: 2.0**-8,
+    DType.BFLOAT8_B: 2.0**-6,
+    DType.BFLOAT4_B: 0.1,
+}
 
 
 @dataclass(frozen=True)
 class Limits:
     """An element passes within `tolerance * max|expected| + atol + rtol * |expected|`.
 
-    A limit left at None follows the dtype. Giving `atol` or `rtol` replaces `tolerance`, and giving
-    any of the three drops the default for `pcc`.
+    Giving any of those three replaces the default rule. `pcc` is checked on top of either.
     """
 
     pcc: float | None = None
@@ -24,26 +39,60 @@ class Limits:
     tolerance: float | None = None
 
     def __post_init__(self) -> None:
-        for name, limit in vars(self).items():
+        for name in _NAMES:
+            limit = getattr(self, name)
             low, high = (-1, 1) if name == "pcc" else (0, math.inf)
             if limit is not None and not (low <= limit <= high and math.isfinite(limit)):
                 raise Error(f"{name} must be a finite number from {low} to {high}, not {limit}")
 
+    @property
+    def bounds_elements(self) -> bool:
+        return (self.atol, self.rtol, self.tolerance) != (None, None, None)
+
     def over(self, defaults: "Limits") -> "Limits":
         """These limits, with what they leave open taken from `defaults`."""
-        if (self.atol, self.rtol, self.tolerance) != (None, None, None):
+        if self.bounds_elements or isinstance(self, DefaultLimits):
             return self
         return defaults if self.pcc is None else replace(defaults, pcc=self.pcc)
 
     def __str__(self) -> str:
-        parts = [f"{name} {limit:g}" for name, limit in vars(self).items() if limit]
-        parts = [part for part in parts if part != f"atol {UNDERFLOW:g}"]
+        parts = [f"{name} {getattr(self, name):g}" for name in _NAMES if getattr(self, name)]
         return ", ".join(parts) if self.tolerance or self.atol or self.rtol else "exact"
 
 
-DEFAULT_LIMITS = {
-    DType.FLOAT32: Limits(pcc=0.99, tolerance=1e-3),
-    DType.BFLOAT16: Limits(pcc=0.99, tolerance=4e-2),
-    DType.BFLOAT8_B: Limits(pcc=0.99, tolerance=8e-2),
-    DType.BFLOAT4_B: Limits(pcc=0.9, tolerance=0.5),
+class FileLimits(Limits):
+    """Those that a file of expected outputs states."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, from the expected file"
+
+
+@dataclass(frozen=True)
+class DefaultLimits(Limits):
+    """The default rule, which `rows.py` applies."""
+
+    row_error: float = 0.0
+    """The mean error that rows may have, as a share of their scale."""
+    precision: DType = DType.FLOAT32
+    basis: str = ""
+
+    def __str__(self) -> str:
+        pcc = "" if self.pcc is None else f"pcc {self.pcc:g}, "
+        return f"{pcc}row error {self.row_error:.2g}, for {self.basis}"
+
+
+def default_limits(rounding: Rounding) -> DefaultLimits:
+    """For all the error since the inputs. It grows slowly with depth, as that of models does."""
+    dtype, depth = rounding.dtype, rounding.depth
+    growth = ((MODEL_DEPTH if depth is None else depth) / _USUAL_DEPTH) ** 0.25
+    limit = _ROW_ERRORS[dtype] * min(max(growth, _LEAST_GROWTH), _MOST_GROWTH)
+    basis = f"{dtype} from {rounding.source}" if rounding.source else str(dtype)
+    basis += f" at depth {depth}" if depth else ""
+    return DefaultLimits(row_error=float(f"{limit:.2g}"), precision=dtype, basis=basis)
+
+
+OWN_LIMITS = {
+    dtype: DefaultLimits(row_error=limit, precision=dtype, basis=f"one {dtype} op")
+    for dtype, limit in _OWN_ROW_ERRORS.items()
 }
+"""What one op may add: little more than the rounding of its result."""

@@ -1,16 +1,16 @@
-"""How far one tensor is from another, in one pass of bounded memory."""
+"""How far one tensor is from another, taken as a whole."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 
+from ttrt.compare import loops
+from ttrt.compare.loops import Array
 from ttrt.tensor.shards import Shard
 
-_Array = np.ndarray[Any, Any]
-_CHUNK = 1 << 15  # Elements at a time, so that the float64 temporaries stay in cache.
+_CHUNK = 1 << 12  # The worst element is looked for in one chunk only.
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,11 @@ class Element:
     position: tuple[int, ...]
     actual: float
     expected: float
+
+    @classmethod
+    def at(cls, index: int, actual: Shard, expected: Shard) -> "Element":
+        position = tuple(map(int, np.unravel_index(index, expected.shape)))
+        return cls(position, *(side[position].double().item() for side in (actual, expected)))
 
     def __str__(self) -> str:
         return f"{list(self.position)} is {self.actual:.9g}, expected {self.expected:.9g}"
@@ -51,81 +56,59 @@ def measure(actual: Shard, expected: Shard, rtol: float = 0.0) -> Metrics:
     """Compare two tensors of one shape."""
     if not expected.numel():
         return Metrics()
-    totals = _Totals(rtol)
-    pairs = zip(*(torch.split(t.reshape(-1), _CHUNK) for t in (actual, expected)), strict=True)
-    with np.errstate(all="ignore"):
-        for ours, theirs in pairs:
-            totals.add(ours.double().numpy(), theirs.double().numpy())
-        correlation = totals.correlation()
+    ours, theirs = loops.as_array(actual), loops.as_array(expected)
+    if ours[0] == theirs[0] and np.array_equal(ours, theirs):
+        low, high = float(theirs.min()), float(theirs.max())
+        if math.isfinite(high - low):
+            return Metrics(correlates=low < high, scale=max(abs(low), abs(high)))
+    sums = _sums_by_chunk(ours, theirs, rtol)
+    excess, max_abs, max_rel, scale = map(float, sums[:, :4].max(0))
+    differing, *moments = sums[:, 4:].sum(0)
     worst = None
-    if totals.differing:
-        position = tuple(map(int, np.unravel_index(totals.worst_at, expected.shape)))
-        worst = Element(
-            position, *(side[position].to(torch.float64).item() for side in (actual, expected))
-        )
-    return Metrics(
-        float(not totals.differing) if correlation is None else correlation,
-        correlation is not None,
-        totals.max_abs,
-        totals.max_rel,
-        totals.scale,
-        totals.excess,
-        totals.differing,
-        worst,
-    )
+    if differing:
+        start = _CHUNK * int(sums[:, 0 if excess else 1].argmax())
+        chunk = slice(start, start + _CHUNK)
+        at = _furthest(ours[chunk], theirs[chunk], rtol if excess else 0)
+        worst = Element.at(start + at, actual, expected)
+    pcc = _correlation(len(ours), *moments)
+    shown = 1.0 if not differing else 0.0 if pcc is None else pcc
+    return Metrics(shown, pcc is not None, max_abs, max_rel, scale, excess, int(differing), worst)
 
 
-class _Totals:
-    def __init__(self, rtol: float) -> None:
-        self._rtol = rtol
-        self._count = 0
-        self._origin: tuple[float, float] | None = None
-        self._sums = np.zeros(5)
-        self.max_abs = self.max_rel = self.scale = self.excess = 0.0
-        self.differing = self.worst_at = 0
-
-    def add(self, actual: _Array, expected: _Array) -> None:
-        errors = np.abs(actual - expected)
-        at = int(errors.argmax())
-        if not math.isfinite(errors[at]):
-            finite = np.isfinite(actual) & np.isfinite(expected)
-            alike = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
-            errors = np.where(finite, errors, np.where(alike, 0, np.inf))
-            actual, expected = np.where(finite, actual, 0), np.where(finite, expected, 0)
-            at = int(errors.argmax())
-        sizes = np.abs(expected)
-        self.scale = max(self.scale, float(sizes.max()))
-        if errors[at]:
-            self._add_errors(errors, sizes, at)
-        # Moments about a value of the data keep their digits when the data is nearly constant.
-        self._origin = self._origin or (float(actual[0]), float(expected[0]))
-        x, y = actual - self._origin[0], expected - self._origin[1]
-        self._sums += (x.sum(), y.sum(), _dot(x, x), _dot(y, y), _dot(x, y))
-        self._count += len(errors)
-
-    def _add_errors(self, errors: _Array, sizes: _Array, at: int) -> None:
-        beyond = errors - self._rtol * sizes if self._rtol else errors
-        furthest = int(beyond.argmax()) if self._rtol else at
-        if beyond[furthest] > self.excess or not self.differing:
-            self.excess, self.worst_at = max(float(beyond[furthest]), 0.0), self._count + furthest
-        self.max_abs = max(self.max_abs, float(errors[at]))
-        self.differing += int(np.count_nonzero(errors != 0))
-        ratios = errors / sizes
-        largest = float(ratios.max())
-        if not math.isfinite(largest):
-            largest = float(ratios.max(where=sizes != 0, initial=0))
-        self.max_rel = max(self.max_rel, largest)
-
-    def correlation(self) -> float | None:
-        x, y, xx, yy, xy = self._sums
-        spreads = np.sqrt(xx - x * x / self._count) * np.sqrt(yy - y * y / self._count)
-        if not 0 < spreads < math.inf:
-            return None
-        return (
-            float(np.clip((xy - x * y / self._count) / spreads, -1, 1)) if self.differing else 1.0
-        )
+def _sums_by_chunk(ours: Array, theirs: Array, rtol: float) -> Array:
+    origin = np.array([ours[0], theirs[0]], np.float64)
+    origin = origin if np.isfinite(origin).all() else np.zeros(2)
+    whole, rest = divmod(len(ours), _CHUNK)
+    sums = np.zeros((whole + 1, 10))
+    for start, shape in (0, (whole, _CHUNK)), (whole, (1, rest)):
+        sides = (side[start * _CHUNK :][: math.prod(shape)] for side in (ours, theirs))
+        first, second = (side.reshape(shape) for side in sides)
+        loops.run(loops.flat_sums, first, second, float(rtol), origin, sums[start:])
+    return sums
 
 
-def _dot(x: _Array, y: _Array) -> float:
-    # Not numpy's BLAS, whose threads would fight with torch's.
-    return float(np.einsum("i,i", x, y))
+@np.errstate(all="ignore")
+def _furthest(ours: Array, theirs: Array, rtol: float) -> int:
+    beyond = np.abs(ours.astype(np.float64) - theirs) - rtol * np.abs(theirs)
+    alike = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+    return int(np.where(alike, -np.inf, beyond).argmax())  # A NaN counts as the largest.
+
+
+@np.errstate(all="ignore")
+def _correlation(count: int, x: float, y: float, xx: float, yy: float, xy: float) -> float | None:
+    spreads = np.sqrt(xx - x * x / count) * np.sqrt(yy - y * y / count)
+    if not 0 < spreads < math.inf:
+        return None
+    return min(max(float((xy - x * y / count) / spreads), -1.0), 1.0)
+
+
+def top1_agreement(actual: Shard, expected: Shard) -> tuple[int, int]:
+    """In how many rows both sides put the same column first, a tie included; and of how many."""
+    ours, theirs = (side.reshape(-1, side.shape[-1]) for side in (actual, expected))
+    agree = torch.zeros(len(ours), 1, dtype=torch.bool)
+    for chooser, other in (ours, theirs), (theirs, ours):
+        best = other.amax(1, keepdim=True)
+        varies = best > other.amin(1, keepdim=True)  # A constant row would tie with any choice.
+        agree |= varies & (other.gather(1, chooser.argmax(1, keepdim=True)) == best)
+    agree |= (ours == theirs).all(1, keepdim=True)
+    return int(agree.sum()), len(ours)

@@ -1,54 +1,83 @@
 """The one verdict on whether a tensor is right."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_UP, Context
 
 import torch
 
-from ttrt.compare.limits import DEFAULT_LIMITS, Limits
-from ttrt.compare.metrics import Metrics, measure
+from ttrt.compare.limits import DefaultLimits, Limits, default_limits
+from ttrt.compare.metrics import Element, Metrics, measure, top1_agreement
+from ttrt.compare.rounding import ROUNDING_STEPS, Rounding, narrowest
+from ttrt.compare.rows import RowErrors
 from ttrt.errors import Error
 from ttrt.ir.types import DType
 from ttrt.tensor.boundary import Array, as_torch
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.tensor import Tensor
 
-ROUNDING_STEPS = {
-    DType.FLOAT32: 2.0**-23,
-    DType.BFLOAT16: 2.0**-7,
-    DType.BFLOAT8_B: 2.0**-6,
-    DType.BFLOAT4_B: 2.0**-2,
-}
-"""The gap between neighbouring values, at most, as a share of the larger."""
-
-
 _EXACT = Limits(tolerance=0)
+_ALIKE = 3  # Two errors within this factor are of one size, as in PyTorch's compiler tests.
+_MEANINGLESS = 0.5  # With more row error than this, two results share too little to agree.
 
 
 @dataclass(frozen=True)
 class Verdict:
     metrics: Metrics
     limits: Limits
-    failure: str | None = None
-    """What is wrong, and the limit that would have passed."""
+    reason: str | None = None
+    """What is wrong, if anything is."""
+    severity: float = 0.0
+    """The error as a multiple of its limit."""
+    element: Element | None = None
+    """The element that shows it best."""
+    remedy: str = ""
+    """The flags that would pass it."""
     integers: bool = False
     """Integers must be equal, whatever the limits."""
+    row_error: float | None = None
+    """Under the default rule, the mean error of rows as a share of their scale."""
+    top1: tuple[int, int] | None = None
+    """For logits, in how many rows the first choice is the expected one, and of how many."""
+    excuse: str = ""
+    """Why it passes although it is past its limit."""
 
     @property
     def passed(self) -> bool:
-        return self.failure is None
+        return self.reason is None
 
     def __bool__(self) -> bool:
         return self.passed
 
-    def __str__(self) -> str:
+    @property
+    def failure(self) -> str | None:
+        """The reason, with the worst element and the limits that would have passed."""
+        return self.reason and "; ".join([self.reason, *self._evidence()])
+
+    @property
+    def figures(self) -> str:
         found = self.metrics
-        figures = (
-            f"pcc {found.pcc:.6f}, max abs error {found.max_abs:.3g}, "
-            f"max rel error {found.max_rel:.3g} (limits: {self.limits})"
-        )
-        return figures if self.passed else f"{figures}; {self.failure}"
+        text = f"pcc {found.pcc:.6f}, max abs error {found.max_abs:.3g}"
+        if self.row_error is not None:
+            text += f", row error {self.row_error:.2g}"
+        elif found.differing:
+            text += f", max rel error {found.max_rel:.3g}"
+        return text + (", top-1 agrees in {:,} of {:,} rows".format(*self.top1) if self.top1 else "")
+
+    def parts(self) -> list[str]:
+        """All that there is to say, with the reason first."""
+        lead = [self.reason, *self._evidence()] if self.reason else []
+        return [*lead, self.figures, f"limits: {self.limits}", *filter(None, [self.excuse])]
+
+    def excused(self, excuse: str) -> "Verdict":
+        return replace(self, reason=None, remedy="", excuse=excuse)
+
+    def _evidence(self) -> list[str]:
+        element = [f"worst element {self.element}"] if self.element else []
+        return element + ([f"it would pass with {self.remedy}"] if self.remedy else [])
+
+    def __str__(self) -> str:
+        return "; ".join(self.parts())
 
 
 def judge(
@@ -62,54 +91,141 @@ def judge(
     ours, theirs = (
         side.contents.whole() if isinstance(side, Tensor) else as_torch(side) for side in sides
     )
-    if ours.shape != theirs.shape:
-        raise Error(f"the shape is {list(ours.shape)}, and {list(theirs.shape)} was expected")
     declared = (
         [DType(dtype)] if dtype else [side.dtype for side in sides if isinstance(side, Tensor)]
     )
-    precision = narrowest(*declared, _precision(ours), _precision(theirs))
-    return judge_shards(
-        ours, theirs, (limits or Limits()).over(DEFAULT_LIMITS[precision]), precision
-    )
+    return judge_output(ours, theirs, limits or Limits(), Rounding(narrowest(*declared)))
 
 
-def narrowest(*dtypes: DType) -> DType:
-    """The least precise float type among `dtypes`; float32 if there is none."""
-    floats = (dtype for dtype in dtypes if dtype.is_float)
-    return max(floats, key=ROUNDING_STEPS.__getitem__, default=DType.FLOAT32)
+def judge_output(
+    actual: Shard, expected: Shard, limits: Limits, rounding: Rounding, exact: Shard | None = None
+) -> Verdict:
+    """A result must also hold something to compare. `exact` is its value in float64."""
+    verdict = judge_shards(actual, expected, limits, rounding)
+    if verdict and (lack := vacuity(actual)):
+        reason = f"it is {lack} on both sides, so nothing was compared"
+        return replace(verdict, reason=reason, severity=math.inf)
+    if not verdict and exact is not None and (excuse := _excuse(verdict, actual, expected, exact)):
+        verdict = verdict.excused(excuse)
+    if not verdict.integers and _looks_like_logits(expected, rounding):
+        verdict = replace(verdict, top1=top1_agreement(actual, expected))
+    return verdict
+
+
+def vacuity(values: Shard) -> str | None:
+    """Why a tensor cannot show that a program is right, if it cannot."""
+    if not values.numel():
+        return "empty"
+    starts_with_nan = values.is_floating_point() and values[(0,) * values.dim()].isnan()
+    return "all NaN" if starts_with_nan and values.isnan().all() else None
+
+
+def judge_shards(
+    actual: Shard, expected: Shard, limits: Limits, rounding: Rounding | DType
+) -> Verdict:
+    if actual.shape != expected.shape:
+        raise Error(f"the shape is {list(actual.shape)}, and {list(expected.shape)} was expected")
+    if expected.dtype == torch.bool:  # Devices hold booleans as numbers.
+        actual = actual.bool()
+    if not (actual.is_floating_point() and expected.is_floating_point()):
+        return _judge_integers(actual, expected)
+    rounding = Rounding(rounding) if isinstance(rounding, DType) else rounding
+    if not rounding.truth_values:
+        rounding = rounding.through(_precision(actual))
+        rounding = rounding.through(_precision(expected), "the expected values")
+    limits = limits.over(default_limits(rounding))
+    found = measure(actual, expected, limits.rtol or 0)
+    if not found.differing:
+        return Verdict(found, limits)
+    if math.isinf(found.max_abs):
+        reason = "only one side has a NaN or Inf, which no limit passes"
+        return Verdict(found, limits, reason, math.inf, found.worst)
+    if isinstance(limits, DefaultLimits):
+        verdict = _by_rows(actual, expected, found, limits)
+    else:
+        verdict = _by_elements(found, limits)
+    return _with_pcc(verdict, ROUNDING_STEPS[rounding.dtype])
 
 
 def _precision(values: Shard) -> DType:
     return DType.BFLOAT16 if values.dtype in (torch.bfloat16, torch.float16) else DType.FLOAT32
 
 
-def judge_shards(actual: Shard, expected: Shard, limits: Limits, precision: DType) -> Verdict:
-    if expected.dtype == torch.bool:  # Devices hold booleans as numbers.
-        actual = actual.bool()
-    integers = not (actual.is_floating_point() and expected.is_floating_point())
-    if integers:
-        limits = _EXACT
-    found = measure(actual, expected, limits.rtol or 0)
-    if integers and found.differing:
-        failure = f"{found.differing:,} of {expected.numel():,} integers differ, and must be equal"
-        return Verdict(found, limits, f"{failure}; element {found.worst}", integers)
-    return Verdict(found, limits, _failure(found, limits, ROUNDING_STEPS[precision]), integers)
+def _judge_integers(actual: Shard, expected: Shard) -> Verdict:
+    found = measure(actual, expected)
+    if not found.differing:
+        return Verdict(found, _EXACT, integers=True)
+    reason = f"{found.differing:,} of {expected.numel():,} integers differ, and must be equal"
+    return Verdict(found, _EXACT, reason, math.inf, found.worst, integers=True)
 
 
-def _failure(found: Metrics, limits: Limits, rounding_step: float) -> str | None:
-    if math.isinf(found.max_abs):
-        return f"element {found.worst}; no limit passes a NaN or Inf that only one side has"
-    remedies = []
-    if found.excess > (limits.tolerance or 0) * found.scale + (limits.atol or 0):
-        share = f" (or --tolerance {rounded_up(found.error)})" if found.scale else ""
-        remedies.append(f"--atol {rounded_up(found.excess)}{share}")
+def _by_rows(actual: Shard, expected: Shard, found: Metrics, limits: DefaultLimits) -> Verdict:
+    rows = RowErrors(actual, expected, limits)
+    if not rows.failure:
+        return Verdict(found, limits, None, rows.severity, row_error=rows.mean)
+    reason, element = str(rows.failure), rows.worst_in(rows.failure.row)
+    return Verdict(
+        found, limits, reason, rows.severity, element, _remedy(found), row_error=rows.mean
+    )
+
+
+def _by_elements(found: Metrics, limits: Limits) -> Verdict:
+    allowed = (limits.tolerance or 0) * found.scale + (limits.atol or 0)
+    severity = found.excess / allowed if allowed else math.inf if found.excess else 0.0
+    if found.excess <= allowed:
+        return Verdict(found, limits, None, severity)
+    beyond = " beyond rtol" if limits.rtol else ""
+    reason = f"an element is off by {found.excess:.3g}{beyond} (limit {allowed:.3g})"
+    return Verdict(found, limits, reason, severity, found.worst, _remedy(found))
+
+
+def _remedy(found: Metrics) -> str:
+    share = f" (or --tolerance {rounded_up(found.error)})" if found.scale else ""
+    return f"--atol {rounded_up(found.excess)}{share}"
+
+
+def _with_pcc(verdict: Verdict, rounding_step: float) -> Verdict:
+    found, least = verdict.metrics, verdict.limits.pcc
     # Rounding alone can ruin the correlation of a nearly constant tensor.
     beyond_rounding = found.max_abs > rounding_step * found.scale
-    if limits.pcc is not None and found.correlates and beyond_rounding and found.pcc < limits.pcc:
-        remedies.append(f"--pcc {math.floor(found.pcc * 1e6) / 1e6:g}")
-    if not remedies:
+    if least is None or not (found.correlates and beyond_rounding and found.pcc < least):
+        return verdict
+    remedies = (verdict.remedy, f"--pcc {math.floor(found.pcc * 1e6) / 1e6:g}")
+    return replace(
+        verdict,
+        reason=verdict.reason or f"the correlation is {found.pcc:.6f} (limit {least:g})",
+        severity=max(verdict.severity, (1 - found.pcc) / (1 - least) if least < 1 else math.inf),
+        element=verdict.element or found.worst,
+        remedy=" and ".join(filter(None, remedies)),
+    )
+
+
+def _excuse(verdict: Verdict, actual: Shard, expected: Shard, exact: Shard) -> str | None:
+    """Rounding explains a difference if it takes both sides about as far from float64.
+
+    `exact` follows the binary's ops. So an expected value that is much further from it than ours
+    is no excuse: it is the sign of a binary that computes something else.
+    """
+    limits = verdict.limits
+    if verdict.row_error is None or verdict.row_error > _MEANINGLESS or limits.pcc is not None:
         return None
-    return f"worst element {found.worst}; it would pass with {' and '.join(remedies)}"
+    ours, theirs = (judge_shards(side, exact, limits, Rounding()) for side in (actual, expected))
+    if not (ours.row_error and theirs.row_error):
+        return None
+    ratios = ours.row_error / theirs.row_error, ours.severity / theirs.severity
+    if not all(1 / _ALIKE <= ratio <= _ALIKE for ratio in ratios):
+        return None
+    return (
+        f"past that limit, but rounding explains it: against float64, its row error is "
+        f"{ours.row_error:.2g}, and that of the expected values is {theirs.row_error:.2g}"
+    )
+
+
+def _looks_like_logits(values: Shard, rounding: Rounding) -> bool:
+    classes = values.shape[-1] if values.dim() and values.numel() else 0
+    # Hidden sizes are multiples of 128, and smaller than vocabularies.
+    is_vocabulary = classes >= 1000 and (classes % 128 != 0 or classes > 20_000)
+    return is_vocabulary or (rounding.scores and classes > 1)
 
 
 def rounded_up(value: float) -> str:

@@ -1,0 +1,168 @@
+"""The loops over elements that metrics and the default rule need.
+
+Each takes matrices, and writes one line of `out` for each of their rows. They are plain Python
+that numba compiles. Maxima are taken over the bits of magnitudes, as integers, which vectorises
+where a float maximum does not, and puts NaN above Inf.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from ttrt.tensor.shards import Shard
+
+Array = np.ndarray[Any, Any]
+
+_LEAST_MASK = 64.0
+_MASK_GAP = 16.0  # How many times a mask exceeds all else in its row.
+_MASK_WIDTH = 1 / 32  # Values this close are one mask, with scores added to it.
+_MASK_LEVELS = 4  # Masks add up, as a causal one and one for padding do.
+
+
+def as_array(values: Shard) -> Array:
+    """Flat, in float32 where that is exact, and otherwise in float64."""
+    narrow = values.is_floating_point() and values.dtype is not torch.float64
+    return values.to(torch.float32 if narrow else torch.float64).contiguous().view(-1).numpy()
+
+
+class _Runner:
+    """Interprets loops until that has taken about as long as importing numba would."""
+
+    def __init__(self) -> None:
+        self._elements_left = 100_000
+
+    def __call__(self, loop: Callable[..., None], matrix: Array, *arguments: object) -> None:
+        self._elements_left -= matrix.size
+        with np.errstate(all="ignore"):
+            (loop if self._elements_left > 0 else _compiled(loop))(matrix, *arguments)
+
+
+run = _Runner()
+
+
+@cache
+def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
+    return _compiler()(loop)
+
+
+@cache
+def _compiler() -> Callable[[Callable[..., None]], Callable[..., None]]:
+    from numba.extending import register_jitable
+
+    from ttrt.tensor.jit import kernel
+
+    options = {"fastmath": {"reassoc", "nsz"}, "error_model": "numpy"}
+    for helper in (_bits, _value, _largest_below, _mask_threshold):
+        register_jitable(**options)(helper)
+    return kernel(**options)
+
+
+def _bits(magnitude: Any) -> Any:
+    return np.float64(magnitude).view(np.int64)
+
+
+def _value(bits: Any) -> Any:
+    return np.int64(bits).view(np.float64)
+
+
+def flat_sums(actual: Array, expected: Array, rtol: float, origin: Array, out: Array) -> None:
+    """What `Metrics` is made of. Moments are about `origin`, so that they keep their digits."""
+    for row in range(len(actual)):
+        ours, theirs, x0, y0 = actual[row], expected[row], origin[0], origin[1]
+        excess = largest = ratio = scale = differing = 0
+        x = y = xx = yy = xy = 0.0
+        for at in range(len(ours)):
+            a, e = np.float64(ours[at]), np.float64(theirs[at])
+            finite = (abs(a) < np.inf) & (abs(e) < np.inf)
+            alike = (a == e) | ((a != a) & (e != e))
+            error = abs(a - e) if finite else 0.0 if alike else np.inf
+            a, e = a if finite else 0.0, e if finite else 0.0
+            beyond = error - rtol * abs(e)
+            excess = max(excess, _bits(beyond if beyond > 0 else 0.0))
+            largest, scale = max(largest, _bits(error)), max(scale, _bits(abs(e)))
+            ratio = max(ratio, _bits(error / abs(e) if e != 0 else 0.0))
+            differing += 0 if alike else 1
+            a, e = a - x0, e - y0
+            x, y, xx, yy, xy = x + a, y + e, xx + a * a, yy + e * e, xy + a * e
+        out[row, :4] = _value(excess), _value(largest), _value(ratio), _value(scale)
+        out[row, 4:] = float(differing), x, y, xx, yy, xy
+
+
+def _largest_below(values: Array, bound: float) -> Any:
+    """The largest magnitude below `bound`, or -1 if there is none."""
+    largest = -1
+    for at in range(len(values)):
+        size = abs(np.float64(values[at]))
+        largest = max(largest, _bits(size) if size < bound else -1)
+    return _value(largest) if largest >= 0 else -1.0
+
+
+def _mask_threshold(values: Array, largest: float) -> float:
+    """The magnitude from which values are masks: a few huge ones, far above all others."""
+    for _ in range(min(_MASK_LEVELS, (len(values) - 1) // 2)):
+        if largest < _LEAST_MASK:
+            break
+        threshold = largest * (1 - _MASK_WIDTH)
+        rest = _largest_below(values, threshold)
+        if 0 <= rest * _MASK_GAP <= largest:
+            return threshold
+        largest = rest
+    return np.inf
+
+
+def describe_rows(expected: Array, centre: bool, columns: Array, out: Array) -> None:
+    """The fields of `rows.Profile`. `columns` sums each column's size, in its rows' spreads."""
+    for row in range(len(expected)):
+        values = expected[row]
+        largest = _largest_below(values, np.inf)
+        threshold = _mask_threshold(values, largest)
+        if threshold < np.inf:
+            largest = _largest_below(values, threshold)
+        count = zeros = total = size = spread = 0.0
+        for at in range(len(values)):
+            e = np.float64(values[at])
+            kept = abs(e) < threshold
+            count, zeros = count + (1.0 if kept else 0.0), zeros + (1.0 if e == 0 else 0.0)
+            total, size = total + (e if kept else 0.0), size + (abs(e) if kept else 0.0)
+        count = max(count, 1.0)
+        offset = total / count if centre else 0.0
+        for at in range(len(values)):
+            e = np.float64(values[at])
+            spread += abs(e - offset) if abs(e) < threshold else 0.0
+        spread /= count
+        weight = 1 / spread if spread > 1e-300 else 0.0
+        for at in range(len(columns)):
+            e = np.float64(values[at])
+            columns[at] += abs(e - offset) * weight if abs(e) < threshold else 0.0
+        out[row] = threshold, count, offset, spread, size / count, largest, zeros / count
+
+
+def row_errors(
+    actual: Array, expected: Array, centre: bool, terms: Array, columns: Array, out: Array
+) -> None:
+    """The fields of `rows.Errors`. `terms` has what `rows.Profile.terms` gives."""
+    for row in range(len(actual)):
+        ours, theirs = actual[row], expected[row]
+        threshold, count, offset, scale, resolution, least = terms[row]
+        shift = total = gain = 0.0
+        for at in range(len(ours) if centre else 0):
+            e = np.float64(theirs[at])
+            shift += ours[at] - e if abs(e) < threshold else 0.0
+        shift /= count
+        element = mask = 0
+        for at in range(len(ours)):
+            e = np.float64(theirs[at])
+            kept, raw, distance = abs(e) < threshold, ours[at] - e, abs(e - offset)
+            error = raw - shift if kept else 0.0
+            total += abs(error)
+            gain += error if e > offset else -error if e < offset else 0.0
+            beyond = abs(error) - resolution * abs(e) - least
+            wide = scale * columns[at] if len(columns) else 0.0
+            own = scale + distance
+            share = beyond / (wide if wide > own else own) if kept else abs(raw / e)
+            element = max(element, _bits(share if kept & (share > 0) else 0.0))
+            mask = max(mask, _bits(share if (not kept) & (share > 0) else 0.0))
+        out[row] = shift, total / count, gain / count, _value(element), _value(mask)
