@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
+from ttrt.compare.checker import Checker, Expected
 from ttrt.compare.findings import Comparison, Row
-from ttrt.compare.intermediates import Intermediate, IntermediateHook, judge_devices
+from ttrt.compare.intermediates import Intermediate
 from ttrt.compare.limits import Limits
-from ttrt.compare.outputs import OutputCheck
-from ttrt.compare.verdict import judge
+from ttrt.compare.outputs import OutputCheck, check_output, excuse_empty
+from ttrt.compare.rounding import Rounding
+from ttrt.executor.hooks import Frame
+from ttrt.ir.dataflow import Dataflow
 from ttrt.errors import Error, abridged, located
 from ttrt.ir.fields import Record, read_dtype
-from ttrt.ir.program import Binary, Program
+from ttrt.ir.program import Binary, Op, Program
 from ttrt.tensor.shards import Shard, Shards
 from ttrt.tensor.tensor import Tensor
 
@@ -50,40 +54,55 @@ def golden_inputs(goldens: Goldens, program: Program) -> list[Shards] | None:
     return inputs
 
 
-class GoldenChecker(IntermediateHook):
+class GoldenChecker(Checker):
     """A hook that checks ops against goldens. Of the ops at one location, the last one counts."""
 
     def __init__(self, binary: Binary, limits: Limits | None = None) -> None:
-        super().__init__()
-        self.goldens, self._limits = _read_goldens(binary), limits or Limits()
-        self.rows: dict[str, Row] = {}
+        super().__init__(limits)
+        self.goldens = _read_goldens(binary)
         self.tensors: dict[str, tuple[Shard, ...]] = {}
+        self._last_ops: set[Op] = set()
+        self._checks: list[OutputCheck] = []
 
-    def on_result(self, item: Intermediate) -> None:
-        location, size = item.op.location, item.shards[0].numel()
-        shards = self.goldens.get(location, {}).items()
-        fitting: dict[int | None, Shard] = {
-            d: shard for d, shard in shards if shard.numel() == size
-        }
-        if item.result == 0 and (verdicts := judge_devices(item, fitting, self._limits)):
-            self.rows.pop(location, None)
-            self.rows[location] = Row(item.op, 0, verdicts)
-            self.tensors[location] = item.shards
+    @property
+    def rows(self) -> dict[str, Row]:
+        """By location. Of an op that ran many times, the last run counts."""
+        return {row.op.location: row for row in self.found}
+
+    def before_run(self, frame: Frame) -> None:
+        nodes = Dataflow(frame.binary, frame.program).nodes
+        fitting = (n.op for n in nodes if self._fitting(n.op, n.results[0].type.volume))
+        self._last_ops = set({op.location: op for op in fitting}.values())
+
+    def expected(self, item: Intermediate) -> Expected:
+        if item.result or item.op not in self._last_ops:
+            return {}
+        self.tensors[item.op.location] = item.shards
+        return self._fitting(item.op, item.shards[0].numel())
 
     def comparison(self) -> Comparison:
-        return Comparison("the binary's goldens", list(self.rows.values()))
+        last = set(self.rows.values())
+        rows = [row for row in self.found if row in last]
+        return replace(self.compared("the binary's goldens"), rows=rows, known_outputs=self._checks)
 
     def check_outputs(self, outputs: Sequence[Tensor]) -> list[OutputCheck]:
         checks = []
+        known = [each.rounding for each in self.returned]
         for index, output in enumerate(outputs):
             shards = self.goldens.get(f"output_{index}", {})
             actual = output.contents.shards()[: len(shards)]
-            with located(f"golden output {index}"):
-                if sorted(shards) != list(range(len(actual))):
-                    raise Error(f"it is for devices {sorted(shards)}, not the mesh's first ones")
-                verdicts = [
-                    judge(ours, shards[device], self._limits, output.dtype)
-                    for device, ours in enumerate(actual)
-                ]
-            checks += [OutputCheck(index, verdicts)] if verdicts else []
-        return checks
+            if sorted(shards) != list(range(len(actual))):
+                raise Error(
+                    f"golden output {index}: it is for devices {sorted(shards)}, "
+                    "not the mesh's first ones"
+                )
+            expected = tuple(shards[device] for device in sorted(shards))
+            rounding = known[index] if known else Rounding().through(output.dtype)
+            if expected:
+                checks.append(check_output(index, actual, expected, self.limits, rounding))
+        self._checks = excuse_empty(checks)
+        return self._checks
+
+    def _fitting(self, op: Op, size: int) -> Expected:
+        shards = self.goldens.get(op.location, {})
+        return {device: shard for device, shard in shards.items() if shard.numel() == size}

@@ -69,7 +69,7 @@ class FileLimits(Limits):
 
 @dataclass(frozen=True)
 class DefaultLimits(Limits):
-    """The default rule, which `rows.py` applies."""
+    """The default rule, which `default_rule.py` applies."""
 
     row_error: float = 0.0
     """The mean error that rows may have, as a share of their scale."""

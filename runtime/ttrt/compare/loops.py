@@ -114,7 +114,7 @@ def _mask_threshold(values: Array, largest: float) -> float:
 
 
 def describe_rows(expected: Array, centre: bool, columns: Array, out: Array) -> None:
-    """The fields of `rows.Profile`. `columns` sums each column's size, in its rows' spreads."""
+    """The fields of `default_rule.Profile`. `columns` sums each column's size, in its rows' spreads."""
     for row in range(len(expected)):
         values = expected[row]
         largest = _largest_below(values, np.inf)
@@ -143,7 +143,7 @@ def describe_rows(expected: Array, centre: bool, columns: Array, out: Array) -> 
 def row_errors(
     actual: Array, expected: Array, centre: bool, terms: Array, columns: Array, out: Array
 ) -> None:
-    """The fields of `rows.Errors`. `terms` has what `rows.Profile.terms` gives."""
+    """The fields of `default_rule.Errors`. `terms` has what `default_rule.Profile.terms` gives."""
     for row in range(len(actual)):
         ours, theirs = actual[row], expected[row]
         threshold, count, offset, scale, resolution, least = terms[row]

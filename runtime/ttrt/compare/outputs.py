@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import chain
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import Protocol
 
-from ttrt.compare.limits import Limits
-from ttrt.compare.verdict import Verdict, judge, narrowest, rounded_up
+from ttrt.compare.limits import FileLimits, Limits
+from ttrt.compare.rounding import Rounding, roundings_of
+from ttrt.compare.verdict import Verdict, judge_output, rounded_up, vacuity, worst_of
+from ttrt.compare.wording import packed
 from ttrt.errors import Error, abridged, located
 from ttrt.files import PathLike
-from ttrt.formats.tensors.files import in_order, numbered, write_safetensors
-from ttrt.formats.tensors.reading import read_tensors
-from ttrt.ir.program import Binary, Program
-from ttrt.ir.types import DType
-from ttrt.tensor.shards import Shard, Shards, once_each, spread
+from ttrt.formats.tensors.files import write_tensors
+from ttrt.formats.tensors.keys import numbered
+from ttrt.formats.tensors.reading import read_outputs
+from ttrt.ir.program import Binary, Op, Program
+from ttrt.tensor.shards import Shard, Shards, distinct, once_each, spread
 from ttrt.tensor.tensor import Tensor
+
+_DEVICES_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,18 @@ class OutputCheck:
     index: int
     verdicts: list[Verdict]
     """One for each device."""
+    in_place: bool = False
+    """Whether `index` is that of an input which the program writes to."""
+    unmatched: tuple[Op, ...] = ()
+    """As in a row."""
+
+    @property
+    def key(self) -> tuple[int, bool]:
+        return self.index, self.in_place
+
+    @property
+    def name(self) -> str:
+        return _name(self.index, self.in_place)
 
     @property
     def passed(self) -> bool:
@@ -31,60 +46,116 @@ class OutputCheck:
     @property
     def device(self) -> int:
         """The device that is furthest off, among those that fail if any does."""
-        ranks = [(not verdict.passed, verdict.metrics.error) for verdict in self.verdicts]
-        return ranks.index(max(ranks))
+        return worst_of(dict(enumerate(self.verdicts)))
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.verdicts[self.device]
+
+    def lines(self) -> list[str]:
+        first, *rest = self._parts()
+        return packed(first, rest)
+
+    def _parts(self) -> list[str]:
+        worst, failing = self.verdict, [str(d) for d, each in enumerate(self.verdicts) if not each]
+        first, *parts = worst.parts()
+        where = f", device {self.device}" if failing and len(self.verdicts) > 1 else ""
+        if len(failing) > _DEVICES_LISTED:
+            parts.append(f"{len(failing)} of {len(self.verdicts)} devices fail")
+        elif len(failing) > 1:
+            parts.append(f"devices {', '.join(failing)} fail")
+        # An atol replaces the limits on all devices, and one with larger values may need more.
+        needed = max(verdict.metrics.excess for verdict in self.verdicts)
+        if worst.remedy and worst.metrics.excess < needed < math.inf:
+            parts.append(f"the other devices need --atol {rounded_up(needed)}")
+        return [f"{self.name}{where}: {first}", *parts]
 
     def __str__(self) -> str:
-        failing = [str(device) for device, verdict in enumerate(self.verdicts) if not verdict]
-        others = f" (devices {', '.join(failing)} fail)" if len(failing) > 1 else ""
-        where = f", device {self.device}{others}" if failing else ""
-        worst = self.verdicts[self.device]
-        # An atol replaces the tolerance on all devices, and one with larger values may need more.
-        needed = max(verdict.metrics.excess for verdict in self.verdicts)
-        more = ""
-        if not worst and not worst.integers and worst.metrics.excess < needed < math.inf:
-            more = f"; the other devices need --atol {rounded_up(needed)}"
-        return f"output {self.index}{where}: {worst}{more}"
+        return "; ".join(self._parts())
 
 
-def block_precision(binary: Binary) -> DType:
-    """A block float anywhere in a binary limits its outputs, whatever dtype those have."""
-    programs = binary.programs
-    refs = [ref for p in programs for ref in chain(p.inputs, *(op.results for op in p.ops))]
-    return narrowest(*(dtype for dtype in {ref.dtype for ref in refs} if dtype.is_block_float))
+class _HasFloat64(Protocol):
+    @property
+    def exact(self) -> Sequence[Shards]: ...
 
 
-def check_values(
-    outputs: Sequence[Tensor], expected: Sequence[Shards], limits: Limits, precision: DType
+def check_outputs(
+    binary: Binary,
+    program: Program,
+    outputs: Sequence[Tensor],
+    expected: Sequence[Shards],
+    limits: Limits,
+    comparison: _HasFloat64 | None = None,
 ) -> list[OutputCheck]:
+    """With the `comparison` that `compare_ops` gave, rounding can excuse a difference."""
     if not outputs:
         raise Error("the program has no outputs, so nothing was compared")
+    exact = (comparison.exact if comparison else None) or [None] * len(outputs)
+    columns = zip(outputs, expected, roundings_of(binary, program).outputs, exact, strict=True)
+    return excuse_empty(
+        [
+            check_output(index, output.contents.shards(), wanted, limits, rounding, exact=wide)
+            for index, (output, wanted, rounding, wide) in enumerate(columns)
+        ]
+    )
+
+
+def check_output(
+    index: int,
+    shards: Sequence[Shard],
+    expected: Shards,
+    limits: Limits,
+    rounding: Rounding,
+    *,
+    exact: Shards | None = None,
+    in_place: bool = False,
+) -> OutputCheck:
+    def judge_one(actual: Shard, wanted: Shard, wide: Shard | None = None) -> Verdict:
+        return judge_output(actual, wanted, limits, rounding, wide)
+
+    sides = [spread(side, len(shards)) for side in (expected, exact) if side is not None]
+    with located(_name(index, in_place)):
+        verdicts = once_each(judge_one, list(zip(shards, *sides, strict=True)))
+    return OutputCheck(index, verdicts, in_place)
+
+
+def excuse_empty(checks: list[OutputCheck]) -> list[OutputCheck]:
+    """A program may have an output with no elements, if it has another that shows something."""
+    if all(check.verdict.vacuity for check in checks):
+        return checks
+    excuse = "it is empty, as expected"
     return [
-        _check(index, output, wanted, limits, narrowest(precision, output.dtype))
-        for index, (output, wanted) in enumerate(zip(outputs, expected, strict=True))
+        replace(check, verdicts=[verdict.excused(excuse) for verdict in check.verdicts])
+        if check.verdict.vacuity == "empty"
+        else check
+        for check in checks
     ]
 
 
-def _check(
-    index: int, output: Tensor, expected: Shards, limits: Limits, dtype: DType
-) -> OutputCheck:
-    def judge_one(actual: Shard, wanted: Shard) -> Verdict:
-        return judge(actual, wanted, limits, dtype)
+def vacuous_output(outputs: Sequence[Tensor]) -> str | None:
+    """Why a comparison with these outputs could never pass, if it could not."""
+    lacks = [
+        (index, vacuity(shard))
+        for index, output in enumerate(outputs)
+        for shard in distinct(output.contents.shards())
+    ]
+    only_lacks = all(lack for _, lack in lacks)
+    fatal = ((at, lack) for at, lack in lacks if lack and (only_lacks or lack != "empty"))
+    return next((f"output {index} is {lack}" for index, lack in fatal), None)
 
-    shards = output.contents.shards()
-    with located(f"output {index}"):
-        pairs = list(zip(shards, spread(expected, len(shards)), strict=True))
-        return OutputCheck(index, once_each(judge_one, pairs))
+
+def _name(index: int, in_place: bool) -> str:
+    return f"input {index} (written in place)" if in_place else f"output {index}"
 
 
 def read_expected(path: PathLike, program: Program) -> tuple[list[Shards], Limits]:
     """The expected outputs in a file, and the tolerance that it states."""
-    tensors, metadata = read_tensors(Path(path), "output")
+    values, metadata = read_outputs(path, program)
+    if (stated := metadata.get("tolerance")) is None:
+        return values, Limits()
     with located(path):
-        values = in_order(tensors, "output", program.outputs, math.prod(program.mesh_shape))
-        stated = metadata.get("tolerance")
         try:
-            return values, Limits(tolerance=None if stated is None else float(stated))
+            return values, FileLimits(tolerance=float(stated))
         except ValueError:
             raise Error(f"its tolerance, {abridged(repr(stated))}, is not a number") from None
 
@@ -93,6 +164,5 @@ def save_outputs(
     path: PathLike, outputs: Sequence[Tensor], metadata: dict[str, str] | None = None
 ) -> None:
     """Write `output_<i>` where all devices agree, and `output_<i>.device_<d>` otherwise."""
-    write_safetensors(
-        path, numbered("output", [output.contents.shards() for output in outputs]), metadata
-    )
+    values = [output.contents.shards() for output in outputs]
+    write_tensors(path, numbered("output", values), metadata)

@@ -1,23 +1,21 @@
-"""Comparison mode: a float64 execution that runs in step with the real one.
+"""Comparison mode: a float64 execution that runs in step with the real one."""
 
-The reference value of a shard is filed under that shard's identity. Shards pass unchanged through
-calls, caches and traces, so their references follow them there, and are freed when they are.
-"""
-
-import weakref
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ttrt.arithmetic.base import FLOAT64
-from ttrt.compare.findings import Comparison, Row
-from ttrt.compare.limits import DEFAULT_LIMITS, UNDERFLOW, Limits
+from ttrt.compare.findings import Comparison
+from ttrt.compare.intermediates import results_of
+from ttrt.compare.limits import OWN_LIMITS, Limits, default_limits
+from ttrt.compare.lineage import Tracer, Trail
 from ttrt.compare.metrics import Metrics
-from ttrt.compare.outputs import OutputCheck
-from ttrt.compare.verdict import Verdict, judge_shards, narrowest
+from ttrt.compare.outputs import OutputCheck, check_output, excuse_empty
+from ttrt.compare.rounding import narrowest
+from ttrt.compare.rows import Row, note_a_flip
+from ttrt.compare.verdict import Verdict, judge_shards
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.executor.hooks import Frame, Hook, OpEvent
-from ttrt.executor.inputs import Input
+from ttrt.executor.inputs import Inputs
 from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.executor.step import explained
 from ttrt.ir.program import Binary, Op
@@ -25,23 +23,12 @@ from ttrt.ir.specs import Work, spec_of
 from ttrt.ir.types import DType, TensorRef
 from ttrt.ops.binding import bind
 from ttrt.ops.registry import KERNELS
-from ttrt.tensor.shards import Shard, Shards, distinct, map_shards, once_each, spread
-
-OWN_LIMITS = {
-    dtype: Limits(tolerance=tolerance, atol=UNDERFLOW)
-    for dtype, tolerance in {
-        DType.FLOAT32: 1e-4,
-        DType.BFLOAT16: 2.0**-7,
-        DType.BFLOAT8_B: 2.0**-5,
-        DType.BFLOAT4_B: 0.3,
-    }.items()
-}
-"""What one op may add: little more than the rounding of its result."""
+from ttrt.tensor.shards import Shard, Shards, joined, once_each, spread
 
 
 def compare_ops(
     binary: Binary,
-    inputs: Sequence[Input],
+    inputs: Inputs,
     program: int | str = 0,
     *,
     limits: Limits | None = None,
@@ -54,21 +41,25 @@ def compare_ops(
     """
     mesh = mesh or open_mesh(binary.program(program).mesh_shape)
     unaltered = _Unaltered()
-    checker = _Checker(mesh.engine.grid, limits or Limits(), unaltered)
-    outputs = mesh.submit(binary, inputs, program, hooks=[unaltered, *hooks, checker])
+    checker = _Float64Checker(mesh.engine.grid, limits or Limits(), unaltered)
+    try:
+        outputs = mesh.submit(binary, inputs, program, hooks=[unaltered, *hooks, checker])
+    finally:
+        checker.tracer.forget()
     checker.gather_ranks()
-    checks = [OutputCheck(at, list(found.values())) for at, found in enumerate(checker.outputs)]
-    return Comparison("a float64 execution", checker.rows, checks, outputs)
-
-
-class _Shadow(NamedTuple):
-    values: Shard
-    precision: DType  # The narrowest type that went into the actual values.
-    verdict: Verdict
+    return Comparison(
+        "a float64 execution",
+        checker.rows,
+        excuse_empty(checker.checks),
+        outputs,
+        checker.tracer.lineage,
+        checker.exact,
+        own_errors_fail=not mesh.arithmetic.models_chip,  # No op on a chip rounds correctly.
+    )
 
 
 class _Unaltered(Hook):
-    """Sees results before other hooks can replace them: the reference of ops with no formula."""
+    """Sees results before other hooks can replace them: the reference of ops that compute none."""
 
     values: Sequence[Shards] = ()
 
@@ -76,15 +67,20 @@ class _Unaltered(Hook):
         self.values = [event.frame.pool[ref.id] for ref in event.written]
 
 
-class _Checker(Hook):
+class _Float64Checker(Hook):
     sees_cached_ops = True  # Cached constants have no reference values.
 
     def __init__(self, grid: Grid, limits: Limits, unaltered: _Unaltered) -> None:
         self.rows: list[Row] = []
-        self.outputs: list[dict[int, Verdict]] = []
+        self.checks: list[OutputCheck] = []
+        self.exact: list[Shards] = []
+        self.tracer = Tracer()
         self._grid, self._limits, self._unaltered = grid, limits, unaltered
-        self._shadows: dict[int, _Shadow] = {}  # A shard that has none is exact.
         self._operands: list[list[Shards]] = []  # Of each op that is under way.
+
+    def before_program(self, frame: Frame) -> None:
+        if not self._operands:
+            self.tracer.start(frame)
 
     def before_op(self, event: OpEvent) -> None:
         self._operands.append([event.frame.pool[ref.id] for ref in event.op.operands])
@@ -92,64 +88,55 @@ class _Checker(Hook):
     def after_op(self, event: OpEvent) -> None:
         op, operands = event.op, self._operands.pop()
         unaltered, self._unaltered.values = self._unaltered.values, ()
-        if not event.written or op.name == "begin_trace_capture":
+        if not (targets := results_of(event)):
             return
-        if not spec_of(op).steers:
-            local, reference = self._in_float64(op, operands)
+        spec = spec_of(op)
+        if spec.steers:
+            local, reference = unaltered, [self.tracer.shadow(value) for value in unaltered]
         else:
-            local, reference = unaltered, list(map(self._reference, unaltered))
-            operands = list(unaltered)
-        precision = narrowest(*(shadow.precision for shadow in self._shadows_of(operands)))
-        for index, ref in enumerate(event.written):
-            actual = event.frame.pool[ref.id]
-            sides = (
-                operands[0] if spec_of(op).work is Work.REORDERS else None,
-                local[index],
-                reference[index],
-            )
-            self.rows.append(self._row(op, index, ref, precision, actual, *sides))
+            local, reference = self._in_float64(op, operands, unaltered)
+        for index, ref in enumerate(targets):
+            trail = self.tracer.derive(op, ref, operands, unaltered[index])
+            # A value that is only put in another order is as far off as it was.
+            source = unaltered[index] if spec.steers else None
+            source = operands[0] if spec.work <= Work.REORDERS else source
+            sides = event.frame.pool[ref.id], local[index], reference[index]
+            self.rows.append(self._row(op, index, ref, trail, source, *sides))
 
     def after_program(self, frame: Frame) -> None:
-        if not self._operands:
-            self.outputs = [
-                self._standing(ref, frame.pool[ref.id]) for ref in frame.program.outputs
-            ]
+        for each in () if self._operands else self.tracer.finish(frame):
+            ours, exact = map(self._grid.everywhere, (each.value, self.tracer.shadow(each.value)))
+            self.checks.append(
+                check_output(
+                    each.position, ours, exact, self._limits, each.rounding, in_place=each.in_place
+                )
+            )
+            self.exact += [] if each.in_place else [joined(exact)]
 
     def gather_ranks(self) -> None:
-        mine = (
-            [row.accumulated for row in self.rows] + [row.own for row in self.rows] + self.outputs
-        )
-        notes = [(row.note, row.overflowed) for row in self.rows]
-        everyone = self._grid.transport.exchange_objects((mine, notes))
-        for at, verdicts in enumerate(mine):
-            merged = {d: verdict for theirs, _ in everyone for d, verdict in theirs[at].items()}
-            verdicts.clear()
-            verdicts.update(merged)
-        for at, row in enumerate(self.rows):
-            row.note, row.overflowed = max(theirs[at] for _, theirs in everyone)
-
-    def _shadows_of(self, values: Sequence[Shards]) -> list[_Shadow]:
-        found = (self._shadows.get(id(shard)) for value in values for shard in distinct(value))
-        return [shadow for shadow in found if shadow]
-
-    def _reference(self, value: Shards) -> Shards:
-        def of_shard(shard: Shard) -> Shard:
-            return self._shadows[id(shard)].values if id(shard) in self._shadows else shard
-
-        return map_shards(of_shard, value)
+        if self._grid.transport.ranks == 1:
+            return
+        mine = [(r.accumulated, r.own, (r.overflowed, r.flipped, r.note)) for r in self.rows]
+        for row, *parts in zip(self.rows, *self._grid.transport.exchange_objects(mine), strict=True):
+            accumulated, own, notes = zip(*parts, strict=True)
+            row.accumulated = {d: verdict for part in accumulated for d, verdict in part.items()}
+            row.own = {d: verdict for part in own for d, verdict in part.items()}
+            row.overflowed, row.flipped, row.note = max(notes)
 
     def _in_float64(
-        self, op: Op, operands: list[Shards]
+        self, op: Op, operands: list[Shards], unaltered: Sequence[Shards]
     ) -> tuple[Sequence[Shards], Sequence[Shards]]:
         """The op's results from its actual operands, and from those of the reference."""
+        # Every rank must run a collective, whether or not its own operands are exact.
+        drifted = self.tracer.has_shadow(operands) or "grid" in KERNELS[op.name].parameters
+        cannot_round = _cannot_round(op)
+        if cannot_round and not drifted:
+            return unaltered, unaltered
         try:
             compute = bind(op, self._grid, FLOAT64)
-            local = compute(*operands)
-            # Every rank must run a collective, whether or not its own operands are exact.
-            if not self._shadows_of(operands) and "grid" not in KERNELS[op.name].parameters:
-                return local, local
+            local = unaltered if cannot_round else compute(*operands)
             try:
-                return local, compute(*map(self._reference, operands))
+                return local, compute(*map(self.tracer.shadow, operands)) if drifted else local
             except Error:  # The reference has drifted to an index that the real run never uses.
                 return local, local
         except Exception as error:
@@ -160,49 +147,55 @@ class _Checker(Hook):
         op: Op,
         index: int,
         ref: TensorRef,
-        inherited: DType,
-        actual: Shards,
+        trail: Trail,
         source: Shards | None,
+        actual: Shards,
         local: Shards,
         reference: Shards,
     ) -> Row:
-        precision = narrowest(inherited, ref.dtype)
-        own_limits = self._limits.over(OWN_LIMITS[narrowest(ref.dtype)])
-        limits = self._limits.over(DEFAULT_LIMITS[precision])
+        dtype, count = narrowest(ref.dtype), len(self._grid.local)
+        own_limits = self._limits.over(OWN_LIMITS[dtype])
+        limits = self._limits.over(default_limits(trail.rounding))
 
         def check(
-            ours: Shard, origin: Shard, by_itself: Shard, wanted: Shard
-        ) -> tuple[Verdict, ...]:
-            own = _judge(ours, by_itself, own_limits, narrowest(ref.dtype))
-            known = None if own.metrics.differing else self._shadows.get(id(origin))
-            total = known.verdict if known else _judge(ours, wanted, limits, precision)
-            if total.metrics.differing:
-                if id(ours) not in self._shadows:
-                    weakref.finalize(ours, self._shadows.pop, id(ours)).atexit = False
-                self._shadows[id(ours)] = _Shadow(wanted, precision, total)
+            ours: Shard, by_itself: Shard, wanted: Shard, origin: Shard | None = None
+        ) -> tuple[Verdict, Verdict]:
+            own = _judge(ours, by_itself, own_limits, dtype)
+            known = None
+            if origin is not None and not own.metrics.differing:
+                known = self.tracer.trail(origin).verdict
+            total = _judge(ours, wanted, limits, dtype) if known is None else known
+            differs = total.metrics.differing
+            self.tracer.file(ours, trail._replace(shadow=wanted, verdict=total) if differs else trail)
             return own, total
 
-        count = len(self._grid.local)
-        columns = (actual, actual if source is None else source, local, reference)
+        columns = (side for side in (actual, local, reference, source) if side is not None)
         found = once_each(check, list(zip(*(spread(c, count) for c in columns), strict=True)))
         own, total = (
             dict(zip(self._grid.local, side, strict=True)) for side in zip(*found, strict=True)
         )
-        if not all(own.values()) and _only_overflowed(actual, local, own_limits, ref.dtype, count):
-            return Row(op, index, total, own, f"The value overflows {ref.dtype}", overflowed=True)
-        return Row(op, index, total, own, _flip_note(op, ref, own, total))
+        row = Row(op, index, total, own, number=trail.number)
+        if row.departs and _only_overflowed(actual, local, own_limits, ref.dtype, count):
+            row.note, row.overflowed = f"The value overflows {ref.dtype}", True
+        elif not row.passed:
+            note_a_flip(row)
+        return row
 
-    def _standing(self, ref: TensorRef, value: Shards) -> dict[int, Verdict]:
-        exact = Verdict(Metrics(), self._limits.over(DEFAULT_LIMITS[narrowest(ref.dtype)]))
-        shards = spread(value, len(self._grid.local))
-        shadows = (self._shadows.get(id(shard)) for shard in shards)
-        return {
-            d: s.verdict if s else exact for d, s in zip(self._grid.local, shadows, strict=True)
-        }
+
+def _cannot_round(op: Op) -> bool:
+    """Whether an op only moves values, into a type that is sure to hold them."""
+    spec = spec_of(op)
+    if not spec.moves_data:
+        return False
+    indices = [op.fields.get(name) for name in spec.indexes]
+    data = [ref for ref in op.operands if not any(ref is index for index in indices)]
+    dtypes = {ref.dtype for ref in (*data, *op.results)}
+    # A block float is rounded again once its values have other neighbours.
+    return len(dtypes) == 1 and (spec.copies or not dtypes.pop().is_block_float)
 
 
 def _judge(actual: Shard, expected: Shard, limits: Limits, precision: DType) -> Verdict:
-    if actual.dtype == expected.dtype and actual.is_set_to(expected):  # Views of the same values.
+    if actual is expected:
         return Verdict(Metrics(), limits)
     return judge_shards(actual, expected, limits, precision)
 
@@ -215,17 +208,4 @@ def _only_overflowed(
         ours.isinf().any() and judge_shards(ours, wanted.to(ours.dtype), limits, dtype)
         for ours, wanted in pairs
         if not judge_shards(ours, wanted, limits, dtype)
-    )
-
-
-def _flip_note(op: Op, ref: TensorRef, own: dict[int, Verdict], total: dict[int, Verdict]) -> str:
-    from_float = any(operand.dtype.is_float for operand in op.operands)
-    spec = spec_of(op)
-    decides = not spec.steers and from_float and (spec.discrete or not ref.dtype.is_float)
-    flipped = [verdict.metrics.differing for d, verdict in total.items() if own[d] and not verdict]
-    if not (decides and flipped):
-        return ""
-    return (
-        f"This is a flipped decision: {op.name} is right for its operands, but their rounding "
-        f"error carried {max(flipped):,} of its results across a tie or a threshold"
     )

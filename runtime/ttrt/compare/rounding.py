@@ -115,7 +115,3 @@ def roundings_of(binary: Binary, program: Program) -> Roundings:
     inputs = [of_input(position, ref) for position, ref in enumerate(program.inputs)]
     returned, count = _Roundings().body(body, inputs), len(body.outputs)
     return Roundings(returned[:count], dict(zip(body.updated, returned[count:], strict=True)))
-
-
-def output_roundings(binary: Binary, program: Program) -> list[Rounding]:
-    return roundings_of(binary, program).outputs

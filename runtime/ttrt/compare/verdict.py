@@ -1,6 +1,7 @@
 """The one verdict on whether a tensor is right."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import ROUND_UP, Context
 
@@ -9,7 +10,7 @@ import torch
 from ttrt.compare.limits import DefaultLimits, Limits, default_limits
 from ttrt.compare.metrics import Element, Metrics, measure, top1_agreement
 from ttrt.compare.rounding import ROUNDING_STEPS, Rounding, narrowest
-from ttrt.compare.rows import RowErrors
+from ttrt.compare.default_rule import RowErrors
 from ttrt.errors import Error
 from ttrt.ir.types import DType
 from ttrt.tensor.boundary import Array, as_torch
@@ -41,6 +42,10 @@ class Verdict:
     """For logits, in how many rows the first choice is the expected one, and of how many."""
     excuse: str = ""
     """Why it passes although it is past its limit."""
+    vacuity: str | None = None
+    """What both sides are, if they hold nothing to compare: empty, or all NaN."""
+    float64_agrees: bool = False
+    """Of a failure: whether the same ops in float64 give the expected values."""
 
     @property
     def passed(self) -> bool:
@@ -48,6 +53,11 @@ class Verdict:
 
     def __bool__(self) -> bool:
         return self.passed
+
+    @property
+    def badness(self) -> tuple[bool, float, float, int]:
+        """Orders verdicts from the best to the worst."""
+        return not self.passed, self.severity, self.metrics.error, self.metrics.differing
 
     @property
     def failure(self) -> str | None:
@@ -66,11 +76,13 @@ class Verdict:
 
     def parts(self) -> list[str]:
         """All that there is to say, with the reason first."""
+        if self.vacuity:
+            return [self.reason or self.excuse]
         lead = [self.reason, *self._evidence()] if self.reason else []
         return [*lead, self.figures, f"limits: {self.limits}", *filter(None, [self.excuse])]
 
     def excused(self, excuse: str) -> "Verdict":
-        return replace(self, reason=None, remedy="", excuse=excuse)
+        return replace(self, reason=None, remedy="", excuse=excuse, severity=min(self.severity, 1))
 
     def _evidence(self) -> list[str]:
         element = [f"worst element {self.element}"] if self.element else []
@@ -78,6 +90,11 @@ class Verdict:
 
     def __str__(self) -> str:
         return "; ".join(self.parts())
+
+
+def worst_of(verdicts: Mapping[int, Verdict]) -> int:
+    """The device that is furthest off, among those that fail if any does."""
+    return max(verdicts, key=lambda device: verdicts[device].badness)
 
 
 def judge(
@@ -104,9 +121,12 @@ def judge_output(
     verdict = judge_shards(actual, expected, limits, rounding)
     if verdict and (lack := vacuity(actual)):
         reason = f"it is {lack} on both sides, so nothing was compared"
-        return replace(verdict, reason=reason, severity=math.inf)
-    if not verdict and exact is not None and (excuse := _excuse(verdict, actual, expected, exact)):
-        verdict = verdict.excused(excuse)
+        return replace(verdict, reason=reason, severity=math.inf, vacuity=lack)
+    if not verdict and exact is not None:
+        theirs = judge_shards(exact, expected, verdict.limits, rounding)
+        verdict = replace(verdict, float64_agrees=theirs.passed)
+        if excuse := _excuse(verdict, actual, expected, exact):
+            verdict = verdict.excused(excuse)
     if not verdict.integers and _looks_like_logits(expected, rounding):
         verdict = replace(verdict, top1=top1_agreement(actual, expected))
     return verdict

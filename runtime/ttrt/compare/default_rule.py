@@ -1,0 +1,169 @@
+"""The default rule: judge each row against its own scale, leaving out masks and offsets.
+
+docs/debugging.md states it in full, with the error rates that benchmarks/verdict.py measures.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ttrt.compare import loops
+from ttrt.compare.limits import DefaultLimits
+from ttrt.compare.loops import Array
+from ttrt.compare.metrics import Element
+from ttrt.compare.rounding import ROUNDING_STEPS
+from ttrt.ir.types import DType
+from ttrt.tensor.shards import Shard
+
+_SHORTEST_ROW = 8  # Fewer elements have no scale or offset of their own.
+_UNDERFLOW = 2.0**-126
+# Long sums, and one library's functions against another's, cost float32 many steps.
+_STEPS = ROUNDING_STEPS | {DType.FLOAT32: 2.0**-17}
+
+
+class Profile(NamedTuple):
+    """Each row of the expected tensor. All but `threshold` leave its masks out."""
+
+    threshold: Array  # The magnitude from which values are masks.
+    length: Array
+    offset: Array  # The mean.
+    spread: Array  # The mean distance from the offset.
+    size: Array  # The mean magnitude.
+    largest: Array
+    zeros: Array  # As a share of the row.
+
+    def terms(self, scale: Array, precision: DType) -> Array:
+        """For `loops.row_errors`. An element may be off by two steps of its type, at no cost."""
+        step = _STEPS[precision]
+        # A block float's step follows the largest value near it.
+        least = _UNDERFLOW + step * self.largest * precision.is_block_float
+        steps = np.full_like(scale, 2 * step)
+        return np.stack([self.threshold, self.length, self.offset, scale, steps, least], 1)
+
+
+class Errors(NamedTuple):
+    shift: Array  # Of the offset. The next three leave it out.
+    mean: Array
+    gain: Array  # The growth of the spread.
+    element: Array  # The worst, as a share of its own scale.
+    mask: Array  # The worst, as a share of the mask.
+
+
+class Figure(NamedTuple):
+    """One way of being wrong, at its worst."""
+
+    wording: str
+    value: float
+    limit: float
+    row: int
+
+    @property
+    def severity(self) -> float:
+        return abs(self.value) / self.limit
+
+    def __str__(self) -> str:
+        what = self.wording.format(
+            share=_percent(abs(self.value)), direction="large" if self.value > 0 else "small"
+        )
+        return f"{what} (limit {_percent(self.limit)})"
+
+
+class RowErrors:
+    """Two tensors of one shape, whose NaN and Inf are alike, measured by the default rule."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, actual: Shard, expected: Shard, limits: DefaultLimits) -> None:
+        self._shards, self._limit = (actual, expected), limits.row_error
+        width = _row_length(expected.shape)
+        ours, theirs = (loops.as_array(side).reshape(-1, width) for side in self._shards)
+        count, centre = len(theirs), width >= _SHORTEST_ROW
+        columns, table = np.zeros(width if count > 1 else 0), np.empty((count, 7))
+        loops.run(loops.describe_rows, theirs, centre, columns, table)
+        rows = Profile(*table.T)
+        typical = _median(rows.spread[rows.spread > 0])
+        # A flat row is as noisy as its neighbours, and a zero says nothing of its own scale.
+        scale = np.maximum(rows.spread, np.minimum(typical, rows.size)) + rows.zeros * typical
+        scale += _UNDERFLOW
+        terms, table = rows.terms(scale, limits.precision), np.empty((count, 5))
+        loops.run(loops.row_errors, ours, theirs, centre, terms, columns / count, table)
+        errors = Errors(*table.T)
+
+        # Rounding at the size of the offset is no fault, least of all in a row that it flattens.
+        rounding = _STEPS[limits.precision] / 2 * rows.size + _UNDERFLOW
+        rounding = np.maximum(rounding, 3 * rounding - rows.spread) if centre else rounding
+        self._mean = np.maximum(errors.mean - rounding, 0) / scale
+        self._gain = _toward_zero(errors.gain / scale, (rounding / scale) ** 2 / 2)
+        self._shift = errors.shift / (scale + np.maximum(abs(rows.offset), _shared(rows, typical)))
+        self._element, self._mask = errors.element, errors.mask
+        self._used = (rows.size > 0) | (errors.mean > 0)  # Not the empty rows of a cache.
+        self._rows, self._matrices, self._shifts = rows, (ours, theirs), errors.shift
+        self.mean = self._average(self._mean)
+        """The mean error of rows, as a share of their scale."""
+        figures = list(self._figures())
+        self.severity = max(figure.severity for figure in figures)
+        """The largest figure, as a multiple of its limit."""
+        failing = (figure for figure in figures if figure.severity > 1)
+        self.failure = next(failing, None)
+        """The broadest way in which it is wrong."""
+
+    def _figures(self) -> Iterator[Figure]:
+        limit, usual = self._limit, _median(self._mean[self._used])
+        # An average over few rows is as uncertain as one row.
+        overall = limit * (1 + 1 / math.sqrt(max(self._used.sum(), 1)))
+        worst, shifted = int(self._mean.argmax()), int(abs(self._shift).argmax())
+        gain = self._average(self._gain)
+        scaled = Figure("values vary on a scale {share} too {direction}", gain, overall / 2, worst)
+        noisy = Figure("rows are off by {share} of their scale", self.mean, overall, worst)
+        # Unrelated values have a gain of -1 too, but are further off than that explains.
+        yield from (scaled, noisy) if self.mean <= 1.1 * abs(gain) else (noisy, scaled)
+        shift = self._average(self._shift)
+        yield Figure("values are {share} of their size too {direction}", shift, overall, shifted)
+        # Some rows and elements are more sensitive than others, so their limits follow the rest.
+        for wording, values, allowed in (
+            ("one row is off by {share} of its scale", self._mean, 2 * limit + 4 * usual),
+            ("one row is {share} of its size too {direction}", self._shift, 2 * limit + 4 * usual),
+            ("an element is off by {share} of its scale", self._element, 4 * limit + 12 * usual),
+            ("a mask or a huge value is off by {share}", self._mask, 2 * limit),
+        ):
+            row = int(abs(values).argmax())
+            yield Figure(wording, float(values[row]), allowed, row)
+
+    def _average(self, values: Array) -> float:
+        return float(values[self._used].mean()) if self._used.any() else 0.0
+
+    @np.errstate(all="ignore")
+    def worst_in(self, row: int) -> Element:
+        ours, theirs = (matrix[row].astype(np.float64) for matrix in self._matrices)
+        masked = abs(theirs) >= self._rows.threshold[row]
+        wrong_mask = self._mask[row] > 2 * self._limit
+        errors = np.where(masked == wrong_mask, np.nan_to_num(abs(ours - theirs)), -1)
+        return Element.at(row * len(ours) + int(errors.argmax()), *self._shards)
+
+
+def _row_length(shape: tuple[int, ...]) -> int:
+    """The last dimension, with as many before it as make a row long enough."""
+    length = 1
+    for size in reversed(shape):
+        length *= size if length < _SHORTEST_ROW else 1
+    return length
+
+
+def _shared(rows: Profile, typical: float) -> float:
+    """An offset that most rows have, as GPT-2's logits do, is as noisy where it nears zero."""
+    offsets = abs(rows.offset)
+    return max(_median(offsets[offsets < 256 * typical]) - 2 * typical, 0)
+
+
+def _median(values: Array) -> float:
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle]) if len(values) else 0.0
+
+
+def _toward_zero(values: Array, amount: Array) -> Array:
+    return np.asarray(values - np.clip(values, -amount, amount))
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%" if share < 10 else f"{share:.3g} times"
