@@ -7,9 +7,9 @@ from .builder import Builder as Builder
 from .cases.case import run_case as run_case
 from .cases.suite import run_cases as run_cases
 from .common.api import API as API
+from .compare.checker import FileChecker as FileChecker
 from .compare.diff import diff as diff
 from .compare.goldens import GoldenChecker as GoldenChecker
-from .compare.intermediates import FileChecker as FileChecker
 from .compare.intermediates import Recorder as Recorder
 from .compare.limits import Limits as Limits
 from .compare.outputs import save_outputs as save_outputs

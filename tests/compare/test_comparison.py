@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 import ttrt
 from support import PROGRAMS, normal, submit
-from ttrt.compare.outputs import block_precision, check_values, read_expected
+from ttrt.compare.outputs import check_outputs, read_expected
 
 FOLDERS = ("built", "core", "mesh", "models", "newer", "ops")
 CASES = [f"{f}/{path.stem}" for f in FOLDERS for path in sorted((PROGRAMS / f).glob("*.ttnn"))]
@@ -38,7 +38,7 @@ def test_a_correct_program_passes_by_default_and_runs_on_generated_inputs(name):
     found = ttrt.compare_ops(binary, inputs)
     assert found.passed, str(found)
     expected, _ = read_expected(PROGRAMS / f"{name}.expected.safetensors", binary.programs[0])
-    checks = check_values(found.outputs, expected, ttrt.Limits(), block_precision(binary))
+    checks = check_outputs(binary, binary.programs[0], found.outputs, expected, ttrt.Limits())
     assert all(check.passed for check in checks)  # Without the file's own tolerance.
     devices = list(range(binary.mesh_shape[0] * binary.mesh_shape[1]))
     assert all(list(row.own) == list(row.accumulated) == devices for row in found.rows)
@@ -71,8 +71,9 @@ def test_a_fault_is_located_to_its_op_and_device(name, kind, nth, device):
     found = ttrt.compare_ops(binary, inputs, hooks=[Fault(op, device)])
     blamed = {(row.op, d) for row in found.rows for d, verdict in row.own.items() if not verdict}
     assert not found.passed and blamed == {(op, device)}
-    assert f"first op past the limit: {op}, device {device}: own error" in str(found)
-    assert op.location in str(found)
+    assert (found.first_failure.op, found.first_failure.device) == (op, device)
+    assert found.cause.op is op and f"op {op.index} ({kind})" in found.reason
+    assert max(map(len, found.summary())) <= 96
 
 
 @pytest.mark.parametrize("decision", ["argmax", "gt"])
@@ -83,8 +84,8 @@ def test_a_flipped_decision_is_explained_even_after_a_harmless_error(decision):
     b.op("subtract", narrow, y)  # All of its result is rounding error, and nothing uses it.
     b.output(b.op("gt", narrow, y) if decision == "gt" else b.op("argmax", narrow, dim=1))
     found = ttrt.compare_ops(b.build(), [torch.tensor([[1, 1.001]]), torch.ones(1, 2)])
-    assert not found.passed and found.first_failure.op.name == "subtract"
-    assert f"This is a flipped decision: {decision} is right for its operands" in str(found)
+    assert not found.passed and found.first_failure.op.name == decision and not found.cause
+    assert f"rounding flips a decision in op 2 ({decision})" in found.reason
 
 
 def test_an_overflow_that_reaches_an_output_fails():
@@ -135,7 +136,7 @@ def test_intermediates_are_named_by_program_call_op_and_device(tmp_path):
 @pytest.mark.parametrize(
     ("key", "size", "message"),
     [
-        ("program_0.op_1.result_0.device_1", 6, r"op 1 \(abs\) .*, device 1: accumulated error"),
+        ("program_0.op_1.result_0.device_1", 6, r"op 1 \(abs\) .*, device 1: own error"),
         ("program_0.op_1.result_0.device_1", 5, r"op 1 \(abs\) .* shape \[2, 3\], and \[5\]"),
         ("program_0.op_1.result_0.device_2", 6, "this run has no program_0.op_1.result_0"),
         ("program_0.op_9.result_0", 6, "this run has no program_0.op_9.result_0"),

@@ -37,7 +37,7 @@ ROWS = {
     "one NaN": (X, with_element(X, math.nan), False),
     "one Inf": (X, with_element(X, math.inf), False),
     "NaN and Inf in the same places": (SPECIAL, SPECIAL.clone(), True),
-    "all NaN": (X * math.nan, X * math.nan, True),
+    "all NaN": (X * math.nan, X * math.nan, False),
     "NaN elsewhere": (SPECIAL, SPECIAL.T, False),
     "Inf of the other sign": (SPECIAL, with_element(SPECIAL, math.inf, (0, 0)), False),
     "an error beside an Inf": (SPECIAL, with_element(SPECIAL, 9, (9, 9)), False),
@@ -84,7 +84,9 @@ def test_integers_must_be_equal_whatever_the_limits(dtype):
 
 def test_default_limits_follow_the_dtype_and_are_printed():
     assert not judge(X * 1.01, X)
-    assert "(limits: pcc 0.99, tolerance 0.04)" in str(judge(X * 1.01, X, dtype="bfloat16"))
+    assert re.search(
+        r"limits: row error \S+, for bfloat16", str(judge(X * 1.01, X, dtype="bfloat16"))
+    )
     assert judge((X * 1.01).bfloat16(), X)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL, as_expected, beside, is_present
 from ttrt.cases.outcome import Outcome, Status
 from ttrt.compare.limits import Limits
-from ttrt.compare.outputs import block_precision, check_values, read_expected
+from ttrt.compare.outputs import check_outputs, read_expected
 from ttrt.errors import Error
 from ttrt.executor.generate import generate_inputs
 from ttrt.executor.inputs import Input
@@ -60,7 +60,7 @@ class _Case:
         expected, stated = read_expected(self._expected, program)
         needs_file = program.inputs or is_present(self._inputs)
         outputs = self._run(open_inputs(self._inputs, binary) if needs_file else [])
-        checks = check_values(outputs, expected, limits.over(stated), block_precision(binary))
+        checks = check_outputs(binary, program, outputs, expected, limits.over(stated))
         return [str(check) for check in checks if not check.passed]
 
     def record(self, limits: Limits) -> list[str]:

@@ -6,9 +6,9 @@ from ttrt.commands.console import counted
 from ttrt.commands.describe import worst_elements
 from ttrt.commands.options import RunOptions
 from ttrt.commands.run_record import Judgement, ProgramRun, References
+from ttrt.compare.checker import FileChecker
 from ttrt.compare.goldens import GoldenChecker
-from ttrt.compare.intermediates import FileChecker
-from ttrt.compare.outputs import block_precision, check_values, read_expected
+from ttrt.compare.outputs import check_outputs, read_expected
 from ttrt.errors import Error
 from ttrt.executor.memory_profile import MemoryProfile
 from ttrt.ir.program import Binary, Program
@@ -29,7 +29,9 @@ def judge_run(ran: ProgramRun, options: RunOptions) -> Judgement:
     if references.expected:
         values, stated = references.expected
         limits = options.limits.over(stated)
-        judgement.outputs += check_values(outputs, values, limits, block_precision(ran.binary))
+        judgement.outputs += check_outputs(
+            ran.binary, ran.program, outputs, values, limits, ran.execution.comparison
+        )
     if ran.execution.comparison:
         judgement.comparisons.append(ran.execution.comparison)
     if references.intermediates:

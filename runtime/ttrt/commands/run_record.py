@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from ttrt.cases.outcome import Status
 from ttrt.commands.run_inputs import Inputs
+from ttrt.compare.checker import FileChecker
 from ttrt.compare.findings import Comparison
 from ttrt.compare.goldens import GoldenChecker
-from ttrt.compare.intermediates import FileChecker
 from ttrt.compare.limits import Limits
 from ttrt.compare.outputs import OutputCheck
 from ttrt.executor.hooks import Hook

@@ -122,14 +122,17 @@ class Evidence:
     def _rows_behind(self, ends: Iterable[int], carries: Callable[[Row], bool]) -> dict[int, Row]:
         """In order, the rows that lead to `ends` through only such rows as `carries` accepts."""
         reached = self._ancestors(ends, lambda at: at not in self._rows or carries(self._rows[at]))
-        return {at: self._rows[at] for at in reached if at in self._rows and carries(self._rows[at])}
+        return {
+            at: self._rows[at] for at in reached if at in self._rows and carries(self._rows[at])
+        }
 
     def _gap(self, ends: Iterable[int]) -> tuple[list[Op], list[Row]]:
         """The ops that lead to `ends` and were not compared, and the rows just before those."""
         reached = self._ancestors(ends, lambda at: at not in self._rows)
         unseen = (self._lineage.values[at].op for at in reached if at not in self._rows)
         before = [self._rows[at] for at in reached if at in self._rows]
-        return [op for op in dict.fromkeys(unseen) if can_change_values(op)], before
+        ops = (op for op in dict.fromkeys(unseen) if op not in self._lineage.alike)
+        return list(filter(can_change_values, ops)), before
 
     def _ancestors(self, ends: Iterable[int], goes_on: Callable[[int], bool]) -> list[int]:
         pending = list(reached := set(ends))
@@ -160,7 +163,9 @@ def _explains(own: Verdict, accumulated: Verdict) -> bool:
 
 def _jumps(verdict: Verdict, before: Sequence[Row]) -> bool:
     inherited = (each.severity for row in before for each in row.accumulated.values())
-    return all(row.passed for row in before) and verdict.severity > _JUMP * max(inherited, default=0)
+    return all(row.passed for row in before) and verdict.severity > _JUMP * max(
+        inherited, default=0
+    )
 
 
 def _among(ours: Sequence[Op], theirs: Sequence[Op], finding: Finding | None) -> Blame:

@@ -1,6 +1,6 @@
 """Check a run, op by op, against a reference that has values for only some of its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
@@ -44,16 +44,22 @@ class Checker(IntermediateHook):
         self.found: list[Row] = []
         self.returned: list[Returned] = []
         """Once the run is over. Each has a shard for every device."""
+        self.watched_inputs: Collection[int] = ()
+        """The positions of inputs to have among those, even if the program writes to none."""
         self._arithmetic, self._tracer = arithmetic, Tracer()
+        self.lineage = self._tracer.lineage
         self._operands: list[list[Shards]] = []  # Of each op that is under way.
 
     def expected(self, item: Intermediate) -> Expected:
         """The reference's values, if it has any. Only the element count must match."""
         raise NotImplementedError
 
-    def rounding(self, item: Intermediate, ours: Rounding) -> Rounding:
+    def rounding(self, item: Intermediate) -> Rounding:
         """What the default limit follows, if the reference may have rounded more."""
-        return ours
+        return item.rounding
+
+    def annotate(self, row: Row) -> None:
+        """Called with the row of the last item that `expected` had values for."""
 
     def before_run(self, frame: Frame) -> None:
         """Called with the outermost program."""
@@ -61,12 +67,12 @@ class Checker(IntermediateHook):
     def compared(
         self, reference: str, checks: Sequence[OutputCheck] = (), outputs: Sequence[Tensor] = ()
     ) -> Comparison:
-        return Comparison(reference, self.found, [*checks], [*outputs], self._tracer.lineage)
+        return Comparison(reference, self.found, [*checks], [*outputs], self.lineage)
 
     def before_program(self, frame: Frame) -> None:
         super().before_program(frame)
         if not self._operands:
-            self._tracer.start(frame)
+            self._tracer.start(frame, self.watched_inputs)
             self.before_run(frame)
 
     def after_program(self, frame: Frame) -> None:
@@ -86,6 +92,7 @@ class Checker(IntermediateHook):
         for item, ref in zip(self.intermediates(event), results_of(event), strict=True):
             made = event.frame.pool[ref.id]
             trail = tracer.derive(op, ref, operands, made)
+            item = item._replace(rounding=trail.rounding)
             with located(op):
                 expected = _fitted(item, self.expected(item))
                 verdicts = self._check(item, trail, expected, rerun) if expected else {}
@@ -102,7 +109,7 @@ class Checker(IntermediateHook):
     def _check(
         self, item: Intermediate, trail: Trail, expected: dict[int, Shard], rerun: "_Rerun"
     ) -> dict[int, Verdict]:
-        rounding = self.rounding(item, trail.rounding)
+        rounding = self.rounding(item)
         judge = partial(judge_shards, limits=self.limits, rounding=rounding)
 
         def judged(ours: Sequence[Shard], theirs: Mapping[int, Shard]) -> dict[int, Verdict]:
@@ -121,6 +128,7 @@ class Checker(IntermediateHook):
                     altered = judged(item.shards, dict(enumerate(plain)))
                     row.own = row.own if all(altered.values()) else altered
                 note_a_flip(row)
+        self.annotate(row)
         return row.accumulated
 
 

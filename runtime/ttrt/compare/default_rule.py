@@ -94,7 +94,9 @@ class RowErrors:
         rounding = _STEPS[limits.precision] / 2 * rows.size + _UNDERFLOW
         rounding = np.maximum(rounding, 3 * rounding - rows.spread) if centre else rounding
         self._mean = np.maximum(errors.mean - rounding, 0) / scale
-        self._gain = _toward_zero(errors.gain / scale, (rounding / scale) ** 2 / 2)
+        # Rounding widens the spread a little, and over few elements it does not average out.
+        blur = np.minimum(rounding / scale / 2 + 2 / math.sqrt(theirs.size), 1) * rounding / scale
+        self._gain = _toward_zero(errors.gain / scale, blur)
         self._shift = errors.shift / (scale + np.maximum(abs(rows.offset), _shared(rows, typical)))
         self._element, self._mask = errors.element, errors.mask
         self._used = (rows.size > 0) | (errors.mean > 0)  # Not the empty rows of a cache.

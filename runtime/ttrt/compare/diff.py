@@ -1,60 +1,54 @@
 """Run two builds of one program on the same inputs, and find where they part."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
+from ttrt.arithmetic.base import Arithmetic
+from ttrt.compare.checker import Checker, Expected
 from ttrt.compare.findings import Comparison, Row
-from ttrt.compare.intermediates import Intermediate, IntermediateHook, judge_devices
+from ttrt.compare.intermediates import Intermediate
 from ttrt.compare.limits import Limits
-from ttrt.compare.outputs import block_precision, check_values
-from ttrt.compare.verdict import narrowest
+from ttrt.compare.outputs import OutputCheck, check_output, excuse_empty
+from ttrt.compare.pairing import Build, Pairing, Pass
+from ttrt.compare.rounding import Rounding, merged
+from ttrt.compare.wording import place
 from ttrt.errors import Error
 from ttrt.executor.generate import generate_inputs
-from ttrt.executor.hooks import Frame, OpEvent
-from ttrt.executor.inputs import Input
+from ttrt.executor.inputs import Inputs
 from ttrt.executor.mesh import open_mesh
+from ttrt.formats.tensors.spool import TensorSpool
+from ttrt.ir.dataflow import Value
 from ttrt.ir.program import Binary
-from ttrt.ir.specs import spec_of
-from ttrt.ir.types import mesh_text, squeezed
-from ttrt.tensor.shards import Shard, Shards, distinct
-from ttrt.tensor.tensor import Tensor
-
-_SAME_WORK = {"linear": "matmul"}
+from ttrt.ir.types import mesh_text
+from ttrt.tensor.shards import Shard, once_each, spread
 
 
 def diff(
     first: Binary,
     second: Binary,
-    inputs: Sequence[Input] | None = None,
+    inputs: Inputs | None = None,
     program: int | str = 0,
     *,
     limits: Limits | None = None,
     allow_native_code: bool = False,
+    arithmetic: str = "torch",
 ) -> Comparison:
     """Compare `second` with `first`. Rows are those ops of `second` that `first` has too."""
     _require_same_interface(first, second, program)
     if inputs is None:
         inputs = generate_inputs(first, program, allow_native_code=allow_native_code)
-    limits = limits or Limits()
-    (wanted, theirs), (outputs, ours) = (
-        _run(binary, inputs, program, allow_native_code) for binary in (first, second)
-    )
-    partners = {
-        item.name: partner
-        for key, items in ours.groups.items()
-        if len(items) == len(theirs.groups.get(key, ()))  # Otherwise any pairing is a guess.
-        for item, partner in zip(items, theirs.groups[key], strict=True)
-    }
-    rows = []
-    for item in ours.items:
-        if partner := partners.get(item.name):
-            both = item._replace(precision=narrowest(item.precision, partner.precision))
-            verdicts = judge_devices(both, dict(enumerate(partner.shards)), limits)
-            rows.append(Row(item.op, item.result, verdicts, note=f"It lines up with {partner.op}"))
-    precision = narrowest(block_precision(first), block_precision(second))
-    checks = check_values(
-        outputs, [output.contents.shards() for output in wanted], limits, precision
-    )
-    return Comparison(first.name, rows, checks, outputs)
+    builds = [Build(binary, binary.program(program)) for binary in (first, second)]
+    pairing, written = Pairing(*builds), {at for build in builds for at in build.updated}
+    shape = first.program(program).mesh_shape
+    with open_mesh(shape, allow_native_code=allow_native_code, arithmetic=arithmetic) as mesh:
+        theirs = _FirstRun(builds[0], pairing, written)
+        mesh.submit(first, inputs, program, hooks=[theirs])
+    with open_mesh(shape, allow_native_code=allow_native_code, arithmetic=arithmetic) as mesh:
+        ours = _SecondRun(builds[1], theirs, limits, mesh.engine.arithmetic_for(second))
+        outputs = mesh.submit(second, inputs, program, hooks=[ours])
+    if not (checks := ours.checks()):
+        raise Error("the program has no outputs, so nothing was compared")
+    return ours.compared(first.name, checks, outputs)
 
 
 def _require_same_interface(first: Binary, second: Binary, program: int | str) -> None:
@@ -73,59 +67,66 @@ def _require_same_interface(first: Binary, second: Binary, program: int | str) -
             )
 
 
-def _run(
-    binary: Binary, inputs: Sequence[Input], program: int | str, allow_native_code: bool
-) -> tuple[list[Tensor], "_Lineage"]:
-    lineage = _Lineage()
-    shape = binary.program(program).mesh_shape
-    with open_mesh(shape, allow_native_code=allow_native_code) as mesh:
-        return mesh.submit(binary, inputs, program, hooks=[lineage]), lineage
+class _FirstRun(Checker):
+    """Keeps on disk the results that the second build will be checked against."""
 
-
-class _Lineage(IntermediateHook):
-    """Groups results by source location, op, shape, and the inputs that they derive from.
-
-    Many ops share a location, and the inputs tell one layer's matmul from the next's. Weight
-    preparation and changes of storage are left out, so a difference shows where it is first used.
-    """
-
-    def __init__(self) -> None:
+    def __init__(self, build: Build, pairing: Pairing, written: set[int]) -> None:
         super().__init__()
-        self.items: list[Intermediate] = []
-        self.groups: dict[Hashable, list[Intermediate]] = {}
-        self._sources: dict[int, tuple[int, Shard]] = {}  # A bit for each input, by shard.
-        self._open_ops: list[int] = []
-        self._open_caches = 0
-        self._current = 0
+        self.build, self.pairing, self.watched_inputs = build, pairing, written
+        self.kept: dict[Pass, tuple[list[str], Rounding]] = {}
+        self._spool = TensorSpool()
 
-    def before_program(self, frame: Frame) -> None:
-        super().before_program(frame)
-        for position, ref in enumerate(() if self._open_ops else frame.program.inputs):
-            self._mark(frame.pool[ref.id], 1 << position)
+    def expected(self, item: Intermediate) -> Expected:
+        def keep(shard: Shard) -> str:
+            self._spool[key := str(len(self._spool))] = shard
+            return key
 
-    def before_op(self, event: OpEvent) -> None:
-        sources = 0
-        for ref in event.op.operands:
-            for shard in distinct(event.frame.pool[ref.id]):
-                sources |= self._sources.get(id(shard), (0,))[0]
-        self._open_ops.append(sources)
-        self._open_caches += event.op.name == "load_cached"
+        made = self.build.next_value(item.op, item.result)
+        if made and made[0] in self.pairing.wanted:
+            self.kept[made] = once_each(keep, [(shard,) for shard in item.shards]), item.rounding
+        return {}
 
-    def after_op(self, event: OpEvent) -> None:
-        self._current = self._open_ops.pop()
-        self._open_caches -= event.op.name == "load_cached"
-        for ref in event.written:
-            self._mark(event.frame.pool[ref.id], self._current)
-        super().after_op(event)
+    def read(self, keys: list[str]) -> Expected:
+        shards = {key: self._spool[key] for key in set(keys)}
+        return {device: shards[key] for device, key in enumerate(keys)}
 
-    def on_result(self, item: Intermediate) -> None:
-        op, spec = item.op, spec_of(item.op)
-        if not (spec.steers or spec.copies or self._open_caches):
-            name, shape = _SAME_WORK.get(op.name, op.name), squeezed(item.shards[0].shape)
-            key = op.location, name, item.result, shape, self._current
-            self.groups.setdefault(key, []).append(item)
-            self.items.append(item)
 
-    def _mark(self, value: Shards, sources: int) -> None:
-        for shard in distinct(value):
-            self._sources.setdefault(id(shard), (sources, shard))
+class _SecondRun(Checker):
+    def __init__(
+        self, build: Build, first: _FirstRun, limits: Limits | None, arithmetic: Arithmetic
+    ) -> None:
+        super().__init__(limits, arithmetic)
+        self.watched_inputs, self.lineage.alike = first.watched_inputs, first.pairing.alike
+        self._build, self._first, self._pairing = build, first, first.pairing
+        self._partner: Value | None = None
+        self._their_rounding = Rounding()
+
+    def expected(self, item: Intermediate) -> Expected:
+        value, passes = self._build.next_value(item.op, item.result) or (None, 0)
+        self._partner = self._pairing.partners.get(value) if value else None
+        if not self._partner or (self._partner, passes) not in self._first.kept:
+            return {}
+        keys, self._their_rounding = self._first.kept.pop((self._partner, passes))
+        return self._first.read(keys)
+
+    def rounding(self, item: Intermediate) -> Rounding:
+        return merged([item.rounding, self._their_rounding])
+
+    def annotate(self, row: Row) -> None:
+        partner = self._partner and self._partner.producer
+        assert partner
+        row.note = row.note or f"It lines up with {place(partner.op)}"
+        row.unmatched = () if row.passed else self._pairing.unmatched(partner.operands)
+
+    def checks(self) -> list[OutputCheck]:
+        checks, build = [], self._first.build
+        for ours, theirs in zip(self.returned, self._first.returned, strict=True):
+            at, in_place = ours.position, ours.in_place
+            rounding = merged([ours.rounding, theirs.rounding])
+            rounding = rounding._replace(scores=ours.rounding.scores)
+            check = check_output(
+                at, spread(ours.value, 1), theirs.value, self.limits, rounding, in_place=in_place
+            )
+            last = build.updated.get(at, build.inputs[at]) if in_place else build.outputs[at]
+            checks.append(replace(check, unmatched=self._pairing.unmatched([last])))
+        return excuse_empty(checks)

@@ -10,9 +10,9 @@ from ttrt.compare.intermediates import Intermediate
 from ttrt.compare.limits import Limits
 from ttrt.compare.outputs import OutputCheck, check_output, excuse_empty
 from ttrt.compare.rounding import Rounding
+from ttrt.errors import Error, abridged, located
 from ttrt.executor.hooks import Frame
 from ttrt.ir.dataflow import Dataflow
-from ttrt.errors import Error, abridged, located
 from ttrt.ir.fields import Record, read_dtype
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.tensor.shards import Shard, Shards

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ttrt.compare.rounding import Rounding
 from ttrt.executor.hooks import Frame, Hook, OpEvent
 from ttrt.files import PathLike
 from ttrt.formats.tensors.files import write_tensors
@@ -20,6 +21,7 @@ class Intermediate(NamedTuple):
     result: int
     shards: tuple[Shard, ...]
     """One for each device of the mesh."""
+    rounding: Rounding = Rounding()
 
 
 def results_of(event: OpEvent) -> tuple[TensorRef, ...]:

@@ -5,7 +5,7 @@ loops, so what is known of them follows them there, and is freed when they are.
 """
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,6 +31,8 @@ class Lineage:
     values: list[Origin] = field(default_factory=list)
     returned: dict[tuple[int, bool], tuple[int, ...]] = field(default_factory=dict)
     """The values of each output, or input written in place, by `OutputCheck.key`."""
+    alike: Collection[Op] = ()
+    """Ops that the reference is known to have too, which therefore make no difference."""
 
 
 class Trail(NamedTuple):
@@ -61,8 +63,11 @@ class Tracer:
     def __init__(self) -> None:
         self.lineage = Lineage()
         self._trails: dict[int, tuple[Trail, object]] = {}
+        self._watched: dict[int, Shards] = {}
 
-    def start(self, frame: Frame) -> None:
+    def start(self, frame: Frame, watched_inputs: Collection[int] = ()) -> None:
+        """`finish` gives the watched inputs too, as if the program wrote to them."""
+        self._watched = {at: frame.pool[frame.program.inputs[at].id] for at in watched_inputs}
         for position, ref in enumerate(frame.program.inputs):
             for shard in distinct(frame.pool[ref.id]):
                 self.file(shard, Trail(rounding=of_input(position, ref)))
@@ -70,17 +75,20 @@ class Tracer:
     def finish(self, frame: Frame) -> list[Returned]:
         """What the outermost program leaves behind."""
         body = Linker(frame.binary.programs).body(frame.program.index)
-        keys = [(at, False) for at in range(len(body.outputs))]
-        keys += [(at, True) for at in body.updated]
+        written = self._watched | {
+            at: frame.pool[body.program.inputs[at].id] for at in body.updated
+        }
+        values = {(at, False): frame.pool[ref.id] for at, ref in enumerate(body.outputs)}
+        values |= {(at, True): written[at] for at in sorted(written)}
         returned = []
-        for key, ref in zip(keys, body.returned, strict=True):
-            value = frame.pool[ref.id]
+        for key, value in values.items():
             self.lineage.returned[key] = self._numbers([value])
             returned.append(Returned(*key, value, self._rounding(value)))
         return returned
 
     def forget(self) -> None:
         self._trails.clear()
+        self._watched.clear()
 
     def trail(self, shard: Shard) -> Trail:
         return self._trails.get(id(shard), (_UNKNOWN,))[0]

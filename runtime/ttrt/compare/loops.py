@@ -114,7 +114,7 @@ def _mask_threshold(values: Array, largest: float) -> float:
 
 
 def describe_rows(expected: Array, centre: bool, columns: Array, out: Array) -> None:
-    """The fields of `default_rule.Profile`. `columns` sums each column's size, in its rows' spreads."""
+    """The fields of a `Profile`. `columns` sums each column's size, in its rows' spreads."""
     for row in range(len(expected)):
         values = expected[row]
         largest = _largest_below(values, np.inf)

@@ -117,7 +117,9 @@ class _Float64Checker(Hook):
         if self._grid.transport.ranks == 1:
             return
         mine = [(r.accumulated, r.own, (r.overflowed, r.flipped, r.note)) for r in self.rows]
-        for row, *parts in zip(self.rows, *self._grid.transport.exchange_objects(mine), strict=True):
+        for row, *parts in zip(
+            self.rows, *self._grid.transport.exchange_objects(mine), strict=True
+        ):
             accumulated, own, notes = zip(*parts, strict=True)
             row.accumulated = {d: verdict for part in accumulated for d, verdict in part.items()}
             row.own = {d: verdict for part in own for d, verdict in part.items()}
@@ -166,7 +168,9 @@ class _Float64Checker(Hook):
                 known = self.tracer.trail(origin).verdict
             total = _judge(ours, wanted, limits, dtype) if known is None else known
             differs = total.metrics.differing
-            self.tracer.file(ours, trail._replace(shadow=wanted, verdict=total) if differs else trail)
+            self.tracer.file(
+                ours, trail._replace(shadow=wanted, verdict=total) if differs else trail
+            )
             return own, total
 
         columns = (side for side in (actual, local, reference, source) if side is not None)

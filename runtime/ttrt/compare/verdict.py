@@ -7,10 +7,10 @@ from decimal import ROUND_UP, Context
 
 import torch
 
+from ttrt.compare.default_rule import RowErrors
 from ttrt.compare.limits import DefaultLimits, Limits, default_limits
 from ttrt.compare.metrics import Element, Metrics, measure, top1_agreement
 from ttrt.compare.rounding import ROUNDING_STEPS, Rounding, narrowest
-from ttrt.compare.default_rule import RowErrors
 from ttrt.errors import Error
 from ttrt.ir.types import DType
 from ttrt.tensor.boundary import Array, as_torch
@@ -72,7 +72,9 @@ class Verdict:
             text += f", row error {self.row_error:.2g}"
         elif found.differing:
             text += f", max rel error {found.max_rel:.3g}"
-        return text + (", top-1 agrees in {:,} of {:,} rows".format(*self.top1) if self.top1 else "")
+        return text + (
+            ", top-1 agrees in {:,} of {:,} rows".format(*self.top1) if self.top1 else ""
+        )
 
     def parts(self) -> list[str]:
         """All that there is to say, with the reason first."""
