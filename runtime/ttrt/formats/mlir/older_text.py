@@ -14,7 +14,13 @@ from ttrt.formats.mlir.syntax import Operation
 from ttrt.formats.ttnn import catalog, older_ops
 from ttrt.ir.program import Op
 
-_RENAMED_OPS = {"pow": "pow_tensor", "to_dtype": "typecast", "moreh_cumsum": "cumsum"}
+_RENAMED_OPS = {
+    "moreh_cumsum": "cumsum",
+    "pow": "pow_tensor",
+    "to_dtype": "typecast",
+    # Any change of layout, dtype and place, until a late pass splits it. It was once to_layout.
+    "to_tensor_spec": "to_layout",
+}
 _RENAMED_ATTRIBUTES = {
     "send_coord": "sender_coord",
     "receive_coord": "receiver_coord",

@@ -182,7 +182,7 @@ class OpReader:
         self._constant_bytes += max(len(data) - len(dense.text or ""), 0)
         if self._constant_bytes > bounds.CONSTANT_BYTES:
             raise Error(f"constants expand past the limit of {bounds.CONSTANT_BYTES:,} bytes")
-        return fields | {"input": memoryview(data)}
+        return fields | {"input": memoryview(bytearray(data))}  # torch wants it writable.
 
 
 def _attribute(op: Op, name: str, value: Any, known: Mapping[str, Field]) -> dict[str, Any]:
