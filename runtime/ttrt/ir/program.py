@@ -35,7 +35,7 @@ class Op:
     results: tuple[TensorRef, ...] = ()
     unsupported: str | None = None  # Why ttrt cannot run it.
     handles: tuple[int, ...] = ()  # The ids of results that are devices or semaphores.
-    line: int | None = None  # Of the MLIR file that it was read from.
+    text_position: str = ""  # Its line and column, if it was read from an MLIR file.
 
     def __getitem__(self, name: str) -> Any:
         value = self.fields.get(name)
@@ -50,7 +50,7 @@ class Op:
 
     def __repr__(self) -> str:
         place = f" at {abridged(self.location)}" if self.location else ""
-        line = f" on line {self.line}" if self.line else ""
+        line = f" on {self.text_position}" if self.text_position else ""
         op = f"op {self.index} ({abridged(self.name)})"
         return f"program {abridged(self.program)}, {op}{line}{place}"
 

@@ -198,7 +198,7 @@ def _adopt(program: Program, record: Record, witness: Witness) -> None:
     program.libraries, program.debug_info = libraries(record), record["debug_info"]
     witness.begin([ref.id for ref in program.inputs])
     for op, operation in zip(program.ops, operations, strict=True):
-        op.line = None
+        op.text_position = ""
         try:
             stated = witness.stated(operation["debug_info"] or "")
         except Error:

@@ -82,21 +82,22 @@ class Witness:
             unstated |= RESULT_TYPE_FIELDS
         for name, value in stated.fields.items():
             is_elided = op.name == "constant" and name == "input" and value is None
-            if name not in unstated and not is_elided and not _same(op.fields.get(name), value):
-                held, said_value = (abridged(repr(v), 80) for v in (op.fields.get(name), value))
-                raise Error(f"its {name} reads as {held}, but its text says {said_value}")
+            if name in unstated or is_elided or same_value(op.fields.get(name), value):
+                continue
+            held, said_value = (abridged(repr(v), 80) for v in (op.fields.get(name), value))
+            raise Error(f"its {name} reads as {held}, but its text says {said_value}")
 
 
-def _same(held: Any, stated: Any) -> bool:
+def same_value(held: Any, stated: Any) -> bool:
     """Whether two values of a field agree. Operands are compared elsewhere."""
     if held == stated:
         return True
     if isinstance(held, TensorRef | tuple) and isinstance(stated, TensorRef | tuple):
         return True
     if isinstance(held, dict) and isinstance(stated, dict):
-        return all(_same(held.get(key), stated.get(key)) for key in held.keys() | stated.keys())
+        return all(same_value(held.get(key), stated.get(key)) for key in held | stated)
     if isinstance(held, list) and isinstance(stated, list):
-        return len(held) == len(stated) and all(map(_same, held, stated))
+        return len(held) == len(stated) and all(map(same_value, held, stated))
     if isinstance(held, float) and isinstance(stated, float):
         return math.isnan(held) and math.isnan(stated)
     return held in (None, [], ()) and stated in (None, [], ())

@@ -4,16 +4,17 @@ from typing import Any
 
 from ttrt.errors import Error, UnsupportedError, located
 from ttrt.formats.binaries.lowering import program_record
+from ttrt.formats.binaries.reading import read_binary
+from ttrt.formats.binaries.recovery import same_value
 from ttrt.formats.flatbuffers.reader import Reader
 from ttrt.formats.flatbuffers.schema import Record, Schema, Table, Type, Union, Vector
 from ttrt.formats.flatbuffers.writer import encode
-from ttrt.formats.ttnn.schemas import SCHEMA_HASH, binary_schema
+from ttrt.formats.ttnn.schemas import SCHEMA_HASH, UPSTREAM_COMMIT, binary_schema
 from ttrt.ir.fields import RESULT_TYPE_FIELDS, TUNING_FIELDS
 from ttrt.ir.program import Binary
 
-# What a program runs the same without.
-_OPTIONAL_FIELDS = TUNING_FIELDS | RESULT_TYPE_FIELDS | {"interface", "program_hash", "memcfg"}
-_DESCRIPTIVE_TABLES = ("ChipDesc", "TensorDesc")
+# What a program computes the same without.
+_DISPENSABLE_FIELDS = TUNING_FIELDS | RESULT_TYPE_FIELDS | {"program_hash"}
 
 
 def to_record(binary: Binary) -> Record:
@@ -39,10 +40,15 @@ def to_bytes(binary: Binary, schema: Schema | None = None) -> bytes:
     require_bodies(binary, root)
     if schema is None:
         return encode_as_ours(root)
+    # Either mark would have the file read with our schema.
     if root["schema_hash"] == SCHEMA_HASH:
         root["schema_hash"] = "unknown"
+    if root["ttmlir_git_hash"].startswith(UPSTREAM_COMMIT):
+        root["ttmlir_git_hash"] = "unknown"
     with located("the schema cannot hold the program"):
-        return encode(schema, _fitted(root, binary_schema().root, schema.root))
+        data = encode(schema, _fitted(root, schema.root))
+        _require_same_ops(binary, read_binary(binary.name, bytearray(data), schema))
+    return data
 
 
 def require_bodies(binary: Binary, root: Record) -> None:
@@ -73,27 +79,29 @@ def _lowered(binary: Binary) -> Record:
     }
 
 
-def _fitted(value: Any, ours: Type, theirs: Type) -> Any:
-    """`value` without the fields that their schema lacks, if the program can do without them."""
-    if isinstance(ours, Vector) and isinstance(theirs, Vector) and isinstance(value, list):
-        return [_fitted(item, ours.element, theirs.element) for item in value]
-    if not (isinstance(ours, Table) and isinstance(theirs, Table) and isinstance(value, dict)):
+def _fitted(value: Any, type: Type) -> Any:
+    """`value` without the fields that `type` lacks."""
+    if isinstance(type, Vector) and isinstance(value, list):
+        return [_fitted(item, type.element) for item in value]
+    if not (isinstance(type, Table) and isinstance(value, dict)):
         return value
     fitted = {}
-    for name, item in value.items():
-        if name not in theirs.fields:
-            _require_dispensable(ours, name, item)
-            continue
-        own, other = ours.fields[name].type, theirs.fields[name].type
-        if isinstance(own, Union) and isinstance(other, Union) and item is not None:
-            if (tag := value[f"{name}_type"]) not in other.members:
+    for name in (name for name in value if name in type.fields):
+        kind = type.fields[name].type
+        if isinstance(kind, Union) and value[name] is not None:
+            if (tag := value[f"{name}_type"]) not in kind.members:
                 raise Error(f"it has no {tag}")
-            own, other = own.members[tag], other.members[tag]
-        fitted[name] = _fitted(item, own, other)
+            kind = kind.members[tag]
+        fitted[name] = _fitted(value[name], kind)
     return fitted
 
 
-def _require_dispensable(table: Table, name: str, value: Any) -> None:
-    is_optional = name in _OPTIONAL_FIELDS or table.name in _DESCRIPTIVE_TABLES
-    if not is_optional and value not in (None, [], table.fields[name].default):
-        raise Error(f"its {table.name} has no field {name}")
+def _require_same_ops(binary: Binary, written: Binary) -> None:
+    """Another schema may lack a field, or have assumed another value before it had one."""
+    for program, other in zip(binary.programs, written.programs, strict=True):
+        for op, read in zip(program.ops, other.ops, strict=True):
+            if read.unsupported != op.unsupported or len(read.operands) != len(op.operands):
+                raise Error(f"its table for {op} is of another form")
+            for name in sorted(op.fields.keys() - _DISPENSABLE_FIELDS):
+                if not same_value(read.fields.get(name), op.fields[name]):
+                    raise Error(f"{op} would lose its {name}")

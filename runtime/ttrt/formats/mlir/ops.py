@@ -97,9 +97,8 @@ class OpReader:
         if isinstance(type, Attribute) and type.name.startswith("!ttnn."):
             is_device = type.name == "!ttnn.device"  # There is one, and its id is 0.
             return Handle(0 if is_device else next(self._ids), is_device)
-        raise UnsupportedError(
-            f"a value has the type {abridged(str(type), 80)}, and not a tensor's"
-        )
+        kind = type.kind if isinstance(type, ShapedType) else abridged(str(type), 80)
+        raise UnsupportedError(f"a value is of type {kind}, and not a tensor")
 
     def is_same_type(self, first: Any, second: Any) -> bool:
         """Text that was written by hand may space one type in two ways."""

@@ -161,7 +161,7 @@ class _FunctionReader:
 
     def _op(self, operation: Operation, index: int, mesh_shape: MeshShape) -> Op:
         op = Op(op_name(operation), self._name, index, operation.location, operation.text)
-        op.line = operation.line
+        op.text_position = operation.place
         try:
             if operation.custom is not None or operation.regions:
                 op.unsupported = "ttrt does not know this op"
@@ -174,8 +174,7 @@ class _FunctionReader:
             ):
                 self._define(name, (typed[0], typed[1]))
         except Error as error:
-            op.line = None
-            error.within(f"{operation.place}: {op}")
+            error.within(repr(op))
             raise
         if op.name == "get_device" and not op.unsupported:
             op.fields["mesh"] = dict(zip("yx", mesh_shape, strict=True))
