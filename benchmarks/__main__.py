@@ -5,11 +5,12 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import host_ops, models, processes, scaling
+from benchmarks import host_ops, large_model, models, processes, scaling
 from benchmarks.measuring import HEADER, Peers
 
 GROUPS = {
     "gpt2": models.gpt2,
+    "7b": large_model.decode,
     "dispatch": models.dispatch,
     "mesh": models.mesh,
     "compare": models.compare,
@@ -27,6 +28,7 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", help=f"some of {', '.join(GROUPS)}; default: all")
     parser.add_argument("--ttnn-python", type=Path, help="a Python that has ttnn 0.81.1")
     parser.add_argument("--jax-python", type=Path, help="a Python that has jax and safetensors")
+    parser.add_argument("--decode", type=Path, help="a decode step of Falcon3-7B, for 7b")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - GROUPS.keys():
         parser.error(f"there is no group {min(unknown)}")
@@ -34,8 +36,9 @@ def main() -> None:
     capability = torch.backends.cpu.get_cpu_capability()
     print(f"{platform.machine()} {capability}, {os.cpu_count()} cores, torch {torch.__version__}\n")
     print(HEADER)
+    peers = Peers(arguments.ttnn_python, arguments.jax_python, arguments.decode)
     for name in arguments.groups or GROUPS:
-        for row in GROUPS[name](Peers(arguments.ttnn_python, arguments.jax_python)):
+        for row in GROUPS[name](peers):
             print(row, flush=True)
 
 

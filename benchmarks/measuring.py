@@ -24,6 +24,8 @@ Samples = Sequence[float]
 class Peers(NamedTuple):
     ttnn: Path | None
     jax: Path | None
+    decode: Path | None = None
+    """A compiled decode step of Falcon3-7B, to run in place of the one that is built."""
 
 
 @dataclass

@@ -26,7 +26,7 @@ def startup(_: Peers) -> Iterator[Row]:
         IMPORT_TORCH,
     )
     small, loading, peer = ([usage.seconds for usage in column] for column in runs)
-    yield Row("`ttrt run` on a small program, whole process", small, "`import torch`", peer, 1.3)
+    yield Row("`ttrt run` on a small program, whole process", small, "`import torch`", peer, 1.0)
     yield Row("Load and verify 2,378 ops, whole process", loading, "`import torch`", peer, 0.3)
 
 
