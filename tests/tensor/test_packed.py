@@ -7,17 +7,27 @@ import torch
 import ttrt
 from support import normal, submit
 from ttrt.arithmetic import packed_products
-from ttrt.tensor import block_kernels
+
+
+def decoded(shared, code, bits):
+    """The float32 bits of a code, step by step as ttnn's host code finds them."""
+    width = bits - 1
+    shared, code = shared.astype(np.int64), code.astype(np.int64)
+    magnitude, sign = code % (1 << width), code >> width << 31
+    zeros = width - np.frexp(magnitude)[1]
+    fraction = (magnitude << (zeros + 24 - width)) & 0x7FFFFF
+    word = np.where(zeros > shared, 0, sign | (shared - zeros) << 23 | fraction)
+    return np.where(magnitude == 0, sign, word).astype(np.uint32).view(np.int32)
 
 
 @pytest.mark.parametrize(("dtype", "bits"), [("bfloat8_b", 8), ("bfloat4_b", 4)])
-def test_every_code_under_every_exponent_widens_as_the_table_says(dtype, bits):
+def test_every_code_under_every_exponent_is_widened(dtype, bits):
     exponents = np.arange(256, dtype=np.uint8).repeat(16).reshape(64, 64)
     codes = np.resize(np.arange(1 << bits, dtype=np.uint8), (64, 1024))
     data = np.hstack([exponents, codes if bits == 8 else codes[:, ::2] | codes[:, 1::2] << 4])
     values = ttrt.Tensor.from_bytes(data.tobytes(), (64, 32, 32), dtype, "tile").to_torch()
     faces = values.view(torch.int32).reshape(64, 2, 16, 2, 16).transpose(2, 3).reshape(64, -1)
-    wanted = block_kernels.decoding_table(bits)[exponents.repeat(16, axis=1), codes]
+    wanted = decoded(exponents.repeat(16, axis=1), codes, bits)
     np.testing.assert_array_equal(faces, wanted)
 
 
@@ -25,10 +35,10 @@ def test_every_code_under_every_exponent_widens_as_the_table_says(dtype, bits):
 @pytest.mark.parametrize("activations", ["float32", "bfloat16"])
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("biased", [False, True])
-def test_a_product_by_panels_is_the_product(monkeypatch, dtype, activations, transposed, biased):
-    monkeypatch.setattr(packed_products, "_PANEL_BYTES", 40_000)
+def test_a_product_with_a_packed_weight(monkeypatch, dtype, activations, transposed, biased):
+    monkeypatch.setattr(packed_products, "_ROWS_AT_ONCE", 64)
     x, bias = (
-        torch.from_numpy(normal(*s)).to(getattr(torch, activations)) for s in ((2, 5, 277), (301,))
+        torch.from_numpy(normal(*s)).to(getattr(torch, activations)) for s in ((2, 37, 277), (301,))
     )
     weight = ttrt.Tensor.from_torch(normal(301, 277) if transposed else normal(277, 301))
     weight = weight.to_layout("tile").typecast(dtype)

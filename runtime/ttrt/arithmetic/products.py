@@ -5,7 +5,6 @@ The route depends on the instruction set and the operands, never on a timing, so
 
 import torch
 
-from ttrt.arithmetic.packed_products import multiply_packed
 from ttrt.tensor.block_float import Packed, widened
 from ttrt.tensor.shards import Shard
 
@@ -26,7 +25,10 @@ def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shar
     """`a @ b + bias`, accumulated in at least float32, for a result of `dtype`."""
     a = widened(a)
     if isinstance(b, Packed) and _is_weight(a, b, dtype):
-        return _multiply_packed(a, b, bias, dtype)
+        from ttrt.arithmetic.packed_products import multiply_packed  # numba is slow to import.
+
+        product = multiply_packed(a, b)
+        return product if bias is None else product + bias
     b = widened(b)
     narrow = _NATIVE_BFLOAT16 and dtype is a.dtype is b.dtype is torch.bfloat16
     narrow = narrow and max(a.numel() * b.shape[-1], b.numel()) >= _NATIVE_LEAST_PRODUCTS
@@ -50,14 +52,6 @@ def _is_weight(a: Shard, b: Packed, dtype: torch.dtype) -> bool:
     is_matrix = 2 <= b.dim() <= max(a.dim(), 2) and b.shape[:-2].numel() == 1
     fits = is_matrix and a.numel() > 0 and a.shape[-1] == b.shape[-2]
     return fits and a.is_floating_point() and dtype is not torch.float64
-
-
-def _multiply_packed(a: Shard, b: Packed, bias: Shard | None, dtype: torch.dtype) -> Shard:
-    bias_fits = bias is None or (bias.dtype is dtype and bias.shape == b.shape[-1:])
-    if _NATIVE_BFLOAT16 and dtype is a.dtype is torch.bfloat16 and bias_fits:
-        return multiply_packed(a, b, bias)
-    product = multiply_packed(a.float(), b, None)
-    return product if bias is None else product + bias
 
 
 def _is_per_column(bias: Shard, b: Shard) -> bool:

@@ -9,13 +9,12 @@ import numpy as np
 import torch
 
 from ttrt.ir.host_storage import packed_bytes, stays_packed
-from ttrt.ir.types import TILE, DType, Shape, ceil_div, round_up
+from ttrt.ir.types import TILE, DType, Shape, ceil_div
 from ttrt.tensor import buffers
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.threads import share_out
 from ttrt.tensor.torch_state import default_torch_state
 
-_RUN = 16
 _ELEMENTS_WORTH_A_THREAD = 1 << 18
 _METADATA = frozenset(
     {"shape", "size", "dim", "ndim", "numel", "__len__", "dtype", "itemsize", "is_floating_point"}
@@ -46,21 +45,11 @@ class Blocks:
         whole, size = memoryview(self.data), packed_bytes(self.shape[1:], self.dtype)
         return tuple(whole[page * size : (page + 1) * size] for page in range(self.shape[0]))
 
-    def widen(self, target: Shard, top: int = 0, left: int = 0) -> Shard:
-        """Fill a float32 or bfloat16 tensor of whole runs. `top` and `left` must start a tile."""
-        from ttrt.tensor import block_kernels  # numba is slow to import.
-
-        across, bits = ceil_div((1, *self.shape)[-1], TILE), self.dtype.bits
-        data, table = np.frombuffer(self.data, np.uint8), block_kernels.decoding_table(bits)
-        start = top // TILE * across + left // TILE
-        _over_tile_rows(block_kernels.widen, target, data, bits, table, start, across)
-        return target
-
 
 class Packed(torch.Tensor):
     """Passes for the float32 tensor of its values: any torch function widens it first.
 
-    Products know better, and widen a piece at a time.
+    Products and caches know better, and widen a piece at a time.
     """
 
     blocks: Blocks
@@ -75,11 +64,12 @@ class Packed(torch.Tensor):
         packed.blocks, packed.is_transposed = blocks, is_transposed
         return packed
 
-    @default_torch_state()
     def widened(self) -> Shard:
-        *outer, columns = self.blocks.shape or (1,)
-        padded = self.blocks.widen(buffers.empty((*outer, round_up(columns, _RUN)), torch.float32))
-        values = padded[..., :columns].contiguous().view(self.blocks.shape)
+        from ttrt.tensor import block_kernels  # numba is slow to import.
+
+        values = buffers.empty(self.blocks.shape, torch.float32)
+        packed = np.frombuffer(self.blocks.data, np.uint8)
+        _over_tile_rows(block_kernels.widen, values, packed, self.blocks.dtype.bits)
         return values.mT if self.is_transposed else values
 
     @classmethod
@@ -122,7 +112,8 @@ def pack(values: Shard, dtype: DType) -> Packed:
     from ttrt.tensor import block_kernels
 
     def fill(data: torch.Tensor) -> None:
-        _over_tile_rows(block_kernels.pack, values.float().contiguous(), data.numpy(), dtype.bits)
+        words = values if values.dtype is torch.bfloat16 else values.float()
+        _over_tile_rows(block_kernels.pack, words.contiguous(), data.numpy(), dtype.bits)
 
     shape = tuple(values.shape)
     data = buffers.filled_bytes(packed_bytes(shape, dtype), fill)

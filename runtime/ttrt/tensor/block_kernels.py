@@ -1,164 +1,160 @@
 """The compiled loops of the block-float formats.
 
-A tile is 64 exponent bytes, one for each 16-element face row, then a code for each element: a sign
-above a magnitude with no hidden bit. `words` is float32 bits, shaped (batch, rows, columns). Each
-kernel does the rows of tiles from `first` up to `last`.
+A tile is four faces of 16 rows, and each row of a face is a block of 16 elements. It is stored as
+the 64 blocks' exponents, then a code for each element: a sign above a magnitude with no hidden bit.
+`words` is float32's bits, shaped (batch, rows, columns). Each kernel does the rows of tiles from
+`first` up to `last`.
+
+A block is one vector. The instructions are spelled out, since numba does not find them by itself.
 """
 
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import int32, types, uintp
-from numba.extending import intrinsic
+from numba import types, uintp
+from numba.core import cgutils
 
-from ttrt.tensor.jit import kernel
+from ttrt.tensor.jit import LANES, call, instruction, kernel, pointer, spread
 
 Array = np.ndarray[Any, Any]
 
+_BYTE, _WORD = ir.IntType(8), ir.IntType(32)
+_WORDS, _FLOATS = ir.VectorType(_WORD, LANES), ir.VectorType(ir.FloatType(), LANES)
+
 
 @kernel(inline="always")
-def _block_index(row: int, half: int) -> int:
-    """The place within its tile of the left or right half of a row."""
-    return (row // 16 * 2 + half) * 16 + row % 16
-
-
-@kernel()
-def _encode_row(words: Array, bits: int, exponents: Array, shared: Array, codes: Array) -> None:
-    # Separate loops over the whole row, in 32-bit arithmetic, so that each is vectorised.
-    for block in range(len(exponents)):
-        largest = int32(0)
-        for lane in range(16):
-            largest = max(largest, int32(words[uintp(block * 16 + lane)] & 0x7F800000))
-        exponents[block] = largest >> 23
-        for lane in range(16):
-            shared[uintp(block * 16 + lane)] = largest >> 23
-    dropped, top = int32(25 - bits), int32((1 << (bits - 1)) - 1)
-    below_half, sign = int32((1 << (dropped - 1)) - 1), int32(top + 1)
-    for index in range(len(words)):
-        word = words[index]
-        exponent = int32((word >> 23) & 0xFF)
-        significand = int32((word & 0x7FFFFF) | 0x800000) if exponent else int32(0)
-        aligned = int32(significand >> min(int32(shared[index] - exponent), int32(31)))
-        to_even = int32(aligned + below_half + int32(int32(aligned >> dropped) & 1))
-        magnitude = min(int32(to_even >> dropped), top)
-        codes[index] = magnitude | sign if word < 0 and magnitude else magnitude
+def tile_bytes(bits: int) -> int:
+    return 64 + 128 * bits
 
 
 @kernel()
 def pack(words: Array, first: int, last: int, packed: Array, bits: int) -> None:
+    """`words` may also be bfloat16's bits."""
     _, rows, columns = words.shape
-    down, across, tile_bytes = -(-rows // 32), -(-columns // 32), 64 + 128 * bits
-    padded, shared = np.zeros(across * 32, np.int32), np.empty(across * 32, np.int32)
-    exponents, codes = np.empty(across * 2, np.uint8), np.empty(across * 32, np.uint8)
+    down, across, tile = -(-rows // 32), -(-columns // 32), np.empty((32, 32), np.int32)
     for tile_row in range(first, last):
-        for row in range(32):
-            source_row = tile_row % down * 32 + row
-            if source_row < rows:
-                source = words[tile_row // down, source_row]
-                for column in range(columns):
-                    padded[column] = source[column]
-            else:
-                padded[:] = 0
-            _encode_row(padded, bits, exponents, shared, codes)
-            if bits == 4:  # Two to a byte, the earlier in the low nibble.
-                for pair in range(across * 16):
-                    codes[pair] = codes[uintp(2 * pair)] | codes[uintp(2 * pair + 1)] << 4
-            source_words, target_words = codes.view(np.uint64), packed.view(np.uint64)
-            width = bits // 4
-            for block in range(across * 2):
-                tile = (tile_row * across + block // 2) * tile_bytes
-                index = _block_index(row, block % 2)
-                packed[uintp(tile + index)] = exponents[block]
-                start = (tile + 64) // 8 + index * width
-                for word in range(width):
-                    target_words[uintp(start + word)] = source_words[uintp(block * width + word)]
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _widen_block(_: Any, source: Any, bits: Any, exponent: Any, target: Any, size: Any) -> Any:
-    """Decode 16 codes from one address to another. numba finds no vector instructions for this."""
-    byte, half, word = (ir.IntType(width) for width in (8, 16, 32))
-    words, floats = ir.VectorType(word, 16), ir.VectorType(ir.FloatType(), 16)
-
-    def generate(_: Any, build: Any, __: Any, arguments: Any) -> None:
-        source, bits, exponent, target, size = arguments
-
-        def load(count: int) -> Any:
-            pointer = build.inttoptr(source, ir.VectorType(byte, count).as_pointer())
-            return build.zext(build.load(pointer, align=1), ir.VectorType(word, count))
-
-        def store(values: Any) -> None:
-            build.store(values, build.inttoptr(target, values.type.as_pointer()), align=2)
-
-        def decode(codes: Any, width: int) -> None:
-            step = build.shl(build.sub(build.zext(exponent, word), word(width - 1)), word(23))
-            steps = build.shuffle_vector(
-                *[build.insert_element(words(0), step, word(0))] * 2, words(0)
-            )
-            magnitudes = build.sitofp(build.and_(codes, words((1 << width) - 1)), floats)
-            sizes = build.bitcast(build.fmul(magnitudes, build.bitcast(steps, floats)), words)
-            values = build.or_(sizes, build.shl(build.lshr(codes, words(width)), words(31)))
-            with build.if_else(build.icmp_signed("==", size, size.type(2))) as (narrow, wide):
-                with narrow:
-                    store(build.trunc(build.lshr(values, words(16)), ir.VectorType(half, 16)))
-                with wide:
-                    store(values)
-
-        with build.if_else(build.icmp_signed("==", bits, bits.type(4))) as (nibbles, whole_bytes):
-            with nibbles:
-                pairs = load(8)
-                order = words([lane // 2 + lane % 2 * 8 for lane in range(16)])
-                decode(build.shuffle_vector(pairs, build.lshr(pairs, pairs.type(4)), order), 3)
-            with whole_bytes:
-                decode(load(16), 7)
-
-    return types.void(uintp, types.intp, types.uint8, uintp, types.intp), generate
+        batch, top = tile_row // down, tile_row % down * 32
+        for column in range(across):
+            height, width = min(32, rows - top), min(32, columns - column * 32)
+            if height < 32 or width < 32:
+                tile[:] = 0
+            for row in range(height):
+                for lane in range(width):
+                    word = words[uintp(batch), uintp(top + row), uintp(column * 32 + lane)]
+                    tile[row, lane] = word << 32 - 8 * words.itemsize
+            place = (tile_row * across + column) * tile_bytes(bits)
+            _pack_tile(packed.ctypes.data + uintp(place), bits, tile)
 
 
 @kernel()
-def widen(
-    words: Array,
-    first: int,
-    last: int,
-    packed: Array,
-    bits: int,
-    table: Array,
-    start: int,
-    across: int,
-) -> None:
-    """`words` has whole blocks, and may be bfloat16's bits. Its corner is tile number `start`, of a
-    tensor that is `across` tiles wide."""
+def widen(words: Array, first: int, last: int, packed: Array, bits: int) -> None:
     _, rows, columns = words.shape
-    down, tile_bytes, size = -(-rows // 32), 64 + 128 * bits, words.itemsize
+    down, across, tile = -(-rows // 32), -(-columns // 32), np.empty((32, 32), np.int32)
     for tile_row in range(first, last):
         batch, top = tile_row // down, tile_row % down * 32
-        corner = words.ctypes.data + batch * words.strides[0] + top * words.strides[1]
-        for block in range(columns // 16):
-            tile = (start + tile_row * across + block // 2) * tile_bytes
+        for column in range(across):
+            place = (tile_row * across + column) * tile_bytes(bits)
+            widen_tile(packed.ctypes.data + uintp(place), bits, tile)
             for row in range(min(32, rows - top)):
-                index = _block_index(row, block % 2)
-                exponent, codes = packed[uintp(tile + index)], tile + 64 + index * 2 * bits
-                if 7 <= exponent < 255:
-                    target = corner + row * words.strides[1] + block * 16 * size
-                    _widen_block(packed.ctypes.data + codes, bits, exponent, target, size)
-                    continue
-                for lane in range(16):  # These underflow or are not finite, which the table knows.
-                    place = lane * bits
-                    code = packed[codes + place // 8] >> place % 8 & (1 << bits) - 1
-                    words[batch, top + row, block * 16 + lane] = (
-                        table[exponent, code] >> 32 - 8 * size
-                    )
+                for lane in range(min(32, columns - column * 32)):
+                    word = tile[row, lane]
+                    words[uintp(batch), uintp(top + row), uintp(column * 32 + lane)] = word
 
 
-@cache
-def decoding_table(bits: int) -> Array:
-    """The float32 bits of each code under each shared exponent."""
-    width = bits - 1
-    shared, code = np.ogrid[:256, : 1 << bits]
-    magnitude, sign = code % (1 << width), code >> width << 31
-    zeros = width - np.frexp(magnitude)[1]
-    fraction = (magnitude << (zeros + 24 - width)) & 0x7FFFFF
-    word = np.where(zeros > shared, 0, sign | (shared - zeros) << 23 | fraction)
-    return np.where(magnitude == 0, sign, word).astype(np.uint32).view(np.int32)
+@instruction
+def _pack_tile(_: Any, address: Any, bits: Any, tile: Any) -> Any:
+    """Encode a 32x32 array of float32's bits as the tile at an address."""
+
+    def encode(build: Any, bits: int, exponent: Any, codes: Any, values: Any) -> None:
+        shared, whole = _encoded(build, build.load(values, align=4), bits - 1)
+        if bits == 4:  # Two to a byte, the earlier in the low nibble.
+            halves = (ir.VectorType(_WORD, 8)(list(range(first, LANES, 2))) for first in (0, 1))
+            low, high = (build.shuffle_vector(whole, whole, lanes) for lanes in halves)
+            whole = build.or_(low, build.shl(high, high.type(4)))
+        build.store(build.trunc(shared, _BYTE), exponent)
+        build.store(build.trunc(whole, codes.type.pointee), codes, align=1)
+
+    return _for_each_block(encode, tile)
+
+
+@instruction
+def widen_tile(_: Any, address: Any, bits: Any, tile: Any) -> Any:
+    """Decode the tile at an address into a 32x32 array of float32's or bfloat16's bits."""
+
+    def decode(build: Any, bits: int, exponent: Any, codes: Any, values: Any) -> None:
+        whole = build.zext(build.load(codes, align=1), ir.VectorType(_WORD, 2 * bits))
+        if bits == 4:
+            low, high = build.and_(whole, whole.type(15)), build.lshr(whole, whole.type(4))
+            order = _WORDS([lane // 2 + lane % 2 * 8 for lane in range(LANES)])
+            whole = build.shuffle_vector(low, high, order)
+        words = _decoded(build, build.zext(build.load(exponent), _WORD), whole, bits - 1)
+        if values.type.pointee != _WORDS:
+            words = build.trunc(build.lshr(words, _WORDS(16)), values.type.pointee)
+        build.store(words, values, align=2)
+
+    return _for_each_block(decode, tile)
+
+
+def _for_each_block(visit: Callable[[Any, int, Any, Any, Any], None], tile: Any) -> Any:
+    """An instruction that gives `visit` pointers to each block's exponent, codes and values."""
+    values_type = ir.VectorType(ir.IntType(tile.dtype.bitwidth), LANES)
+
+    def generate(context: Any, build: Any, _: Any, arguments: Any) -> None:
+        address, bits, array = arguments
+        number, data = address.type, context.make_array(tile)(context, build, array).data
+        exponents = pointer(build, address, _BYTE)
+        values = build.bitcast(data, values_type.as_pointer())
+
+        def visit_all(bits: int) -> None:
+            codes = pointer(build, build.add(address, number(64)), ir.VectorType(_BYTE, 2 * bits))
+            with cgutils.for_range(build, number(16)) as row:
+                for face in range(4):
+                    block = build.add(row.index, number(16 * face))
+                    corner = number(face // 2 * 32 + face % 2)
+                    run = build.add(corner, build.mul(row.index, number(2)))
+                    places = (exponents, block), (codes, block), (values, run)
+                    visit(build, bits, *(build.gep(base, [index]) for base, index in places))
+
+        with build.if_else(build.icmp_signed("==", bits, bits.type(4))) as (nibbles, whole_bytes):
+            with nibbles:
+                visit_all(4)
+            with whole_bytes:
+                visit_all(8)
+
+    return types.void(uintp, types.intp, tile), generate
+
+
+def _encoded(build: Any, words: Any, width: int) -> tuple[Any, Any]:
+    """A block's exponent and codes, with magnitudes of `width` bits that round ties to even."""
+
+    def at_most(values: Any, limit: int) -> Any:
+        return call(build, f"llvm.umin.v{LANES}i32", _WORDS, values, _WORDS(limit))
+
+    def unless_zero(test: Any, values: Any) -> Any:
+        return build.select(build.icmp_signed("==", test, _WORDS(0)), _WORDS(0), values)
+
+    exponents = build.and_(build.lshr(words, _WORDS(23)), _WORDS(0xFF))
+    shared = call(build, f"llvm.vector.reduce.umax.v{LANES}i32", _WORD, exponents)
+    significands = build.or_(build.and_(words, _WORDS(0x7FFFFF)), _WORDS(0x800000))
+    gaps = at_most(build.sub(spread(build, shared), exponents), 31)
+    aligned, dropped = build.lshr(unless_zero(exponents, significands), gaps), 24 - width
+    is_odd = build.and_(build.lshr(aligned, _WORDS(dropped)), _WORDS(1))
+    rounded = build.add(aligned, build.add(is_odd, _WORDS((1 << dropped - 1) - 1)))
+    magnitudes = at_most(build.lshr(rounded, _WORDS(dropped)), (1 << width) - 1)
+    signs = build.shl(build.lshr(words, _WORDS(31)), _WORDS(width))
+    return shared, unless_zero(magnitudes, build.or_(magnitudes, signs))
+
+
+def _decoded(build: Any, shared: Any, codes: Any, width: int) -> Any:
+    """The float32 bits of a block's codes."""
+    magnitudes = build.and_(codes, _WORDS((1 << width) - 1))
+    signs = build.shl(build.lshr(codes, _WORDS(width)), _WORDS(31))
+    # Converting normalises each magnitude. The shared exponent then joins its own.
+    whole = build.bitcast(build.sitofp(magnitudes, _FLOATS), _WORDS)
+    scale = build.shl(build.sub(shared, _WORD(126 + width)), _WORD(23))
+    sizes = build.add(whole, spread(build, scale))
+    underflows = build.icmp_signed("<", sizes, _WORDS(0))
+    values = build.select(underflows, _WORDS(0), build.or_(sizes, signs))
+    return build.select(build.icmp_signed("==", magnitudes, _WORDS(0)), signs, values)

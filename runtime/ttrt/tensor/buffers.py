@@ -15,7 +15,7 @@ _WORTH_HUGE_PAGES = 4 << 20
 
 
 def empty(shape: Shape, dtype: torch.dtype) -> torch.Tensor:
-    return _on_huge_pages(torch.empty(shape, dtype=dtype))
+    return _on_huge_pages(torch.empty(shape, dtype=dtype, device="cpu"))
 
 
 def filled_bytes(size: int, fill: Callable[[torch.Tensor], object]) -> bytes:

@@ -1,10 +1,16 @@
-"""Compiled loops."""
+"""Compiled loops, and what it takes to write their vector instructions."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16
+"""Of a vector. LLVM splits it into as many registers as the CPU needs."""
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -20,3 +26,26 @@ def kernel(**options: Any) -> Callable[[_F], _F]:
         return result
 
     return compiled
+
+
+def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """`definition` takes numba's context and the types, and gives a signature and a lowering."""
+    defined: Callable[..., Any] = intrinsic(definition)
+    return defined
+
+
+def call(build: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Call one of LLVM's intrinsic functions."""
+    type = ir.FunctionType(result, [argument.type for argument in arguments])
+    return build.call(cgutils.get_or_insert_function(build.module, type, name), arguments)
+
+
+def pointer(build: Any, address: Any, pointee: Any) -> Any:
+    return build.inttoptr(address, pointee.as_pointer())
+
+
+def spread(build: Any, value: Any) -> Any:
+    """A vector with `value` in every lane."""
+    word, vector = ir.IntType(32), ir.VectorType(value.type, LANES)(ir.Undefined)
+    first = build.insert_element(vector, value, word(0))
+    return build.shuffle_vector(first, vector, ir.VectorType(word, LANES)(0))
