@@ -14,7 +14,7 @@ from ttrt.tensor.shards import Shard
 
 def row_sums(core: Core, values: Shard, scale: float = 1) -> Shard:
     """Along the last dimension, which is kept. `scale` is cut to bfloat16."""
-    factor = truncated(torch.tensor(scale), 7)
+    factor = truncated(torch.tensor(float(scale)), 7)
     if not core.wide:
         return core.matmul(values[None], factor.expand(values.shape[-1], 1))[0]
     read = flushed(truncated(values.float(), 10 if core.phases > 2 else 6))
@@ -23,7 +23,7 @@ def row_sums(core: Core, values: Shard, scale: float = 1) -> Shard:
 
 def _column_sums(core: Core, values: Shard, scale: float) -> Shard:
     """The same for the dimension before the last. The values are now the right operand."""
-    factor = truncated(torch.tensor(scale), 7)
+    factor = truncated(torch.tensor(float(scale)), 7)
     if not core.wide:
         return core.matmul(factor.expand(1, values.shape[-2]), values)
     read = flushed(truncated(values.float(), 9 if core.phases > 1 else 4))
