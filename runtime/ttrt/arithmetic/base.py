@@ -105,11 +105,14 @@ class Arithmetic:
     def softmax(self, values: Shard, dim: int, stable: bool = True) -> Shard:
         """Unless it is `stable`, a row is zero if the sum of its exponentials is out of range."""
         weights = values.softmax(dim)
-        if stable:
+        if stable or not values.numel():
             return weights
-        wide = values.to(torch.promote_types(values.dtype, torch.float32))
-        limit = -math.log(torch.finfo(wide.dtype).tiny)
-        return weights.masked_fill(wide.logsumexp(dim, keepdim=True).abs() > limit, 0)
+        wide = torch.promote_types(values.dtype, torch.float32)
+        limit = -math.log(torch.finfo(wide).tiny)
+        # The logarithm of a row's sum is close to its largest value, which is cheaper to find.
+        if values.amax(dim).abs_().max().item() < limit - math.log(values.numel()):
+            return weights
+        return weights.masked_fill(values.to(wide).logsumexp(dim, keepdim=True).abs() > limit, 0)
 
     def layer_norm(
         self, values: Shard, weight: Shard | None, bias: Shard | None, epsilon: float
@@ -119,7 +122,7 @@ class Arithmetic:
     def rms_norm(
         self, values: Shard, weight: Shard | None, bias: Shard | None, epsilon: float
     ) -> Shard:
-        scale = (self.mean(values.square(), (-1,), True) + epsilon).rsqrt()
+        scale = (self.mean(values * values, (-1,), True) + epsilon).rsqrt()
         return affine(values * scale, weight, bias)
 
     def group_norm(

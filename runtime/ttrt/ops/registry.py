@@ -68,7 +68,7 @@ class Result:
         if self.is_unrounded:
             return values if values.is_floating_point() else values.double()
         if self.type.dtype.is_block_float:
-            return values.float()  # It is rounded like any result.
+            return values  # It is rounded like any result.
         return cast(values, self.type.dtype, on_device=self.type.on_device)
 
 

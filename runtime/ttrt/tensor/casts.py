@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch.nn import functional
-from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from ttrt.ir.types import DType
 from ttrt.tensor import block_float
@@ -25,6 +24,7 @@ CARRIERS = {
 _SIGNED = {torch.uint32: torch.int64, torch.uint16: torch.int32}
 _CANONICAL_NAN = 0x7FC0
 _BLOCK = 16  # Values that share an exponent.
+_CHUNK = 1 << 17  # Elements that are rounded at a time, to stay in cache.
 
 
 def computable(dtype: torch.dtype) -> torch.dtype:
@@ -50,24 +50,37 @@ def cast(values: Shard, dtype: DType, *, on_device: bool) -> Shard:
 
 
 def packed_on_device(values: Shard, dtype: DType, *, precise: bool) -> Shard:
-    """A block float as a device's packer makes it. The host rounds once, with ties to even.
+    """A block float as a device's packer makes it. Large ones stay packed."""
+    return block_float.quantize(rounded_by_packer(values, dtype, precise=precise), dtype)
+
+
+def rounded_by_packer(values: Shard, dtype: DType, *, precise: bool) -> Shard:
+    """The float32 values of such a block float. The host would round once, with ties to even.
 
     The packer first cuts each value to 8 bits if `precise`, and otherwise rounds it to 7. It rounds
     again, with ties away from zero, to bfloat8_b. bfloat4_b is the leading bits of that.
     """
     width = values.shape[-1] if values.dim() else 1
-    words = functional.pad(values.float()[None], (0, -width % _BLOCK)).view(torch.int32)
-    halves = (torch.unflatten(words, -1, (-1, _BLOCK)) >> 16 & 0x7FFF).clamp_(max=0x7F80)
+    rows = values.reshape(values.shape[:-1].numel(), width)
+    result, height = torch.empty(rows.shape), max(_CHUNK // max(width, 1), 1)
+    for source, target in zip(rows.split(height), result.split(height), strict=True):
+        padded = functional.pad(source.float(), (0, -width % _BLOCK))
+        blocks = _rounded_blocks(padded.reshape(-1, _BLOCK), dtype.bits, precise)
+        target.copy_(blocks.view(padded.shape)[:, :width])
+    return result.view(values.shape)
+
+
+def _rounded_blocks(blocks: Shard, bits: int, precise: bool) -> Shard:
+    halves = (blocks.view(torch.int32) >> 16).bitwise_and_(0x7FFF).clamp_(max=0x7F80)
     if not precise:
-        halves = halves + 1 & -2
+        halves.add_(1).bitwise_and_(-2)
     exponents = halves >> 7
     shared = exponents.amax(-1, keepdim=True)
-    significands = (halves & 127 | 128) * (exponents > 0)
-    codes = ((significands >> (shared - exponents).clamp_(max=8)) + 1 >> 1).clamp_(max=127)
-    codes &= -1 << 8 - dtype.bits
-    magnitudes = torch.ldexp(codes.double(), shared.double() - 133).flatten(-2).float()
-    decoded = torch.where((words < 0) & (magnitudes > 0), -magnitudes, magnitudes)
-    return decoded[..., :width].reshape(values.shape)
+    significands = halves.bitwise_and_(127).add_(128).mul_(exponents.clamp(max=1))
+    codes = significands.bitwise_right_shift_((shared - exponents).clamp_(max=8))
+    codes.add_(1).bitwise_right_shift_(1).clamp_(max=127).bitwise_and_(-1 << 8 - bits)
+    steps = torch.exp2(shared.double() - 133).float()
+    return (codes * steps).copysign_(blocks).add_(0)  # Adding zero clears the sign of a zero.
 
 
 def rounded(values: Shard, dtype: DType) -> Shard:
@@ -78,9 +91,6 @@ def rounded(values: Shard, dtype: DType) -> Shard:
 
 
 def _to_bfloat16(values: Shard) -> Shard:
-    if has_torch_function_unary(values):  # To a recording it is one call, that hides its branch.
-        recorded: Shard = handle_torch_function(_to_bfloat16, (values,), values)
-        return recorded
     result = values.bfloat16()
     if result.numel() and math.isnan(result.max()):  # torch's NaN bits vary with the CPU.
         result.view(torch.int16).masked_fill_(result.isnan(), _CANONICAL_NAN)

@@ -1,6 +1,5 @@
 """One Tensix core, set up for a kernel: its instructions, on torch tensors."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,9 @@ import torch
 from ttrt.arithmetic.chip import loops, matrix_unit
 from ttrt.arithmetic.chip.lanes import WIDTH, Array
 from ttrt.ir.types import TILE, DType, ceil_div
-from ttrt.tensor.casts import packed_on_device
+from ttrt.tensor.casts import rounded_by_packer
 from ttrt.tensor.shards import Shard
+from ttrt.tensor.threads import share_out
 
 _PRODUCTS_WORTH_A_THREAD = 1 << 22
 _WORDS = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
@@ -89,7 +89,7 @@ class Core:
 
     def pack(self, values: Shard, dtype: DType) -> Shard:
         if dtype.is_block_float:
-            return packed_on_device(values, dtype, precise=False)
+            return rounded_by_packer(values, dtype, precise=False)
         if dtype is DType.FLOAT32:
             return values.float()
         return Core(self.wormhole, wide=True).apply(loops.PACK, values, values, dtype)
@@ -112,8 +112,6 @@ class Core:
     def _matmul_into(self, out: Shard, a: Shard, b: Shard, block: int, apart: int) -> None:
         batch, rows, columns = out.shape
         strips = batch * ceil_div(rows, matrix_unit.ROWS_AT_ONCE) * ceil_div(columns, TILE)
-        worthwhile = ceil_div(a.numel() * columns, _PRODUCTS_WORTH_A_THREAD)
-        threads = min(torch.get_num_threads(), worthwhile, strips)
         transposed = not b.is_contiguous() and b.mT.is_contiguous()
         left, right = (
             _words(a.float().contiguous()),
@@ -121,11 +119,7 @@ class Core:
         )
         settings = transposed, self.phases, self.wide, self.wormhole, block, apart
 
-        def share(thread: int) -> None:
-            first, last = (strips * part // threads for part in (thread, thread + 1))
-            matrix_unit.matmul(left, right, _words(out), first, last, *settings)
+        def work(part: range) -> None:
+            matrix_unit.matmul(left, right, _words(out), part.start, part.stop, *settings)
 
-        with ThreadPoolExecutor(threads) as pool:
-            others = pool.map(share, range(1, threads))
-            share(0)
-            list(others)
+        share_out(work, range(strips), most=ceil_div(a.numel() * columns, _PRODUCTS_WORTH_A_THREAD))

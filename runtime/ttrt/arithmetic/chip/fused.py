@@ -49,7 +49,7 @@ class Matmul(Kernel):
 
     def multiply(self, a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
         compute = matmul.exact_product if self.exact else matmul.quick_product
-        inner = None
+        a, b, inner = self._unpacked(a, "a"), self._unpacked(b, "b"), None
         if bias is not None and self._blocking.fuses_bias:
             inner = bias.reshape(-1, bias.shape[-1] if bias.dim() else 1).squeeze(0)
         if self.op.fields.get("transpose_a") and self.op["a"].dtype.is_block_float:
@@ -61,6 +61,10 @@ class Matmul(Kernel):
         dst = dst.squeeze(-2) if a.dim() == 1 else dst
         dst = dst.squeeze(-1) if b.dim() == 1 else dst
         return dst if bias is None or inner is not None else self._then_add(dst, bias)
+
+    def _unpacked(self, values: Shard, field: str) -> Shard:
+        """bfloat16 holds every value of a block float."""
+        return values.bfloat16() if self.op[field].dtype.is_block_float else values
 
     def _then_add(self, product: Shard, bias: Shard) -> Shard:
         wide = [dtype is DType.FLOAT32 for dtype in (self.dtype, self.op["bias"].dtype)]

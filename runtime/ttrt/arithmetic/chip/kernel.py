@@ -12,6 +12,7 @@ from ttrt.arithmetic.overrides import PHASES, Override
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ir.types import DType
+from ttrt.tensor.casts import packed_on_device
 from ttrt.tensor.shards import Shard
 
 
@@ -60,6 +61,8 @@ class Kernel(Arithmetic):
         return Match.APPROXIMATE
 
     def round(self, values: Shard, dtype: DType) -> Shard:
+        if dtype.is_block_float:
+            return packed_on_device(values, dtype, precise=False)
         return self.core.pack(values, dtype) if dtype.is_float else super().round(values, dtype)
 
     def function(self, name: str, formula: Formula) -> Formula:
