@@ -3,7 +3,7 @@
 import numpy as np
 import ttnn
 
-from .operands import Operand
+from .operands import Case, Operand
 
 _HAS_FAST_MODE = {"erf", "exp", "gelu", "log", "log1p", "mish", "rsqrt", "sqrt"}
 _PROGRAM_FIELDS = {"per_core_m": "per_core_M", "per_core_n": "per_core_N"}
@@ -15,7 +15,8 @@ _RENAMED = {
     "keep_dim": "keepdim",
     "matmul_program_config": "program_config",
 }
-_POSITIONAL = {"in", "input", "lhs", "rhs", "a", "b", "query", "key", "value", "parameter"}
+_POSITIONAL = {"in", "input", "lhs", "rhs", "a", "b", "query", "key", "value"}
+_POSITIONAL |= {"parameter", "shape", "permutation"}
 
 
 def upload(operand, device):
@@ -59,13 +60,21 @@ def _convolve(op, input, keywords, dtype, device):
 
 
 def run(case, device):
-    """The result of a case. Its fields may hold tensors that are on the device already."""
+    results = {}
+    for step in case.steps():
+        results[step] = _run_step(step, results, device)
+    return results[case]
+
+
+def _run_step(case, results, device):
     op, dtype = case.op, getattr(ttnn, case.dtype)
     operands, keywords = [], {}
     for name, value in case.fields.items():
         if isinstance(value, Operand):
             on_host = op.startswith("conv") and name != "input"
             value = upload(value, None if on_host else device)
+        elif isinstance(value, Case):
+            value = results[value]
         elif name == "compute_config":
             value = _compute_config(value)
         elif name == "matmul_program_config":

@@ -62,9 +62,12 @@ class Operand:
             self.values[np.isnan(self.values)] = np.nan  # As ttnn's host code makes it.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Case:
-    """`fields` has the names of the op's table in the schema. Tensors come first, in order."""
+    """`fields` has the names of the op's table in the schema. Tensors come first, in order.
+
+    A tensor is an `Operand`, or another case, which stands for its result.
+    """
 
     op: str
     fields: dict
@@ -75,6 +78,15 @@ class Case:
     def __post_init__(self):
         self.operands = {k: v for k, v in self.fields.items() if isinstance(v, Operand)}
         self.dtype = self.dtype or next(iter(self.operands.values())).dtype
+
+    def steps(self, found=None):
+        """The cases that it needs, in order, and then itself."""
+        found = [] if found is None else found
+        for value in self.fields.values():
+            if isinstance(value, Case) and value not in found:
+                value.steps(found)
+        found.append(self)
+        return found
 
 
 def compute_config(name):

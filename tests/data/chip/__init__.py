@@ -1,0 +1,3 @@
+"""Cases that real ttnn ran on a simulated chip. Importing a module adds its own to CASES."""
+
+from . import later, transformers  # noqa: F401
