@@ -15,6 +15,7 @@ from ttrt_cli.terminal import open_console
 @flags.seed
 @click.option("--program-index", type=click.IntRange(0), default=0, help="The program of each.")
 @flags.limits
+@flags.arithmetic
 @flags.report
 @flags.schema
 @click.option("--second-schema", type=flags.PATH, help="For SECOND, if it is not --schema.")
@@ -23,4 +24,4 @@ def command(**values: Any) -> None:
     """Find where two builds of one program part. Both run on the same inputs."""
     from ttrt.commands.diff import diff
 
-    sys.exit(diff(DiffOptions(**values), open_console()))
+    sys.exit(diff(DiffOptions(**values, command_line=flags.command_line()), open_console()))

@@ -18,6 +18,10 @@ Decorator = Callable[[Any], Any]
 PATH = click.Path(readable=False)
 """Unchecked, so that a missing file fails with status 1 and does not stop the others."""
 
+_COMMAND_LINE = "ttrt.command_line"
+# These came later than the flags that `--ar` and `--o` stand for.
+_YIELDING_FLAGS = ("--arithmetic", "--override")
+
 
 class Command(click.Command):
     """Takes any unambiguous prefix of a flag, as upstream's scripts may rely on."""
@@ -28,9 +32,11 @@ class Command(click.Command):
         def expanded(argument: str) -> str:
             name, equals, value = argument.partition("=")
             matches = [flag for flag in flags if flag.startswith(name)]
+            matches = [flag for flag in matches if flag not in _YIELDING_FLAGS] or matches
             unambiguous = name.startswith("--") and len(matches) == 1
             return matches[0] + equals + value if unambiguous else argument
 
+        context.meta[_COMMAND_LINE] = ["ttrt", self.name, *args]
         end = args.index("--") if "--" in args else len(args)
         return super().parse_args(context, [*map(expanded, args[:end]), *args[end:]])
 
@@ -39,6 +45,11 @@ class Command(click.Command):
             return super().invoke(context)
         except UsageError as error:
             raise click.UsageError(str(error), context) from None
+
+
+def command_line() -> list[str]:
+    """The words of the command that is running."""
+    return list(click.get_current_context().meta[_COMMAND_LINE])
 
 
 def group(*decorators: Decorator) -> Decorator:
@@ -97,10 +108,26 @@ inputs = click.option(
 )
 seed = click.option("--seed", default=0, help="Seed for generated inputs.")
 report = click.option("--report", type=PATH, help="Write the findings as one HTML page.")
+arithmetic = group(
+    click.option(
+        "--arithmetic",
+        metavar="torch|chip|exact",
+        shell_complete=lambda _, __, typed: [
+            name for name in ("torch", "chip", "exact") if name.startswith(typed)
+        ],
+        help="How ops round. Default: as the expected outputs were recorded, or else torch.",
+    ),
+    click.option(
+        "--override",
+        metavar="SETTING=VALUE[@OPS]",
+        multiple=True,
+        help="Change compute configs, as in fidelity=HiFi4@matmul; may be repeated.",
+    ),
+)
 limits = group(
     _limit("pcc", "Lowest correlation that passes."),
     _limit("tolerance", "Error that passes, as a share of the largest expected value."),
-    _limit("atol", "Absolute error that passes. Default limits follow the dtype."),
+    _limit("atol", "Absolute error that passes. By default, limits follow precision."),
     _limit("rtol", "Relative error that passes, on top of --atol."),
 )
 results = group(

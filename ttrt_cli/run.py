@@ -16,7 +16,7 @@ from ttrt_cli.terminal import open_console
 @flags.paths
 @flags.inputs
 @click.option("--expected", type=flags.PATH, help="Outputs to check against, in the same forms.")
-@click.option("--save-outputs", type=flags.PATH, help="Write the outputs as safetensors.")
+@click.option("--save-outputs", type=flags.PATH, help="Write the outputs, as the extension says.")
 @flags.switch("--compare", "Check each op on each device against a float64 execution.")
 @click.option("--save-intermediates", type=flags.PATH, help="Write every op's results.")
 @click.option(
@@ -24,6 +24,8 @@ from ttrt_cli.terminal import open_console
 )
 @flags.report
 @flags.limits
+@flags.arithmetic
+@flags.strict
 @flags.execution
 @flags.switch("--check-memory-leak", "Fail if a tensor is neither freed nor returned.")
 @flags.results
@@ -45,8 +47,8 @@ from ttrt_cli.terminal import open_console
     kernel_source_dir=str,
 )
 def command(**values: Any) -> None:
-    """Run binaries, or folders of them."""
-    options = RunOptions(**values)
+    """Run .ttnn binaries, TTNN .mlir dumps, or folders of them."""
+    options = RunOptions(**values, command_line=flags.command_line())
     if options.enable_golden and options.init:
         click.echo("note: --init turns --enable-golden off", err=True)
         options.enable_golden = False

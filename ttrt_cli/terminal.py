@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from ttrt.commands.console import Console, Tone
 
-_STYLES = {"plain": "", "good": "green", "bad": "red", "quiet": "dim"}
+_STYLES = {"plain": "", "good": "green", "bad": "red", "warning": "yellow", "quiet": "dim"}
 
 
 def open_console() -> Console:

@@ -21,8 +21,10 @@ from ttrt_cli.terminal import open_console
 )
 @click.option("--junit", type=flags.PATH, help="Write the results as JUnit XML.")
 @flags.limits
+@flags.arithmetic
+@flags.strict
 @flags.schema
 @flags.native_code
 def command(**values: Any) -> None:
-    """Check or record saved cases. Each is a NAME.ttnn with .inputs and .expected files."""
+    """Check or record saved cases. Each is a .ttnn or .mlir with .inputs and .expected files."""
     sys.exit(run_suite(SuiteOptions(**values), open_console()))

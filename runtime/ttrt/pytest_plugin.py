@@ -21,6 +21,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--ttrt-allow-native-code", action="store_true", help="let them run their host code"
     )
+    group.addoption("--ttrt-arithmetic", help="torch, chip or exact, in the place of their own")
+    group.addoption("--ttrt-strict", action="store_true", help="fail those that a card refuses")
 
 
 def _is_asked(config: pytest.Config) -> bool:
@@ -90,9 +92,10 @@ class _Case(pytest.Item):
         from ttrt.cases.case import run_case
         from ttrt.cases.outcome import Status
 
-        names = ("update", "schema", "allow_native_code")
+        names = ("update", "schema", "allow_native_code", "arithmetic", "strict")
         options = {name: self.config.getoption(f"ttrt_{name}") for name in names}
         outcome = run_case(self.path, **options)
+        self.add_report_section("call", "card warnings", "\n".join(outcome.warnings))
         if outcome.status is Status.XFAIL:
             pytest.xfail(outcome.messages[0])
         if not outcome.passed:

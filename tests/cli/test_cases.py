@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -197,3 +198,17 @@ def test_a_script_with_no_main_guard_runs_once(tmp_path):
     (tmp_path / "script.py").write_text(script)
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True)
     assert (done.stdout, done.stderr) == (b"[True] False\n", b"")
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [([-1, -2], "output 0 is all NaN"), ([], "output 0 is empty"), ([-1, 2], "1 of 2 values NaN")],
+)
+def test_recording_refuses_outputs_that_show_nothing_and_flags_odd_ones(tmp_path, values, said):
+    b = ttrt.Builder()
+    b.output(b.op("sqrt", b.input((len(values),))))
+    b.save(tmp_path / "a.ttnn")
+    save_file({"input_0": np.float32(values)}, tmp_path / "a.inputs.safetensors")
+    outcome = ttrt.run_case(tmp_path / "a.ttnn", update=True)
+    assert said in outcome.messages[0]
+    assert outcome.passed == (tmp_path / "a.expected.safetensors").exists() == (2 in values)

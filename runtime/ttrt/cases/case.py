@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ttrt.analysis.card import check_card
+from ttrt.arithmetic.choice import arithmetic_named
+from ttrt.cases.arithmetic import recorded_arithmetic, with_arithmetic
+from ttrt.cases.card import mention, refusal
 from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL, as_expected, beside, is_present
 from ttrt.cases.outcome import Outcome, Status
 from ttrt.compare.limits import Limits
-from ttrt.compare.outputs import check_outputs, read_expected
+from ttrt.compare.outputs import check_outputs, read_expected, vacuous_output
 from ttrt.errors import Error
 from ttrt.executor.generate import generate_inputs
 from ttrt.executor.inputs import Input
@@ -17,6 +21,7 @@ from ttrt.formats.tensors.files import read_tensors, write_tensors
 from ttrt.formats.tensors.keys import numbered
 from ttrt.formats.tensors.reading import open_inputs
 from ttrt.ir.program import Binary
+from ttrt.report.judgement import Judgement
 from ttrt.tensor.shards import Shard, same_bits
 from ttrt.tensor.tensor import Tensor
 
@@ -28,53 +33,72 @@ def run_case(
     limits: Limits | None = None,
     schema: PathLike | None = None,
     allow_native_code: bool = False,
+    arithmetic: str | None = None,
+    strict: bool = False,
 ) -> Outcome:
     """Check one case in this process, or with `update` record it. Failures are not raised.
 
-    Of `limits`, recording stores the tolerance, in the place of any that the case has. A case that
-    is expected to fail is never recorded, since its expected outputs are the right ones.
+    `limits` and `arithmetic` replace the case's own, and recording stores the arithmetic and the
+    tolerance. With `strict`, the card's warnings fail the case. A case that is expected to fail
+    is never recorded, since its expected outputs are the right ones.
     """
+    outcome = Outcome(str(path), Status.PASS)
     try:
-        case = _Case(Path(path), schema, allow_native_code)
+        case = _Case(Path(path), schema, allow_native_code, arithmetic)
+        warnings = check_card(case.binary, 0)
+        if warnings and strict:
+            outcome.add(Status.ERROR, [refusal(warnings)])
+        elif warnings:
+            outcome.warnings.append(mention(warnings))
         if update and not is_present(beside(path, XFAIL)):
-            outcome = Outcome(str(path), Status.PASS, case.record(limits or Limits()))
-        else:
-            failures = case.check(limits or Limits())
-            outcome = Outcome(str(path), Status.MISMATCH if failures else Status.PASS, failures)
+            outcome.add(Status.PASS, case.record(limits or Limits()))
+        elif failures := case.check(limits or Limits()):
+            outcome.add(Status.MISMATCH, failures)
     except Error as error:
-        outcome = Outcome(str(path), Status.ERROR, [str(error)])
+        outcome.add(Status.ERROR, [str(error)])
     return as_expected(outcome)
 
 
 class _Case:
-    def __init__(self, path: Path, schema: PathLike | None, allow_native_code: bool) -> None:
+    def __init__(
+        self, path: Path, schema: PathLike | None, allow_native_code: bool, arithmetic: str | None
+    ) -> None:
+        self.binary = _load(path, schema)
         self._inputs, self._expected = beside(path, INPUTS), beside(path, EXPECTED)
         self._allow_native_code = allow_native_code
-        self._binary = _load(path, schema)
+        is_recorded = is_present(self._expected)
+        self._recorded_in = recorded_arithmetic(self._expected) if is_recorded else "torch"
+        self._arithmetic = arithmetic_named(arithmetic or self._recorded_in)
 
     def check(self, limits: Limits) -> list[str]:
-        """What fails."""
-        binary, program = self._binary, self._binary.programs[0]
+        """What fails, with the worst first."""
+        binary, program = self.binary, self.binary.programs[0]
         if not is_present(self._expected):
             raise Error(f"{self._expected} is missing; record it with `ttrt test --update`")
         expected, stated = read_expected(self._expected, program)
         needs_file = program.inputs or is_present(self._inputs)
         outputs = self._run(open_inputs(self._inputs, binary) if needs_file else [])
         checks = check_outputs(binary, program, outputs, expected, limits.over(stated))
-        return [str(check) for check in checks if not check.passed]
+        failures = Judgement(checks).failures
+        if failures and self._recorded_in not in ("torch", str(self._arithmetic)):
+            failures.append(f"it was recorded with the arithmetic {self._recorded_in}")
+        return failures
 
     def record(self, limits: Limits) -> list[str]:
         """What the user should know of the recording."""
         old, stated = read_tensors(self._expected) if is_present(self._expected) else (None, {})
         generated = None
         if not is_present(self._inputs):
-            generated = generate_inputs(self._binary, allow_native_code=self._allow_native_code)
-        inputs = open_inputs(self._inputs, self._binary) if generated is None else generated
+            generated = generate_inputs(self.binary, allow_native_code=self._allow_native_code)
+        inputs = open_inputs(self._inputs, self.binary) if generated is None else generated
         outputs = self._run(inputs)
+        if lack := vacuous_output(outputs) if outputs else "the program has no outputs":
+            advice = f"; save inputs that suit it as {self._inputs}" if "NaN" in lack else ""
+            raise Error(f"not recorded: {lack}, so a check would show nothing{advice}")
         notes = _oddities(outputs)
 
         tensors = numbered("output", [output.contents.shards() for output in outputs])
-        metadata = dict(stated)
+        metadata = with_arithmetic(stated, self._arithmetic)
         if limits.tolerance is not None:
             metadata["tolerance"] = repr(limits.tolerance)
         if generated is not None:
@@ -86,8 +110,12 @@ class _Case:
         return notes
 
     def _run(self, inputs: Sequence[Input]) -> list[Tensor]:
-        with open_mesh(self._binary.mesh_shape, allow_native_code=self._allow_native_code) as mesh:
-            return mesh.submit(self._binary, inputs)
+        with open_mesh(
+            self.binary.mesh_shape,
+            allow_native_code=self._allow_native_code,
+            arithmetic=str(self._arithmetic),
+        ) as mesh:
+            return mesh.submit(self.binary, inputs)
 
 
 def _load(path: Path, schema: PathLike | None) -> Binary:

@@ -28,6 +28,8 @@ class Outcome:
     status: Status
     messages: list[str] = field(default_factory=list)
     seconds: float = 0.0
+    warnings: list[str] = field(default_factory=list)
+    """What a card would refuse. They fail nothing."""
 
     @property
     def passed(self) -> bool:

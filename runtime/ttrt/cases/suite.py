@@ -23,6 +23,8 @@ def run_cases(
     limits: Limits | None = None,
     schema: PathLike | None = None,
     allow_native_code: bool = False,
+    arithmetic: str | None = None,
+    strict: bool = False,
     on_outcome: Callable[[Outcome], None] = lambda outcome: None,
 ) -> list[Outcome]:
     """Check the cases in `paths`, which are binaries or folders; with `update`, record them."""
@@ -34,6 +36,8 @@ def run_cases(
         limits=limits,
         schema=schema and os.fspath(schema),
         allow_native_code=allow_native_code,
+        arithmetic=arithmetic,
+        strict=strict,
     )
     job = pool.Job(check, cases, workers, partial(_prepare_worker, workers), timeout)
     outcomes: dict[str, Outcome] = {}

@@ -10,7 +10,7 @@ from typing import Literal
 from ttrt.errors import printable
 from ttrt.files import PathLike, write_file
 
-Tone = Literal["plain", "good", "bad", "quiet"]
+Tone = Literal["plain", "good", "bad", "warning", "quiet"]
 
 WIDTH = 100
 
@@ -34,20 +34,25 @@ class Console:
         self.warn(f"note: {text}")
 
     def paragraph(self, text: str, tone: Tone = "plain", indent: str = "  ") -> None:
-        """Say something long in lines of `WIDTH`. A path or a flag is never broken."""
-        lines = textwrap.wrap(
-            printable(text),
-            WIDTH,
-            initial_indent=indent,
-            subsequent_indent=indent + "    ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+        """Say something long in lines of `WIDTH`."""
+        for line in _wrapped(text, indent):
+            self.say(line, tone)
+
+    def phrases(self, first: str, *others: str, tone: Tone = "plain") -> None:
+        """Say phrases in lines of `WIDTH`. Each stays whole, so that a search finds it."""
+        lines = [printable(first)]
+        for phrase in map(printable, others):
+            if len(f"{lines[-1]} {phrase}") <= WIDTH:
+                lines[-1] += f" {phrase}"
+            else:
+                lines += _wrapped(phrase, "    " if first.startswith(" ") else "  ")
         for line in lines:
             self.say(line, tone)
 
-    def verdict(self, text: str, passed: bool) -> None:
-        self.say(f"  {text}", "good" if passed else "bad")
+    def fault(self, text: str) -> None:
+        """Say on standard error, within a summary, why a run fails."""
+        for line in _wrapped(f"error: {text}", "  "):
+            self.warn(line)
 
     def save(self, path: PathLike) -> None:
         write_file(path, "\n".join([*self.transcript, ""]))
@@ -103,6 +108,18 @@ class _Relay(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self._console.warn(record.getMessage())
+
+
+def _wrapped(text: str, indent: str) -> list[str]:
+    """A path or a flag is never broken."""
+    return textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent + "  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def counted(count: int, noun: str) -> str:

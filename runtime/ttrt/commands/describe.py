@@ -19,12 +19,16 @@ def describe_values(shards: Sequence[Shard]) -> str:
     bounds = torch.stack([torch.stack(each.aminmax()) for each in values])
     text = f"values from {bounds.min().item():.6g} to {bounds.max().item():.6g}"
     if not bounds.isfinite().all():
-        count = max(int((~shard.isfinite()).sum()) for shard in different)
-        text = f"{count:,} of {shards[0].numel():,} values NaN or Inf"
+        text = f"{count_nonfinite(different):,} of {shards[0].numel():,} values NaN or Inf"
     if len(shards) == 1:
         return text
     alike = all(same_bits(different[0], other) for other in different[1:])
     return f"{text}, {'the same on all' if alike else 'a shard on each of'} {len(shards)} devices"
+
+
+def count_nonfinite(shards: Sequence[Shard]) -> int:
+    """On the device that has the most."""
+    return max(int((~shard.isfinite()).sum()) for shard in distinct(tuple(shards)))
 
 
 def worst_elements(actual: Shard, expected: Shard, count: int) -> list[str]:

@@ -1,35 +1,52 @@
 """`ttrt diff`: find where two builds of one program part."""
 
-from ttrt.cases.outcome import Outcome, Status, exit_status
+from ttrt.cases.outcome import Outcome, exit_status
 from ttrt.commands.console import Console
 from ttrt.commands.options import DiffOptions
 from ttrt.commands.overwrites import require_no_overwrite
+from ttrt.commands.reporting import reporting
 from ttrt.commands.session import load_with_notice
+from ttrt.commands.summary import say_what_failed, say_what_passed, status_of
 from ttrt.compare.diff import diff as compare_builds
+from ttrt.compare.findings import Comparison
+from ttrt.compare.wording import place
 from ttrt.executor.generate import generate_inputs
 from ttrt.formats.tensors.reading import read_inputs
-from ttrt.report.page import write_report
+from ttrt.ir.program import Binary
+from ttrt.report.judgement import Judgement
 
 
 def diff(options: DiffOptions, console: Console) -> int:
     """Returns the exit status."""
     require_no_overwrite(options.files_written(), options.files_read())
-    first = load_with_notice(options.first, options.schema, console)
-    second = load_with_notice(options.second, options.second_schema or options.schema, console)
+    with console.relaying_logs(), reporting(options.report, options.second, options) as report:
+        first = load_with_notice(options.first, options.schema, console)
+        second = load_with_notice(options.second, options.second_schema or options.schema, console)
+        found = _compare(first, second, options)
+        judgement = Judgement(comparisons=[found])
+        parting = found.first_difference
+        # An earlier difference that does no harm would only distract from a cause.
+        if parting and (not found.cause or found.cause.op is parting.op):
+            judgement.notes.append(f"they first part at {place(parting.op)}")
+        console.phrases(f"{second.name}:", f"against {first.name}")
+        say_what_failed(judgement, console)
+        say_what_passed(judgement, console)
+        report(judgement, second.program(options.program_index), None)
+    return exit_status([Outcome(second.name, status_of(judgement))])
+
+
+def _compare(first: Binary, second: Binary, options: DiffOptions) -> Comparison:
     index, trusted = options.program_index, options.allow_native_code
     if options.inputs:
         inputs = read_inputs(options.inputs, first, index)
     else:
         inputs = generate_inputs(first, index, seed=options.seed, allow_native_code=trusted)
-    found = compare_builds(
-        first, second, inputs, index, limits=options.limits, allow_native_code=trusted
+    return compare_builds(
+        first,
+        second,
+        inputs,
+        index,
+        limits=options.limits,
+        allow_native_code=trusted,
+        arithmetic=options.chosen_arithmetic or "torch",
     )
-    heading, *findings = found.summary()
-    console.say(f"{second.name}: {heading}")
-    if parting := found.first_difference:
-        console.say(f"  they first part at {parting}")
-    for line in [*findings, "PASS" if found.passed else "FAIL"]:
-        console.verdict(line, found.passed)
-    if options.report:
-        write_report(options.report, second.name, found)
-    return exit_status([Outcome(second.name, Status.PASS if found.passed else Status.MISMATCH)])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ttrt.commands.overwrites import UsageError, tensor_files
 from ttrt.compare.limits import Limits
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
+from ttrt.errors import Error
 from ttrt.files import PathLike
 
 # The options that name files, whichever commands have them.
@@ -49,6 +50,26 @@ class JudgingOptions(Options):
     atol: float | None = None
     rtol: float | None = None
     tolerance: float | None = None
+    arithmetic: str | None = None
+    override: Sequence[str] = ()
+    command_line: Sequence[str] = ()
+    """No flag: the words that were typed, for a report to show."""
+
+    def __post_init__(self) -> None:
+        if self.override and not self.arithmetic:
+            raise UsageError("--override needs --arithmetic chip or --arithmetic exact")
+        if self.chosen_arithmetic is not None:
+            from ttrt.arithmetic.choice import arithmetic_named  # It imports torch.
+
+            try:
+                arithmetic_named(self.chosen_arithmetic)
+            except Error as error:
+                raise UsageError(*error.args) from None
+
+    @property
+    def chosen_arithmetic(self) -> str | None:
+        """As `open_mesh` takes it."""
+        return self.arithmetic and " ".join([self.arithmetic, *self.override])
 
     @property
     def limits(self) -> Limits:
@@ -112,6 +133,7 @@ class RunOptions(CommonOptions, JudgingOptions):
     identity: bool = False
     non_zero: bool = False
     check_memory_leak: bool = False
+    strict: bool = False
 
     save_outputs: str | None = None
     save_intermediates: str | None = None
@@ -123,6 +145,7 @@ class RunOptions(CommonOptions, JudgingOptions):
     disable_ttrt_callbacks: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.loops < 1 or self.ones_density < 1:
             raise UsageError("--loops and --ones-density must be at least 1")
         if isinstance(self.inputs, str):  # Upstream's API classes give one path.
@@ -163,7 +186,9 @@ class SuiteOptions(JudgingOptions):
     jobs: int = 1
     timeout: float | None = None
     junit: str | None = None
+    strict: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.update and (self.pcc, self.atol, self.rtol) != (None, None, None):
             raise UsageError("--update stores only --tolerance, not --pcc, --atol or --rtol")

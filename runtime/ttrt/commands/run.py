@@ -1,6 +1,7 @@
 """`ttrt run`: run binaries, and check whatever the options ask for.
 
-`_run_program` lists the steps. Each `ranks.together()` block fails on all ranks or on none.
+`run_binary` and `_run_program` list the steps.
+Each `ranks.together()` block fails on all ranks or on none.
 """
 
 import sys
@@ -11,15 +12,20 @@ from pathlib import Path
 
 import xxhash
 
+from ttrt.analysis.card import CardWarning, check_card
+from ttrt.cases.arithmetic import recorded_arithmetic, with_arithmetic
 from ttrt.cases.outcome import Outcome, Status
 from ttrt.commands import run_artifacts
+from ttrt.commands.card_warnings import warning_record
 from ttrt.commands.console import Console
 from ttrt.commands.options import RunOptions
+from ttrt.commands.reporting import reporting
 from ttrt.commands.run_checks import judge_run, read_references
 from ttrt.commands.run_inputs import Inputs, choose_inputs
-from ttrt.commands.run_record import Execution, Judgement, ProgramRun
+from ttrt.commands.run_record import Execution, ProgramRun
 from ttrt.commands.run_summary import print_summary
 from ttrt.commands.session import CommandResult, Session, SkipError
+from ttrt.commands.summary import status_of
 from ttrt.compare.intermediates import Recorder
 from ttrt.compare.outputs import save_outputs
 from ttrt.compare.reference import compare_ops
@@ -28,6 +34,7 @@ from ttrt.errors import Error, located
 from ttrt.executor.hooks import Hook, OpEvent
 from ttrt.executor.memory_profile import MemoryProfile, profile_memory
 from ttrt.executor.mesh import Mesh, open_mesh
+from ttrt.formats.tensors.files import FOREIGN_SUFFIXES
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Program
 
@@ -61,7 +68,11 @@ def run_binary(
     """Run the chosen programs of one file, and record its outcome. `hooks` see every loop."""
     if options.benchmark:
         options = replace(options, loops=2, program_index=0, enable_golden=False)
-    with session.attempt(path, program_index=str(options.program_index)) as (outcome, entry):
+    page = options.report if session.writes else None
+    with (
+        session.attempt(path, program_index=str(options.program_index)) as (outcome, entry),
+        reporting(page, str(path), options) as report,
+    ):
         with ranks.together():
             binary = session.load(path)
             ranks.require_alike({"their binary": xxhash.xxh3_128_digest(binary.data)})
@@ -70,9 +81,17 @@ def run_binary(
                 run_artifacts.save_binary(session.artifacts, binary)
         timings = {}
         for program in programs:
-            judgement, nanoseconds = _run_program(binary, program, session, options, ranks, hooks)
-            outcome.add(judgement.status, judgement.failures)
-            timings[f"program_index_{program.index}"] = _upstream_timings(nanoseconds)
+            ran = _run_program(binary, program, session, options, ranks, hooks)
+            with ranks.together():
+                if session.writes:
+                    judgement = judge_run(ran, options)
+                    print_summary(ran, judgement, options, session.console)
+                    report(judgement, program, ran.memory)
+                    outcome.add(status_of(judgement), judgement.failures)
+            if ran.card_warnings:
+                entry.setdefault("card_warnings", []).extend(map(warning_record, ran.card_warnings))
+            timings[f"program_index_{program.index}"] = _upstream_timings(ran.execution.nanoseconds)
+            del ran  # Its tensors must not be held through the next program's run.
         if outcome.passed:
             entry["program_results"] = timings
 
@@ -84,10 +103,12 @@ def _run_program(
     options: RunOptions,
     ranks: Transport,
     hooks: Sequence[Hook],
-) -> tuple[Judgement, list[int]]:
+) -> ProgramRun:
     with ranks.together():  # All that can fail before anything runs.
         mesh = _open_mesh(binary, program, options, ranks)
+        ranks.require_alike({"their arithmetic": str(mesh.arithmetic)})
         memory = _profile_memory(mesh, binary, program, options)
+        warnings = _check_card(binary, program, options)
         references = read_references(binary, program, options)
         inputs = choose_inputs(binary, program, options, references.goldens, session.console)
         recorder = Recorder() if options.save_intermediates else None
@@ -95,16 +116,12 @@ def _run_program(
 
     with mesh, ranks.together():
         execution = _execute(mesh, binary, program, inputs, options, hooks, checkers)
-    ran = ProgramRun(binary, program, mesh, inputs, references, memory, execution)
+    ran = ProgramRun(binary, program, mesh, inputs, references, memory, warnings, execution)
 
-    judgement = Judgement()
     with ranks.together():
         if session.writes:
             _save_tensors(ran, recorder, session, options)
-            judgement = judge_run(ran, options)
-            print_summary(ran, judgement, options, session.console)
-            _write_report(ran, judgement, options)
-    return judgement, execution.nanoseconds
+    return ran
 
 
 def _chosen_programs(binary: Binary, options: RunOptions) -> Sequence[Program]:
@@ -124,6 +141,9 @@ def _chosen_programs(binary: Binary, options: RunOptions) -> Sequence[Program]:
 
 def _open_mesh(binary: Binary, program: Program, options: RunOptions, ranks: Transport) -> Mesh:
     """A mesh with the program planned on it, so that what it cannot run is refused first."""
+    arithmetic = options.chosen_arithmetic
+    if not arithmetic:
+        arithmetic = recorded_arithmetic(options.expected) if options.expected else "torch"
     with located(binary.name):
         mesh = open_mesh(
             program.mesh_shape,
@@ -132,6 +152,7 @@ def _open_mesh(binary: Binary, program: Program, options: RunOptions, ranks: Tra
             trace_region_size=options.trace_region_size,
             allow_native_code=options.allow_native_code,
             distributed=ranks.ranks > 1,
+            arithmetic=arithmetic,
         )
     mesh.engine.plan(binary, program.index)
     return mesh
@@ -143,6 +164,16 @@ def _profile_memory(
     if not (options.memory or options.check_memory_leak):
         return None
     return profile_memory(mesh, binary, program.index, with_blocks=options.save_artifacts)
+
+
+def _check_card(binary: Binary, program: Program, options: RunOptions) -> list[CardWarning]:
+    return check_card(
+        binary,
+        program.index,
+        system=options.system,
+        l1_small_size=options.l1_small_size,
+        trace_region_size=options.trace_region_size,
+    )
 
 
 def _execute(
@@ -175,19 +206,13 @@ def _save_tensors(
     ran: ProgramRun, recorder: Recorder | None, session: Session, options: RunOptions
 ) -> None:
     if options.save_outputs:
-        save_outputs(options.save_outputs, ran.execution.outputs)
+        has_metadata = Path(options.save_outputs).suffix.lower() not in FOREIGN_SUFFIXES
+        metadata = with_arithmetic({}, ran.mesh.arithmetic) if has_metadata else None
+        save_outputs(options.save_outputs, ran.execution.outputs, metadata)
     if recorder and options.save_intermediates:
         recorder.save(options.save_intermediates)
     if options.save_artifacts:
         run_artifacts.save_run(session.artifacts, ran, options.save_golden_tensors)
-
-
-def _write_report(ran: ProgramRun, judgement: Judgement, options: RunOptions) -> None:
-    if options.report:
-        from ttrt.report.page import write_report
-
-        shown = min(judgement.comparisons, key=lambda found: found.passed, default=None)
-        write_report(options.report, ran.binary.name, shown, judgement.outputs, ran.memory)
 
 
 class _Debugger(Hook):

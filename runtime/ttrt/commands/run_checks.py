@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 
+from ttrt.cases.card import mention, refusal
 from ttrt.commands.console import counted
 from ttrt.commands.describe import worst_elements
 from ttrt.commands.options import RunOptions
-from ttrt.commands.run_record import Judgement, ProgramRun, References
+from ttrt.commands.run_record import ProgramRun, References
 from ttrt.compare.checker import FileChecker
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.compare.outputs import check_outputs, read_expected
+from ttrt.compare.wording import place
 from ttrt.errors import Error
 from ttrt.executor.memory_profile import MemoryProfile
-from ttrt.ir.program import Binary, Program
+from ttrt.ir.program import Binary, Op, Program
+from ttrt.report.judgement import Judgement
 from ttrt.tensor.tensor import Tensor
 
 
@@ -25,21 +28,27 @@ def read_references(binary: Binary, program: Program, options: RunOptions) -> Re
 
 
 def judge_run(ran: ProgramRun, options: RunOptions) -> Judgement:
-    judgement, references, outputs = Judgement(), ran.references, ran.execution.outputs
+    judgement, references, execution = Judgement(), ran.references, ran.execution
     if references.expected:
         values, stated = references.expected
         limits = options.limits.over(stated)
         judgement.outputs += check_outputs(
-            ran.binary, ran.program, outputs, values, limits, ran.execution.comparison
+            ran.binary, ran.program, execution.outputs, values, limits, execution.comparison
         )
-    if ran.execution.comparison:
-        judgement.comparisons.append(ran.execution.comparison)
+    if execution.comparison:
+        judgement.comparisons.append(execution.comparison)
+        if not execution.comparison.passed and ran.inputs.generated:
+            judgement.notes.append("random weights can amplify rounding; try real --inputs")
     if references.intermediates:
         judgement.comparisons.append(references.intermediates.comparison())
     if references.goldens:
-        _judge_by_goldens(judgement, ran.binary, references.goldens, outputs, options)
+        _judge_by_goldens(judgement, ran.binary, references.goldens, execution.outputs, options)
     if options.check_memory_leak and ran.memory and ran.memory.leaks:
         judgement.faults.append(_leak(ran.memory))
+    if ran.card_warnings and options.strict:
+        judgement.faults.append(refusal(ran.card_warnings))
+    elif ran.card_warnings:
+        judgement.warnings.append(mention(ran.card_warnings))
     return judgement
 
 
@@ -60,12 +69,13 @@ def _judge_by_goldens(
             actual = outputs[check.index].contents.shards()[check.device]
             golden = checker.goldens[f"output_{check.index}"][check.device]
             worst = worst_elements(actual, golden, options.golden_diff_topk)
-            judgement.details += [f"output {check.index}, {line}" for line in worst]
+            judgement.notes += [f"output {check.index}, {line}" for line in worst]
 
 
 def _leak(memory: MemoryProfile) -> str:
     first, count = memory.leaks[0], counted(len(memory.leaks), "tensor")
+    owner = place(first.owner) if isinstance(first.owner, Op) else first.owner
     return (
         f"memory leak: the program neither frees nor returns {count}; "
-        f"the first is {first.type}, from {first.owner}"
+        f"the first is {first.type}, from {owner}"
     )

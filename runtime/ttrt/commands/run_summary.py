@@ -1,63 +1,61 @@
 """What `ttrt run` prints about a program that has run."""
 
 from ttrt.commands.console import Console, counted
-from ttrt.commands.describe import describe_values
+from ttrt.commands.describe import count_nonfinite, describe_values
 from ttrt.commands.options import RunOptions
-from ttrt.commands.run_record import Judgement, ProgramRun
+from ttrt.commands.run_record import ProgramRun
+from ttrt.commands.summary import say_what_failed, say_what_passed
 from ttrt.ir.ports import input_ports, output_ports
 from ttrt.ir.types import mesh_text
+from ttrt.report.judgement import Judgement
 from ttrt.tensor.shards import same_bits
+
+_OUTPUTS_SHOWN = 8
 
 
 def print_summary(
     ran: ProgramRun, judgement: Judgement, options: RunOptions, console: Console
 ) -> None:
-    console.say(_headline(ran))
+    _print_headline(ran, console)
+    say_what_failed(judgement, console)
     if ran.inputs.values:
-        console.say(f"  {counted(len(ran.inputs.values), 'input')}: {ran.inputs.origin}", "quiet")
-    for index, output in enumerate(ran.execution.outputs):
-        console.say(f"  output {index}: {output.type}, {describe_values(output.contents.shards())}")
+        inputs = counted(len(ran.inputs.values), "input")
+        console.phrases(f"  {inputs}:", ran.inputs.origin, tone="quiet")
+    if ran.mesh.arithmetic.models_chip:
+        console.paragraph(f"arithmetic: {ran.mesh.arithmetic}", "quiet")
+    _print_outputs(ran, console)
     if options.loops > 1 and ran.mesh.stats:
         counts = ", ".join(f"{name} {count}" for name, count in sorted(ran.mesh.stats.items()))
-        console.say(f"  caches: {counts}", "quiet")
+        console.paragraph(f"caches: {counts}", "quiet")
     for line in ran.memory.summary() if ran.memory else ():
-        console.say(f"  {line}")
+        console.paragraph(line)
     if options.print_input_output_tensors:
         _print_tensors(ran, console)
     _log_upstream_checks(ran, options, console)
-    _print_judgement(ran, judgement, options, console)
+    say_what_passed(judgement, console)
 
 
-def _headline(ran: ProgramRun) -> str:
+def _print_headline(ran: ProgramRun, console: Console) -> None:
     ops = counted(sum(len(each.ops) for each in ran.binary.reachable(ran.program)), "op")
     ranks, times = ran.mesh.engine.grid.transport.ranks, ran.execution.nanoseconds
     where = f"a {mesh_text(ran.mesh.shape)} mesh" + f" over {ranks} ranks" * (ranks > 1)
-    took = f"{times[0] / 1e6:,.1f} ms"
+    phrases = [f"ran {ran.program} ({ops}) on {where} in {times[0] / 1e6:,.1f} ms"]
     if len(times) > 1:
-        took += f", and {times[-1] / 1e6:,.1f} ms in the last of {len(times)} loops"
-    return f"{ran.binary.name}: ran {ran.program} ({ops}) on {where} in {took}"
+        phrases[0] += ","
+        phrases.append(f"and {times[-1] / 1e6:,.1f} ms in the last of {len(times)} loops")
+    console.phrases(f"{ran.binary.name}:", *phrases)
 
 
-def _print_judgement(
-    ran: ProgramRun, judgement: Judgement, options: RunOptions, console: Console
-) -> None:
-    for check in judgement.outputs:
-        console.verdict(str(check), check.passed)
-    for line in judgement.details:
-        console.say(f"    {line}", "quiet")
-    for comparison in judgement.comparisons:
-        heading, *findings = comparison.summary()
-        console.say(f"  {heading}")
-        for line in findings:
-            console.verdict(line, comparison.passed)
-    for fault in judgement.faults:
-        console.warn(f"error: {ran.binary.name}: {fault}")
-    if judgement.mismatches and options.compare and ran.inputs.generated:
-        console.say("  random weights can amplify rounding; try real --inputs", "quiet")
-    if judgement.outputs or judgement.comparisons or judgement.faults:
-        console.verdict("FAIL" if judgement.failures else "PASS", not judgement.failures)
-    else:
-        console.say("  ran; nothing to compare with")
+def _print_outputs(ran: ProgramRun, console: Console) -> None:
+    """A decoder returns two caches for each layer, so the later outputs are only counted."""
+    outputs = ran.execution.outputs
+    shown = outputs if len(outputs) <= _OUTPUTS_SHOWN + 1 else outputs[:_OUTPUTS_SHOWN]
+    for index, output in enumerate(shown):
+        values = describe_values(output.contents.shards())
+        console.phrases(f"  output {index}: {output.type},", values)
+    if others := outputs[len(shown) :]:
+        spoiled = sum(count_nonfinite(output.contents.shards()) > 0 for output in others)
+        console.say(f"  {len(others):,} more outputs, {spoiled or 'none'} with NaN or Inf")
 
 
 def _print_tensors(ran: ProgramRun, console: Console) -> None:
@@ -78,4 +76,5 @@ def _log_upstream_checks(ran: ProgramRun, options: RunOptions, console: Console)
         if options.identity and index < len(ran.program.inputs):
             pairs = zip(ran.inputs.shards(index), shards, strict=True)
             if not all(same_bits(a.double(), b.double()) for a, b in pairs):
-                console.warn(f"warning: output {index} is not identical to input {index}")
+                port = input_ports(ran.program)[index]
+                console.warn(f"warning: output {index} is not identical to {port}")

@@ -11,6 +11,8 @@ from ttrt.commands.console import Console, counted
 from ttrt.commands.options import SuiteOptions
 from ttrt.commands.overwrites import require_no_overwrite
 
+_MESSAGES_SHOWN = 5
+
 
 def run_suite(options: SuiteOptions, console: Console) -> int:
     """Returns the exit status."""
@@ -32,6 +34,8 @@ def run_suite(options: SuiteOptions, console: Console) -> int:
             limits=options.limits,
             schema=options.schema,
             allow_native_code=options.allow_native_code,
+            arithmetic=options.chosen_arithmetic,
+            strict=options.strict,
             on_outcome=show,
         )
     if options.junit:
@@ -50,10 +54,14 @@ def _print_outcome(outcome: Outcome, console: Console) -> None:
         console.say(f"XFAIL {outcome.path}", "quiet")
     elif not outcome.passed:
         console.say(f"FAIL {outcome.path}", "bad")
-    elif messages:
+    elif messages or outcome.warnings:
         console.say(f"NOTE {outcome.path}")
-    for message in messages:
+    for message in messages[:_MESSAGES_SHOWN]:
         console.paragraph(message, "quiet" if outcome.status is Status.XFAIL else "plain")
+    if others := messages[_MESSAGES_SHOWN:]:
+        console.say(f"  and {len(others):,} more", "quiet")
+    for warning in outcome.warnings:
+        console.paragraph(f"warning: {warning}", "warning")
 
 
 def _tally(outcomes: Sequence[Outcome], done: str) -> str:

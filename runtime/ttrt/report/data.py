@@ -1,42 +1,63 @@
-"""What a report shows, as the JSON that report_model.js reads. All judging is done here."""
+"""What a report shows, as the JSON that report_model.js reads. The page itself judges nothing."""
 
 import math
+import shlex
+import sys
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from ttrt.compare.findings import Comparison, Finding, Row
-from ttrt.compare.limits import Limits
+from ttrt.compare.findings import Comparison, Row
 from ttrt.compare.outputs import OutputCheck
 from ttrt.compare.verdict import Verdict
+from ttrt.compare.wording import place
 from ttrt.errors import abridged
 from ttrt.executor.memory_profile import MemoryProfile
 from ttrt.ir.fields import Record
-from ttrt.ir.program import Op
+from ttrt.ir.locations import source_line
+from ttrt.ir.ports import input_ports
+from ttrt.ir.program import Op, Program
+from ttrt.ir.specs import spec_of
+from ttrt.ir.types import TensorRef
+from ttrt.report.judgement import Judgement
 
 _LONGEST_TEXT = 2000  # A constant's MLIR can run to megabytes.
 
 
-def report_data(
-    comparison: Comparison | None, checks: Sequence[OutputCheck], memory: MemoryProfile | None
-) -> Record:
-    found = comparison or Comparison("", [])
-    reference = _text(found.reference)
-    devices = sorted({device for row in found.rows for device in (*row.accumulated, *row.own)})
-    outcomes = [check.passed for check in checks]
-    outcomes += [found.passed] if found.rows or found.checks else []
-    pool = _VerdictPool()
+@dataclass
+class Report:
+    title: str
+    judgement: Judgement
+    command: Sequence[str] = ()
+    """The words of the command line. The default is this process's."""
+    program: Program | None = None
+    """The one that ran, for the names of its inputs."""
+    memory: MemoryProfile | None = None
+
+
+def report_data(report: Report) -> Record:
+    judgement, pool = report.judgement, _VerdictPool()
+    # The charts and the table have room for the ops of one comparison.
+    shown, *_ = *judgement.failing_comparisons, *judgement.comparisons, Comparison("", [])
+    devices = sorted({device for row in shown.rows for device in (*row.accumulated, *row.own)})
+    checks = [(check, "the expected outputs") for check in judgement.outputs]
+    checks += [(c, found.reference) for found in judgement.comparisons for c in found.checks]
     return {
-        "passed": all(outcomes) if outcomes else None,
-        "reference": reference,
+        "passed": judgement.passed,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "command": _text(shlex.join(report.command or sys.argv)),
+        "conclusions": list(map(_text, judgement.reasons)) or [_why_it_passes(judgement)],
+        "warnings": list(map(_text, judgement.warnings)),
+        "notes": list(map(_text, judgement.notes)),
+        "reference": _text(shown.reference),
+        "focus": _focus(shown),
         "devices": devices,
-        "rows": [_row(row, devices, pool) for row in found.rows],
-        "firstFailure": _finding(found.first_failure, found.rows),
-        "firstDifference": _finding(found.first_difference, found.rows),
-        "checks": [_check(check, "the expected outputs", pool) for check in checks]
-        + [_check(check, reference, pool) for check in found.checks],
-        "memory": _memory(memory, found.rows) if memory else None,
+        "rows": list(_rows(shown.rows, report.program, devices, pool)),
+        "checks": [_check(check, against, pool) for check, against in checks],
+        "memory": _memory(report.memory, shown.rows) if report.memory else None,
         "verdicts": list(pool.verdicts),
-        "limits": [{"text": str(each), "tolerance": each.tolerance} for each in pool.limits],
+        "limits": list(pool.limits),
     }
 
 
@@ -45,15 +66,18 @@ class _VerdictPool:
 
     def __init__(self) -> None:
         self.verdicts: dict[tuple[object, ...], int] = {}
-        self.limits: dict[Limits, int] = {}
+        self.limits: dict[str, int] = {}
 
     def number(self, verdict: Verdict) -> int:
-        found = verdict.metrics
+        top1 = verdict.top1 and "top-1 agrees in {:,} of {:,} rows".format(*verdict.top1)
         entry = (
-            *map(_figure, (found.error, found.max_abs, found.max_rel)),
-            round(found.pcc, 6),
-            self.limits.setdefault(verdict.limits, len(self.limits)),
+            _figure(verdict.severity),
+            _figure(verdict.metrics.max_abs),
+            round(verdict.metrics.pcc, 6),
+            verdict.row_error and _figure(verdict.row_error),
+            self.limits.setdefault(_text(str(verdict.limits)), len(self.limits)),
             verdict.failure,
+            "; ".join(filter(None, (verdict.excuse, top1))),
         )
         return self.verdicts.setdefault(entry, len(self.verdicts))
 
@@ -71,39 +95,71 @@ def _text(text: str) -> str:
     return abridged(text, _LONGEST_TEXT)
 
 
-def _row(row: Row, devices: list[int], pool: _VerdictPool) -> Record:
-    op = row.op
-    return {
-        "program": _text(op.program),
-        "index": op.index,
-        "name": _text(op.name),
-        "result": row.result,
-        # Past its results come the operands that an op updates in place.
-        "type": str(op.results[row.result].type) if row.result < len(op.results) else "in place",
-        "location": _text(op.location),
-        "mlir": _text(op.text),
-        "note": _text(row.note),
-        "overflowed": row.overflowed,
-        "own": pool.by_device(row.own, devices),
-        "accumulated": pool.by_device(row.accumulated, devices),
-    }
+def _why_it_passes(judgement: Judgement) -> str:
+    if judgement.passed is None:
+        return "there was nothing to compare with"
+    if judgement.outputs or any(found.checks for found in judgement.comparisons):
+        return "the outputs are within their limits"
+    return "no op is past its limit"
 
 
-def _finding(finding: Finding | None, rows: list[Row]) -> Record | None:
+def _focus(found: Comparison) -> Record | None:
+    """The op to look at first. Drift that does no harm gives none."""
+    finding = found.cause or found.first_failure
     if finding is None:
         return None
     return {
-        "step": next(step for step, row in enumerate(rows) if row is finding.row),
+        "step": found.rows.index(finding.row),
         "device": finding.device,
         "kind": finding.kind.removesuffix(" error"),
-        "verdict": str(finding.verdict),
+        "isCause": found.cause is not None,
     }
+
+
+def _rows(
+    rows: Sequence[Row], program: Program | None, devices: list[int], pool: _VerdictPool
+) -> Iterator[Record]:
+    # By program and tensor, where the value that it holds at this step came from.
+    origins: dict[tuple[str, int], Record] = {}
+    for port in input_ports(program) if program else ():
+        assert program
+        origins[program.name, program.inputs[port.index].id] = {"name": str(port), "isInput": True}
+    for step, row in enumerate(rows):
+        op = row.op
+        if not step or rows[step - 1].op is not op or not row.result:  # Results share operands.
+            operands = [
+                {"name": str(ref), "type": str(ref.type), **origins.get((op.program, ref.id), {})}
+                for ref in op.operands
+            ]
+        target = _target(row)
+        origins[op.program, target.id] = {"step": step}
+        yield {
+            "program": _text(op.program),
+            "index": op.index,
+            "name": _text(op.name),
+            "result": row.result,
+            "id": str(target),
+            "type": str(target.type) + ", in place" * (target not in op.results),
+            "operands": operands,
+            "source": abridged(source_line(op.location) or op.location),
+            "location": _text(op.location),
+            "mlir": _text(op.text),
+            "note": _text(row.note),
+            "overflowed": row.overflowed,
+            "own": pool.by_device(row.own, devices),
+            "accumulated": pool.by_device(row.accumulated, devices),
+        }
+
+
+def _target(row: Row) -> TensorRef:
+    """Past an op's results come the operands that it updates in place."""
+    return (*row.op.results, *spec_of(row.op).written(row.op))[row.result]
 
 
 def _check(check: OutputCheck, against: str, pool: _VerdictPool) -> Record:
     return {
-        "index": check.index,
-        "against": against,
+        "name": check.name,
+        "against": _text(against),
         "device": check.device,
         "verdicts": list(map(pool.number, check.verdicts)),
     }
@@ -116,7 +172,7 @@ def _memory(memory: MemoryProfile, rows: list[Row]) -> Record:
             steps[row.op].append(step)
     return {
         "samples": [
-            {"op": str(op), "step": steps[op].popleft() if steps[op] else None}
+            {"op": place(op), "step": steps[op].popleft() if steps[op] else None}
             for op, _ in memory.samples
         ],
         "regions": [

@@ -13,9 +13,13 @@ from ttrt.compare.outputs import OutputCheck
 from ttrt.errors import printable
 from ttrt.executor.memory_profile import MemoryProfile
 from ttrt.files import PathLike, write_file
-from ttrt.report.data import report_data
+from ttrt.report.data import Report, report_data
+from ttrt.report.judgement import Judgement
 
-_SCRIPTS = ("report_model.js", "report_charts.js", "report_table.js", "report.js")
+_SCRIPTS = (
+    *("report_model.js", "report_charts.js", "report_table.js", "report_detail.js"),
+    *("report_navigation.js", "report.js"),
+)
 
 
 def write_report(
@@ -29,10 +33,15 @@ def write_report(
 
     `checks` are those against expected outputs; a comparison brings its own.
     """
-    data = json.dumps(report_data(comparison, checks, memory), separators=(",", ":"))
+    judgement = Judgement(list(checks), [comparison] if comparison else [])
+    write_page(path, Report(title, judgement, memory=memory))
+
+
+def write_page(path: PathLike, report: Report) -> None:
+    data = json.dumps(report_data(report), separators=(",", ":"))
     style, script = _asset("report.css"), "\n".join(map(_asset, _SCRIPTS))
     page = Template(_asset("report.html")).substitute(
-        title=html.escape(printable(title)),
+        title=html.escape(printable(report.title)),
         data=data.replace("<", r"\u003c"),  # Only "<" can end or derail a script element.
         style=style,
         style_hash=_hash(style),

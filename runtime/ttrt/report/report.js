@@ -1,81 +1,60 @@
 // Puts the page together from the parts that the run has.
 
-function showStatus() {
+function showHeader() {
   const [text, className] =
     data.passed === null ? ["NOT COMPARED", ""] : data.passed ? ["PASS", "good"] : ["FAIL", "bad"];
   Object.assign($("#status"), { textContent: text, className });
   document.title = `${text} · ${document.title}`;
 
-  const failed = data.checks.filter((check) => check.verdicts[check.device].failure).length;
+  const format = { dateStyle: "medium", timeStyle: "long" };
+  const written = new Date(data.time).toLocaleString(undefined, format);
+  Object.assign($("#origin time"), { textContent: written, dateTime: data.time });
+  Object.assign($("#origin code"), { textContent: data.command, title: data.command });
+}
+
+function pointer({ step, device, isCause }) {
+  const target = link(rows[step], devices.indexOf(device), `${opText(rows[step])}, device ${device}`);
+  return element("p", "", isCause ? "The cause: " : "It first shows in ", target);
+}
+
+function showFindings() {
+  const [lead, ...rest] = data.conclusions;
+  $("#findings").append(
+    element("h2", data.passed === false ? "bad" : "", lead),
+    ...rest.map((text) => element("p", "", text)),
+    ...(data.focus ? [pointer(data.focus)] : []),
+    ...data.warnings.map((text) => element("p", "warning", `Warning: ${text}`)),
+    ...data.notes.map((text) => element("p", "quiet", text)),
+  );
+  const passed = data.checks.filter((check) => !check.verdicts[check.device].failure).length;
   const sentences = [
-    data.passed === null && "Nothing was checked, so this is not a pass. Try --compare or --expected.",
     rows.length &&
-      `${count(rows.length, "op result")} on ${count(devices.length, "device")}, ` +
-        `compared with ${data.reference}.`,
-    data.checks.length &&
-      `${data.checks.length - failed} of ${count(data.checks.length, "output check")} passed.`,
+      `Compared ${count(rows.length, "op result")} on ${count(devices.length, "device")} ` +
+        `with ${data.reference}.`,
+    data.checks.length && `${passed} of ${count(data.checks.length, "output check")} passed.`,
     data.checks.length && !rows.length && "No op was compared.",
   ];
   $("#scope").textContent = sentences.filter(Boolean).join(" ");
 }
 
-function finding(title, className, { step, device, kind, verdict }) {
-  const row = rows[step];
-  const link = element("button", "link", `#${step} ${opText(row)}, device ${device}`);
-  link.onclick = () => {
-    select(row, devices.indexOf(device));
-    $("#ops").scrollIntoView({ block: "nearest" });
-  };
-  return element(
-    "div",
-    "",
-    element("h2", "", element("span", className, `${title}: `), link),
-    element("p", "", element("code", "", row.location)),
-    element("p", "", `Its ${kind} error: ${verdict}.`),
-    element("p", "", row.note && `${row.note}.`),
-  );
-}
-
-function showVerdict() {
-  $("#verdict").hidden = false;
-  const { firstFailure, firstDifference } = data;
-  const harmless = data.passed ? ", though the outputs are within theirs" : "";
-  $("#findings").append(
-    firstFailure
-      ? finding(`First op past the limit${harmless}`, data.passed ? "" : "bad", firstFailure)
-      : element("h2", "", "No op is past the limit."),
-  );
-  // Against float64 nearly any op differs; against another run, the first that does is a clue.
-  if (!hasOwn && firstDifference && firstDifference.step !== firstFailure?.step) {
-    $("#findings").append(finding("First op that differs", "", firstDifference));
-  }
-  for (const kind of kinds) {
-    const used = new Set(rows.flatMap((row) => row[kind].map((verdict) => verdict?.limits.text)));
-    $("#limits").append(
-      element("dt", "", `Limits, ${kind}`),
-      element("dd", "", [...used].filter(Boolean).sort().join("\n")),
-    );
-  }
-}
-
-function outputLines({ index, against, device, verdicts }) {
+function outputLines({ name, against, device, verdicts }) {
   const verdict = verdicts[device];
   const cell = (text, className = "") => element("td", className, text);
   const line = element(
     "tr",
     "",
-    cell(index),
+    cell(name),
     verdict.failure ? cell("fail", "bad") : cell("pass", "good"),
     cell(against),
-    cell(device),
+    cell(device, "number"),
     ...Object.values(FIGURES).map((text) => cell(text(verdict), "number")),
-    cell(verdict.limits.text),
+    cell(verdict.limits, "wide"),
   );
-  if (!verdict.failure) return [line];
   const failing = [...verdicts.keys()].filter((each) => verdicts[each].failure);
-  const others = failing.length > 1 ? `Devices ${runs(failing)} fail. ` : "";
-  const why = cell(`${others}On device ${device}: ${verdict.failure}.`, "wide quiet");
-  return [line, element("tr", "", cell(""), Object.assign(why, { colSpan: 8 }))];
+  const remarks = [verdict.failure, failing.length > 1 && `devices ${runs(failing)} fail`];
+  const text = [...remarks, verdict.remark].filter(Boolean).join("; ");
+  const why = Object.assign(cell(text, "wide quiet"), { colSpan: 7 });
+  return text ? [line, element("tr", "", cell(""), why)] : [line];
 }
 
 function showOutputs() {
@@ -86,19 +65,23 @@ function showOutputs() {
 }
 
 function showOps() {
-  $("#errors").hidden = $("#ops").hidden = false;
+  $("#errors").hidden = $("#ops").hidden = $("aside").hidden = false;
   for (const each of document.querySelectorAll(".needs-own")) each.hidden = !hasOwn;
-  $("#kind").value = data.firstFailure?.kind ?? kinds[0];
+  for (const each of document.querySelectorAll(".needs-devices, #device, #by-device")) {
+    each.hidden = devices.length === 1;
+  }
+  const first = data.focus;
+  $("#kind").value = first?.kind ?? kinds[0];
   $("#kind").oninput = () => update({});
-  $("#unzoom").onclick = () => update({ zoom: [0, rows.length] });
-  listeners.push(showDetail, () => {
-    $("#unzoom").hidden = state.zoom[1] - state.zoom[0] === rows.length;
-  });
+  $("#unzoom").onclick = () => {
+    zoomTo(rows.length);
+    $("#plot").focus();
+  };
+  listeners.push(showDetail, () => ($("#unzoom").hidden = zoomWidth() === rows.length));
   new ErrorPlot($("#plot"));
-  new HeatMap($("#map"));
-  new OpTable();
-  const first = data.firstFailure ?? (hasOwn ? null : data.firstDifference);
-  if (first) select(rows[first.step], devices.indexOf(first.device));
+  if (devices.length > 1) new HeatMap($("#map"));
+  startNavigation(new OpTable());
+  if (!followAddress() && first) select(rows[first.step], devices.indexOf(first.device));
 }
 
 function showMemory({ regions, samples, leaks }) {
@@ -113,19 +96,18 @@ function showMemory({ regions, samples, leaks }) {
       `in each of ${count(banks, "bank")}${at ? `, at ${at.op}` : ""}`;
     section.append(element("p", "", element("b", "", `Peak ${name}: `), summary));
     if (!samples.length) continue;
-    const canvas = Object.assign(element("canvas", ""), { role: "img", ariaLabel: `${name} in use` });
+    const ariaLabel = `${name} in use. Left and right arrows go through the ops`;
+    const canvas = Object.assign(element("canvas", ""), { role: "img", tabIndex: 0, ariaLabel });
     new MemoryPlot(section.appendChild(canvas), region, samples);
   }
   if (leaks.length) {
     const text = `The program neither frees nor returns ${count(leaks.length, "tensor")}`;
-    section.append(element("p", "bad", `${text}; the first is ${leaks[0]}.`));
+    section.append(element("p", "", `${text}; the first is ${leaks[0]}.`));
   }
 }
 
-showStatus();
+showHeader();
+showFindings();
 if (data.checks.length) showOutputs();
-if (rows.length) {
-  showVerdict();
-  showOps();
-}
+if (rows.length) showOps();
 if (data.memory) showMemory(data.memory);

@@ -4,12 +4,18 @@ const LEFT = 68; // Room for labels. It is the same in all charts, so that they 
 const RIGHT = 8;
 const AXIS = 20;
 const theme = getComputedStyle(document.documentElement);
-const colours = Object.fromEntries(
-  ["ink", "quiet", "line", "wash", "bad", "nonfinite", "own", "accumulated", "exact"].map(
-    (name) => [name, theme.getPropertyValue(`--${name}`)],
-  ),
-);
-const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+const colours = {};
+
+function readColours() {
+  const names = ["ink", "quiet", "line", "wash", "bad", "nonfinite", "own", "accumulated", "exact"];
+  for (const name of names) colours[name] = theme.getPropertyValue(`--${name}`);
+}
+readColours();
+matchMedia("(prefers-color-scheme: dark)").onchange = () => {
+  readColours();
+  update({});
+};
+
 const range = (from, to) => Array.from({ length: to - from }, (_, at) => from + at);
 
 /** A canvas whose x axis is a span of steps. Subclasses give `span`, `paint` and `pick`. */
@@ -20,7 +26,7 @@ class Chart {
     new ResizeObserver(() => this.draw()).observe(canvas);
     listeners.push(() => this.draw());
     canvas.onpointermove = (event) => this.hover(event);
-    canvas.onpointerleave = () => ($("#tip").hidden = true);
+    canvas.onpointerleave = canvas.onblur = () => ($("#tip").hidden = true);
     canvas.onpointerup = (event) => this.release(event);
   }
 
@@ -69,10 +75,14 @@ class Chart {
   }
 
   hover(event) {
-    const tip = Object.assign($("#tip"), { hidden: false, textContent: this.pick(event).text });
-    const above = event.clientY + 16 + tip.offsetHeight > innerHeight;
-    tip.style.left = `${clamp(event.clientX + 12, 0, innerWidth - tip.offsetWidth - 24)}px`;
-    tip.style.top = `${event.clientY + (above ? -12 - tip.offsetHeight : 16)}px`;
+    this.showTip(this.pick(event).text, event.clientX, event.clientY);
+  }
+
+  showTip(text, x, y) {
+    const tip = Object.assign($("#tip"), { hidden: false, textContent: text });
+    const above = y + 16 + tip.offsetHeight > innerHeight;
+    tip.style.left = `${clamp(x + 12, 0, innerWidth - tip.offsetWidth - 24)}px`;
+    tip.style.top = `${y + (above ? -12 - tip.offsetHeight : 16)}px`;
   }
 
   release(event) {
@@ -117,45 +127,44 @@ class RowChart extends Chart {
   }
 
   target(row, slot) {
-    const errors = kinds.map((kind) => `${kind} ${errorText(row[kind][slot])}`).join(", ");
-    const heading = `#${row.step} ${opText(row)}, device ${devices[slot]}`;
-    return { row, slot, text: [heading, errors, row.location.slice(0, 200)].join("\n") };
+    const errors = kinds.map((kind) => `${kind} ${severityText(row[kind][slot])}`).join(", ");
+    const heading = `${opText(row)}, device ${devices[slot]}`;
+    return { row, slot, text: [heading, errors, row.source.slice(0, 200)].join("\n") };
   }
 }
 
-/** The powers of ten around all finite errors, and the tolerances that they are held to. */
+/** The powers of ten around the limit and all finite errors. One speck must not flatten the rest. */
 const decades = (() => {
-  const values = [...verdicts.map((v) => v.error), ...data.limits.map((l) => l.tolerance)];
-  const powers = values.filter((value) => value > 0 && value < Infinity).map(Math.log10);
-  if (!powers.length) return [-8, 0];
-  const high = Math.floor(powers.reduce((a, b) => Math.max(a, b))) + 1;
-  const low = Math.floor(powers.reduce((a, b) => Math.min(a, b)));
-  return [Math.max(low, Math.min(high - 1, -12)), high]; // One speck must not flatten the rest.
+  const powers = verdicts.map((verdict) => Math.log10(verdict.severity)).filter(Number.isFinite);
+  const low = powers.reduce((a, b) => Math.min(a, b), -1);
+  const high = powers.reduce((a, b) => Math.max(a, b), 1);
+  return [Math.max(Math.floor(low), -4), Math.min(Math.ceil(high), 4)];
 })();
-const share = (error) => clamp((Math.log10(error) - decades[0]) / (decades[1] - decades[0]), 0, 1);
+const share = (severity, top = decades[1]) =>
+  clamp((Math.log10(severity) - decades[0]) / (top - decades[0]), 0, 1);
 
 class ErrorPlot extends RowChart {
   /** Zero and infinity have no place on a log scale, so each has a lane beyond it. */
-  y(error) {
-    const bottom = this.height - AXIS - 8;
-    if (error === 0) return bottom;
-    return error === Infinity ? 9 : bottom - 20 - share(error) * (bottom - 50);
+  y(severity) {
+    const bottom = this.height - AXIS - 7;
+    if (severity === 0) return bottom;
+    return severity === Infinity ? 8 : bottom - 16 - share(severity) * (bottom - 40);
   }
 
   paint() {
     this.axes();
     const visible = rows.slice(...this.span);
-    for (const kind of kinds) for (const row of visible) this.tolerance(row, kind);
     for (const kind of kinds.toReversed()) for (const row of visible) this.point(row, kind);
     this.cursor(state.step, this.height - AXIS);
   }
 
   axes() {
-    this.rule("NaN/Inf", this.y(Infinity), "wash", 16);
-    this.rule("exact", this.y(0), "wash", 16);
-    const [low, high] = decades;
-    for (let power = high; power >= low; power -= Math.ceil((high - low) / 7)) {
-      this.rule(power ? `1e${power}` : "1", this.y(10 ** power));
+    this.rule("∞", this.y(Infinity), "wash", 14);
+    this.rule("exact", this.y(0), "wash", 14);
+    const stride = decades[1] - decades[0] > 5 ? 2 : 1;
+    for (const power of range(decades[0], decades[1] + 1).filter((p) => p % stride === 0)) {
+      const text = power ? `${Number(`1e${power}`)}×` : "limit";
+      this.rule(text, this.y(10 ** power), power ? "line" : "quiet");
     }
     const [from, to] = this.span;
     const least = Math.max(1, 70 / this.pitch);
@@ -166,19 +175,13 @@ class ErrorPlot extends RowChart {
     }
   }
 
-  tolerance(row, kind) {
-    const limit = shown(row, kind)?.limits.tolerance;
-    if (!limit) return;
-    this.box(kind, this.x(row.step - 0.5), Math.round(this.y(limit)), this.pitch, 1, 0.5);
-  }
-
   point(row, kind) {
-    const verdict = shown(row, kind);
+    const verdict = row[kind][slotOf(row)];
     if (!verdict) return;
     const { pen } = this;
     const circle = (radius) => {
       pen.beginPath();
-      pen.arc(this.x(row.step), this.y(verdict.error), radius, 0, 2 * Math.PI);
+      pen.arc(this.x(row.step), this.y(verdict.severity), radius, 0, 2 * Math.PI);
     };
     // Own error is the smaller dot, so that both show where they are equal.
     const radius = clamp(this.pitch / 2, 1.8, 3.2) * (kind === "own" ? 0.7 : 1);
@@ -195,20 +198,20 @@ class ErrorPlot extends RowChart {
 
   /** The nearest point, since there may be several ops to a pixel. */
   pick({ offsetX: x, offsetY: y }) {
-    let best = { row: rows[this.stepAt(x)], kind: "accumulated", distance: 12 };
+    let best = { row: rows[this.stepAt(x)], distance: 12 };
     for (const row of rows.slice(this.stepAt(x - 12), this.stepAt(x + 12) + 1)) {
       for (const kind of kinds) {
-        const verdict = shown(row, kind);
-        const distance = verdict && Math.hypot(this.x(row.step) - x, this.y(verdict.error) - y);
-        if (distance < best.distance) best = { row, kind, distance };
+        const verdict = row[kind][slotOf(row)];
+        const distance = verdict && Math.hypot(this.x(row.step) - x, this.y(verdict.severity) - y);
+        if (distance < best.distance) best = { row, distance };
       }
     }
-    return this.target(best.row, slotOf(best.row, best.kind));
+    return this.target(best.row, slotOf(best.row));
   }
 }
 
 class HeatMap extends RowChart {
-  lane = clamp(Math.floor(224 / devices.length), 4, 14);
+  lane = clamp(Math.floor(96 / devices.length), 4, 14);
 
   constructor(canvas) {
     super(canvas);
@@ -234,15 +237,15 @@ class HeatMap extends RowChart {
     const gap = this.pitch > 6 ? 1 : 0;
     devices.forEach((device, slot) => {
       const y = 3 + slot * this.lane;
-      if (slot % Math.ceil(14 / this.lane) === 0) {
+      if (slot % Math.ceil(12 / this.lane) === 0) {
         this.label(`device ${device}`, LEFT - 8, y + this.lane / 2);
       }
       for (let from = this.span[0]; from < this.span[1]; from += this.opsPerCell) {
         const { row, verdict, size } = this.cell(from, slot);
         if (!verdict) continue;
         const [left, right] = [from, from + size].map((step) => Math.round(this.x(step - 0.5)));
-        const colour = tone(verdict) || (verdict.error ? "accumulated" : "exact");
-        const depth = colour === "accumulated" ? 0.2 + 0.8 * share(verdict.error) ** 2 : 1;
+        const colour = tone(verdict) || (verdict.maxAbs ? "accumulated" : "exact");
+        const depth = colour === "accumulated" ? 0.15 + 0.85 * share(verdict.severity, 0) ** 3 : 1;
         const opacity = depth * (state.matches.has(row) ? 1 : 0.12);
         this.box(colour, left, y, right - left - gap, this.lane - 1, opacity);
       }
@@ -274,6 +277,19 @@ class MemoryPlot extends Chart {
   constructor(canvas, region, samples) {
     super(canvas);
     Object.assign(this, { region, samples, span: [0, samples.length] });
+    this.at = this.highest(...this.span); // Where the keyboard is.
+    canvas.onkeydown = (event) => this.press(event);
+  }
+
+  press(event) {
+    const moves = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
+    if (!(event.key in moves) || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    this.at = clamp(this.at + moves[event.key], 0, this.samples.length - 1);
+    const { row, text } = this.target(this.at);
+    const { left, top } = this.canvas.getBoundingClientRect();
+    this.showTip(text, left + this.x(this.at), top + this.height / 2);
+    if (row) select(row);
   }
 
   paint() {
@@ -303,7 +319,10 @@ class MemoryPlot extends Chart {
   }
 
   pick({ offsetX: x }) {
-    const at = this.highest(this.stepAt(x - 1), this.stepAt(x + 1) + 1);
+    return this.target(this.highest(this.stepAt(x - 1), this.stepAt(x + 1) + 1));
+  }
+
+  target(at) {
     const { op, step } = this.samples[at];
     return { row: rows[step], text: `${count(this.region.used[at], "byte")} after ${op}` };
   }

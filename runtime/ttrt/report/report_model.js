@@ -1,54 +1,57 @@
-// The data of report_data.py, and the state that the charts and the table share.
+// The data of data.py, and the state that the charts, the table and the details share.
 
 const $ = (selector) => document.querySelector(selector);
+const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 
 /** An element. Strings become text nodes: nothing on this page is ever parsed as markup. */
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
+  made.append(...children.filter((child) => child || child === 0));
   return made;
 }
 
 const data = JSON.parse($("#data").textContent);
 const { rows, devices } = data;
 
-const verdicts = data.verdicts.map(([error, maxAbs, maxRel, pcc, limits, failure]) => ({
-  error: error ?? Infinity,
+const verdicts = data.verdicts.map(([severity, maxAbs, pcc, rowError, limits, failure, remark]) => ({
+  severity: severity ?? Infinity, // The error as a multiple of its limit.
   maxAbs: maxAbs ?? Infinity,
-  maxRel: maxRel ?? Infinity,
   nonfinite: maxAbs === null,
-  pcc,
   limits: data.limits[limits],
-  failure,
+  ...{ pcc, rowError, failure, remark },
 }));
 const lookUp = (numbers) => numbers.map((number) => verdicts[number]);
-
-for (const check of data.checks) check.verdicts = lookUp(check.verdicts);
-rows.forEach((row, step) => {
-  row.step = step;
-  row.own = lookUp(row.own); // By position in `devices`, and undefined where not compared.
-  row.accumulated = lookUp(row.accumulated);
-  row.label = row.result ? `${row.name}, result ${row.result}` : row.name;
-  row.place = `${row.program}:${row.index}`;
-  row.words = [row.label, row.place, row.type, row.location, row.note].join(" ").toLowerCase();
-});
-const hasOwn = rows.some((row) => row.own.some(Boolean));
-const kinds = hasOwn ? ["own", "accumulated"] : ["accumulated"];
 
 /** Whether verdict `a` is worse than `b`. Either may be missing. */
 function worse(a, b) {
   if (!a || !b) return Boolean(a);
   if (Boolean(a.failure) !== Boolean(b.failure)) return Boolean(a.failure);
-  return a.nonfinite === b.nonfinite ? a.error > b.error : a.nonfinite;
+  return a.severity === b.severity ? a.maxAbs > b.maxAbs : a.severity > b.severity;
 }
 
 /** The position of the worst verdict; the first, among equals. */
 const worstAt = (list) => list.reduce((at, each, next) => (worse(each, list[at]) ? next : at), 0);
 
+// A slot is a position in `devices`. A row has a verdict in each, unless it was not compared there.
+for (const check of data.checks) check.verdicts = lookUp(check.verdicts);
+rows.forEach((row, step) => {
+  row.step = step;
+  row.own = lookUp(row.own);
+  row.accumulated = lookUp(row.accumulated);
+  row.isCause = data.focus?.isCause && data.focus.step === step;
+  row.label = row.result ? `${row.name}, result ${row.result}` : row.name;
+  // An op's own fault says more than the error that it inherited.
+  const ownTells = row.own.some((verdict) => verdict?.failure) || !row.accumulated.some(Boolean);
+  row.worstSlot = worstAt(ownTells ? row.own : row.accumulated);
+});
+const hasOwn = rows.some((row) => row.own.some(Boolean));
+const kinds = hasOwn ? ["own", "accumulated"] : ["accumulated"];
+
 const state = {
   step: null, // The selected row,
-  slot: 0, // and the selected position in `devices`.
+  slot: 0, // and the selected device.
   onlySlot: null, // The device that the plot and the table show, or null for each row's worst.
+  listed: rows, // The rows that pass the filter, in the table's order.
   matches: new Set(rows),
   zoom: [0, rows.length],
 };
@@ -59,28 +62,34 @@ function update(change) {
   for (const listener of listeners) listener(change);
 }
 
-const slotOf = (row, kind) => state.onlySlot ?? worstAt(row[kind]);
-const shown = (row, kind) => row[kind][slotOf(row, kind)];
-/** An op's own fault says more than the error that it inherited. */
-const tellingKind = (row) => (shown(row, "own")?.failure ? "own" : "accumulated");
-const select = (row, slot = slotOf(row, tellingKind(row))) => update({ step: row.step, slot });
+/** The one device that all of a row's figures come from. */
+const slotOf = (row) => state.onlySlot ?? row.worstSlot;
+const isPastLimit = (row, slot = slotOf(row)) => kinds.some((kind) => row[kind][slot]?.failure);
+const select = (row, slot = slotOf(row)) => update({ step: row.step, slot });
 
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
-const opText = (row) => `${row.label} (program ${row.program}, op ${row.index})`;
+const opText = (row) => `#${row.step} ${row.label} (program ${row.program}, op ${row.index})`;
+const address = (row, slot) => `#step=${row.step}&device=${devices[slot]}`;
+const link = (row, slot, text) => Object.assign(element("a", "", text), { href: address(row, slot) });
 
 function figure(value) {
   if (value === Infinity) return "∞";
-  return value === 0 ? "0" : value.toExponential(2).replace("e+", "e");
+  const plain = value === 0 || (value >= 0.01 && value < 1e4);
+  return plain ? String(value) : value.toExponential(1).replace("e+", "e");
 }
 
-const errorText = (verdict) => (!verdict ? "–" : verdict.nonfinite ? "NaN/Inf" : figure(verdict.error));
+function severityText(verdict) {
+  if (!verdict) return "–";
+  if (verdict.nonfinite) return "NaN/Inf";
+  return verdict.maxAbs || verdict.failure ? `${figure(verdict.severity)}×` : "exact";
+}
+
 const tone = (verdict) => (verdict?.nonfinite ? "nonfinite" : verdict?.failure ? "bad" : "");
 
 const FIGURES = {
-  Error: errorText,
+  "Error ÷ limit": severityText,
   PCC: (verdict) => verdict.pcc.toFixed(6),
   "Max abs": (verdict) => figure(verdict.maxAbs),
-  "Max rel": (verdict) => figure(verdict.maxRel),
 };
 
 /** Device numbers in runs, as "0–3, 6". */

@@ -19,6 +19,8 @@ from ttrt.tensor.shards import Shard
 from ttrt.tensor.torch_state import default_torch_state
 
 _TORCH_SUFFIXES = (".pt", ".pth")
+FOREIGN_SUFFIXES = (".npy", ".npz", *_TORCH_SUFFIXES)
+"""Of the formats other than safetensors. They hold no metadata."""
 _SAFE_TORCH = (2, 10)  # Before it, a crafted file corrupts memory even so: CVE-2026-24747.
 
 Tensors = tuple[dict[str, Stored], dict[str, str]]
@@ -46,7 +48,7 @@ def write_tensors(
 ) -> None:
     """In the format that the extension names, or else as safetensors."""
     suffix = Path(path).suffix.lower()
-    if metadata and suffix in (".npy", ".npz", *_TORCH_SUFFIXES):
+    if metadata and suffix in FOREIGN_SUFFIXES:
         raise Error(f"{path}: a {suffix} file cannot hold {min(metadata)}; use .safetensors")
     if suffix == ".npy" and len(tensors) != 1:
         raise Error(f"{path}: a .npy file holds one tensor, not {len(tensors)}; use .npz")

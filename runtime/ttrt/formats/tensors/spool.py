@@ -9,13 +9,14 @@ import torch
 from ttrt.errors import located
 from ttrt.tensor.shards import Shard, raw_bytes
 
+_HELD_IN_MEMORY = 2**22  # Small runs need no writable temporary folder.
+
 
 class TensorSpool(Mapping[str, Shard]):
     """Each tensor that is set goes to a temporary file, and each look-up reads it back."""
 
     def __init__(self) -> None:
-        with located("a temporary file"):
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
         self._entries: dict[str, tuple[int, torch.Size, torch.dtype]] = {}
         weakref.finalize(self, self._file.close)
 
