@@ -1,5 +1,7 @@
 """Attention over a key and value cache, plain or paged: decode, and prefill in chunks."""
 
+from collections.abc import Sequence
+
 import torch
 
 from ttrt.ir.program import Op
@@ -12,16 +14,23 @@ from ttrt.tensor.pages import has_packed_pages, read_pages
 from ttrt.tensor.shards import Shard
 
 
-def _history(cache: Shard, page_table: Shard | None, user: int, positions: slice) -> Shard:
-    """What a cache holds for one user, as a batch of one."""
+def _history(
+    caches: Sequence[Shard], page_table: Shard | None, user: int, positions: slice
+) -> list[Shard]:
+    """What each cache holds for one user, as a batch of one."""
     if page_table is None:
-        own = read_pages(cache, [user]) if has_packed_pages(cache) else cache[user, None]
-        return own[:, :, positions]
-    size = cache.shape[2]
+        own = (read_pages(c, [user]) if has_packed_pages(c) else c[user, None] for c in caches)
+        return [tokens[:, :, positions] for tokens in own]
+    size = caches[0].shape[2]
     first, skip = divmod(positions.start, size)
-    pages = checked_pages(page_table[user, first : -(-positions.stop // size)], cache)
-    tokens = read_pages(cache, pages.tolist()).transpose(0, 1).flatten(1, 2)
-    return tokens[None, :, skip : positions.stop - first * size]
+    entries = page_table[user, first : -(-positions.stop // size)]
+    pages = checked_pages(entries, caches[0]).tolist()
+    return [_tokens(c, pages)[None, :, skip : positions.stop - first * size] for c in caches]
+
+
+def _tokens(cache: Shard, pages: list[int]) -> Shard:
+    """Those pages end to end, as [heads, positions, width]."""
+    return read_pages(cache, pages).transpose(0, 1).flatten(1, 2)
 
 
 def _wide(result: Result) -> torch.dtype:
@@ -44,9 +53,8 @@ def chunked_prefill(
     end, scale, dtype = start + query.shape[2], score_scale(scale, query), _wide(result)
     parts = []
     for user, chunk in enumerate(query.to(dtype)[:, None]):
-        keys, values = (
-            _history(c, page_table, user, slice(0, end)).to(dtype) for c in (key, value)
-        )
+        history = _history((key, value), page_table, user, slice(0, end))
+        keys, values = (tokens.to(dtype) for tokens in history)
         parts.append(
             attend_within(result.arithmetic, range(end), chunk, keys, values, scale, start=start)
         )
@@ -94,7 +102,7 @@ def decode(
         if position == SKIPPED:
             continue
         seen = slice(max(position + 1 - (sliding_window_size or length), 0), position + 1)
-        keys, values = (_history(c, page_table, user, seen).to(dtype) for c in (key, value))
+        keys, values = (each.to(dtype) for each in _history((key, value), page_table, user, seen))
         token = query[:, user, :, None].to(dtype)
         mask = None if masks is None else masks[user, None, :, None, seen]
         output[user] = attend(result.arithmetic, token, keys, values, scale, mask, sink)[0, :, 0]

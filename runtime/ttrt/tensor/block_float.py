@@ -1,6 +1,6 @@
 """bfloat8_b and bfloat4_b: runs of 16 values that share one exponent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeGuard
@@ -65,11 +65,8 @@ class Packed(torch.Tensor):
         return packed
 
     def widened(self) -> Shard:
-        from ttrt.tensor import block_kernels  # numba is slow to import.
-
         values = buffers.empty(self.blocks.shape, torch.float32)
-        packed = np.frombuffer(self.blocks.data, np.uint8)
-        _over_tile_rows(block_kernels.widen, values, packed, self.blocks.dtype.bits)
+        _convert(values, np.frombuffer(self.blocks.data, np.uint8), self.blocks.dtype, packs=False)
         return values.mT if self.is_transposed else values
 
     @classmethod
@@ -109,25 +106,25 @@ def pack(values: Shard, dtype: DType) -> Packed:
     """Round as the host does."""
     if is_packed_as(values, dtype):
         return values
-    from ttrt.tensor import block_kernels
+    shape = tuple(values.shape)
+    words = (values if values.dtype is torch.bfloat16 else values.float()).contiguous()
 
     def fill(data: torch.Tensor) -> None:
-        words = values if values.dtype is torch.bfloat16 else values.float()
-        _over_tile_rows(block_kernels.pack, words.contiguous(), data.numpy(), dtype.bits)
+        _convert(words, data.numpy(), dtype, packs=True)
 
-    shape = tuple(values.shape)
     data = buffers.filled_bytes(packed_bytes(shape, dtype), fill)
     return Packed.holding(Blocks((data,), shape, dtype))
 
 
-def _over_tile_rows(kernel: Callable[..., None], values: Shard, *arguments: object) -> None:
+def _convert(values: Shard, packed: Any, dtype: DType, *, packs: bool) -> None:
+    from ttrt.tensor.block_kernels import convert  # numba is slow to import.
+
     if not values.numel():
         return
     bits = values.view(torch.int16 if values.itemsize == 2 else torch.int32)
     words = bits.numpy().reshape(-1, *(1, 1, *values.shape)[-2:])
-    tile_rows = len(words) * ceil_div(words.shape[1], TILE)
     share_out(
-        lambda part: kernel(words, part.start, part.stop, *arguments),
-        range(tile_rows),
+        lambda part: convert(words, part.start, part.stop, packed.ctypes.data, dtype.bits, packs),
+        range(len(words) * ceil_div(words.shape[1], TILE)),
         most=ceil_div(words.size, _ELEMENTS_WORTH_A_THREAD),
     )

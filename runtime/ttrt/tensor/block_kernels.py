@@ -2,8 +2,6 @@
 
 A tile is four faces of 16 rows, and each row of a face is a block of 16 elements. It is stored as
 the 64 blocks' exponents, then a code for each element: a sign above a magnitude with no hidden bit.
-`words` is float32's bits, shaped (batch, rows, columns). Each kernel does the rows of tiles from
-`first` up to `last`.
 
 A block is one vector. The instructions are spelled out, since numba does not find them by itself.
 """
@@ -30,45 +28,46 @@ def tile_bytes(bits: int) -> int:
 
 
 @kernel()
-def pack(words: Array, first: int, last: int, packed: Array, bits: int) -> None:
-    """`words` may also be bfloat16's bits."""
+def convert(words: Array, first: int, last: int, start: int, bits: int, packs: bool) -> None:
+    """Pack or widen the rows of tiles from `first` up to `last`.
+
+    `words` is float32's or bfloat16's bits, shaped (batch, rows, columns). `start` is the address
+    of the first tile.
+    """
     _, rows, columns = words.shape
-    down, across, tile = -(-rows // 32), -(-columns // 32), np.empty((32, 32), np.int32)
-    for tile_row in range(first, last):
-        batch, top = tile_row // down, tile_row % down * 32
-        for column in range(across):
-            height, width = min(32, rows - top), min(32, columns - column * 32)
-            if height < 32 or width < 32:
-                tile[:] = 0
-            for row in range(height):
-                for lane in range(width):
-                    word = words[uintp(batch), uintp(top + row), uintp(column * 32 + lane)]
-                    tile[row, lane] = word << 32 - 8 * words.itemsize
-            place = (tile_row * across + column) * tile_bytes(bits)
-            _pack_tile(packed.ctypes.data + uintp(place), bits, tile)
+    down, across, padded = -(-rows // 32), -(-columns // 32), np.empty((32, 32), words.dtype)
+    for number in range(first * across, last * across):
+        top, left = number // across % down * 32, number % across * 32
+        window = words[number // across // down, top : top + 32, left : left + 32]
+        address = uintp(start + number * tile_bytes(bits))
+        tile = window if window.size == 32 * 32 else padded
+        if packs:
+            if window.size < 32 * 32:
+                padded[:] = 0
+                _copy_corner(window, padded, window.shape)
+            _pack_tile(address, bits, tile)
+        else:
+            widen_tile(address, bits, tile)
+            if window.size < 32 * 32:
+                _copy_corner(padded, window, window.shape)
 
 
-@kernel()
-def widen(words: Array, first: int, last: int, packed: Array, bits: int) -> None:
-    _, rows, columns = words.shape
-    down, across, tile = -(-rows // 32), -(-columns // 32), np.empty((32, 32), np.int32)
-    for tile_row in range(first, last):
-        batch, top = tile_row // down, tile_row % down * 32
-        for column in range(across):
-            place = (tile_row * across + column) * tile_bytes(bits)
-            widen_tile(packed.ctypes.data + uintp(place), bits, tile)
-            for row in range(min(32, rows - top)):
-                for lane in range(min(32, columns - column * 32)):
-                    word = tile[row, lane]
-                    words[uintp(batch), uintp(top + row), uintp(column * 32 + lane)] = word
+@kernel(inline="always")
+def _copy_corner(source: Array, target: Array, shape: tuple[int, ...]) -> None:
+    for row in range(shape[0]):
+        for column in range(shape[1]):
+            target[row, column] = source[row, column]
 
 
 @instruction
 def _pack_tile(_: Any, address: Any, bits: Any, tile: Any) -> Any:
-    """Encode a 32x32 array of float32's bits as the tile at an address."""
+    """Encode a 32x32 array of float32's or bfloat16's bits as the tile at an address."""
 
     def encode(build: Any, bits: int, exponent: Any, codes: Any, values: Any) -> None:
-        shared, whole = _encoded(build, build.load(values, align=4), bits - 1)
+        words = build.load(values, align=2)
+        if words.type != _WORDS:
+            words = build.shl(build.zext(words, _WORDS), _WORDS(16))
+        shared, whole = _encoded(build, words, bits - 1)
         if bits == 4:  # Two to a byte, the earlier in the low nibble.
             halves = (ir.VectorType(_WORD, 8)(list(range(first, LANES, 2))) for first in (0, 1))
             low, high = (build.shuffle_vector(whole, whole, lanes) for lanes in halves)
@@ -103,18 +102,18 @@ def _for_each_block(visit: Callable[[Any, int, Any, Any, Any], None], tile: Any)
 
     def generate(context: Any, build: Any, _: Any, arguments: Any) -> None:
         address, bits, array = arguments
-        number, data = address.type, context.make_array(tile)(context, build, array).data
+        number, values = address.type, context.make_array(tile)(context, build, array)
+        corner, stride = build.ptrtoint(values.data, number), build.extract_value(values.strides, 0)
         exponents = pointer(build, address, _BYTE)
-        values = build.bitcast(data, values_type.as_pointer())
 
         def visit_all(bits: int) -> None:
             codes = pointer(build, build.add(address, number(64)), ir.VectorType(_BYTE, 2 * bits))
-            with cgutils.for_range(build, number(16)) as row:
+            with cgutils.for_range(build, number(16)) as face_row:
                 for face in range(4):
-                    block = build.add(row.index, number(16 * face))
-                    corner = number(face // 2 * 32 + face % 2)
-                    run = build.add(corner, build.mul(row.index, number(2)))
-                    places = (exponents, block), (codes, block), (values, run)
+                    block = build.add(face_row.index, number(16 * face))
+                    row = build.add(face_row.index, number(face // 2 * 16))
+                    halves = pointer(build, build.add(corner, build.mul(row, stride)), values_type)
+                    places = (exponents, block), (codes, block), (halves, number(face % 2))
                     visit(build, bits, *(build.gep(base, [index]) for base, index in places))
 
         with build.if_else(build.icmp_signed("==", bits, bits.type(4))) as (nibbles, whole_bytes):

@@ -3,7 +3,6 @@
 import stat
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 from packaging.version import Version
@@ -12,7 +11,6 @@ from ttrt.errors import Error, abridged, located
 from ttrt.files import PathLike, replacing
 from ttrt.formats.tensors import numpy_files, safetensors_file
 from ttrt.formats.tensors.stored import Stored, decoding
-from ttrt.ir.ports import Port, keys_in_order
 from ttrt.tensor.boundary import as_torch
 from ttrt.tensor.deferred import loaded_shard
 from ttrt.tensor.shards import Shard
@@ -128,32 +126,3 @@ def _read_torch(path: Path, name: str) -> dict[str, Stored]:
     if len(shards) == 1:
         return {name: shards[0]}
     return {f"{name}.device_{device}": shard for device, shard in enumerate(shards)}
-
-
-# To go once their callers have moved to the names above.
-from ttrt.formats.tensors.keys import by_name, keyed, numbered  # noqa: E402
-
-read_safetensors, write_safetensors = read_tensors, write_tensors
-
-
-def in_order(tensors: Any, role: str, refs: Any, devices: int) -> Any:
-    from ttrt.formats.tensors.reading import _source
-
-    ports = [Port(role, at, ref.type, (1, devices)) for at, ref in enumerate(refs)]
-    groups = by_name(tensors)
-    return [
-        _source(k, groups[k], p) for k, p in zip(keys_in_order(ports, groups), ports, strict=True)
-    ]
-
-
-__all__ = [
-    "by_name",
-    "in_order",
-    "keyed",
-    "numbered",
-    "open_tensors",
-    "read_safetensors",
-    "read_tensors",
-    "write_safetensors",
-    "write_tensors",
-]

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from ttrt.errors import Error, abridged, located
 from ttrt.files import PathLike
 from ttrt.formats.tensors.files import open_tensors
-from ttrt.formats.tensors.files import read_tensors as read_tensors
 from ttrt.formats.tensors.keys import by_name
 from ttrt.formats.tensors.stored import Stored
 from ttrt.ir.ports import Port, input_ports, keys_in_order, output_ports
