@@ -17,12 +17,8 @@ class Transformer:
     """GPT-2's blocks, with a causal mask. Its ops take `config`, and its matrices are `dtype`."""
 
     def __init__(self, config, dtype, fused_attention):
-        self.config, self.dtype, self.fused_attention, self.count = (
-            config,
-            dtype,
-            fused_attention,
-            0,
-        )
+        self.config, self.dtype, self.fused_attention = config, dtype, fused_attention
+        self.count = 0
 
     def weight(self, shape, spread, mean=0, dtype=BF16):
         self.count += 1
@@ -30,7 +26,10 @@ class Transformer:
 
     def linear(self, x, inner, outer):
         matrix = self.weight((inner, outer), inner**-0.5, dtype=self.dtype)
-        return step("linear", self.config, a=x, b=matrix, bias=self.weight((outer,), 0.1))
+        bias = self.weight((outer,), 0.1)
+        if "acc" in self.config:  # The simulated Wormhole refuses the kernel of such a linear.
+            return step("add", lhs=step("matmul", self.config, a=x, b=matrix), rhs=bias)
+        return step("linear", self.config, a=x, b=matrix, bias=bias)
 
     def norm(self, x):
         terms = {"weight": self.weight((MODEL,), 0.1, 1), "bias": self.weight((MODEL,), 0.1)}
