@@ -8,7 +8,9 @@ from .cases.case import run_case as run_case
 from .cases.suite import run_cases as run_cases
 from .common.api import API as API
 from .compare.checker import FileChecker as FileChecker
+from .compare.coverage import coverage as coverage
 from .compare.diff import diff as diff
+from .compare.effects import rank_ops as rank_ops
 from .compare.goldens import GoldenChecker as GoldenChecker
 from .compare.intermediates import Recorder as Recorder
 from .compare.limits import Limits as Limits

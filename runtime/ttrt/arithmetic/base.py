@@ -1,7 +1,7 @@
 """The arithmetic that a formula computes in."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from typing import Any
 
@@ -44,6 +44,8 @@ class Arithmetic:
 
     name = "torch"
     rounds = True
+    precision = torch.float64
+    """What floats are kept in, if it does not round."""
     models_chip = False
 
     def __str__(self) -> str:
@@ -56,6 +58,13 @@ class Arithmetic:
     def for_op(self, op: Op) -> "Arithmetic":
         """The same arithmetic, under the settings of one op."""
         return self
+
+    def match(self, op: Op) -> Match:
+        return Match.UNMODELLED
+
+    def idle_overrides(self, ops: Iterable[Op]) -> list[str]:
+        """The user's overrides that choose none of `ops` that takes a compute config."""
+        return []
 
     def function(self, name: str, formula: Formula) -> Formula:
         """How to compute the op or activation of this name, which `formula` defines."""
@@ -170,4 +179,11 @@ class Float64(Arithmetic):
     rounds = False
 
 
-TORCH, FLOAT64 = Arithmetic(), Float64()
+class Float32(Float64):
+    """A quicker reference, which is close enough to measure the chip's errors by."""
+
+    name = "float32"
+    precision = torch.float32
+
+
+TORCH, FLOAT32, FLOAT64 = Arithmetic(), Float32(), Float64()

@@ -93,7 +93,8 @@ def _operand_dtypes(
     if kernel.operands is not Operands.STORED:
         floats = [CARRIERS[ref.dtype] for ref in (*op.operands, *op.results) if ref.dtype.is_float]
         least = torch.float32 if kernel.operands is Operands.WIDE else torch.bfloat16
-        common = reduce(torch.promote_types, floats, least if arithmetic.rounds else torch.float64)
+        least = least if arithmetic.rounds else arithmetic.precision
+        common = reduce(torch.promote_types, floats, least)
         dtypes = [common if dtype.is_floating_point else dtype for dtype in dtypes]
     if kernel.operands is Operands.UNIFORM and dtypes:
         if not any(ref.dtype.is_float for ref in op.operands):

@@ -60,7 +60,7 @@ class Result:
     def dtype(self) -> torch.dtype:
         """The torch dtype to compute it in."""
         if self.is_unrounded:
-            return torch.float64
+            return self.arithmetic.precision
         return computable(CARRIERS[self.type.dtype])
 
     def cast(self, values: Shard) -> Shard:

@@ -18,17 +18,17 @@ _INSTRUCTIONS = {
 }
 
 
-class Unary(Kernel):
+class OneOperand(Kernel):
     is_configurable = False
 
-    def match(self) -> Match:
+    def closeness(self) -> Match:
         return Match.EXACT if self.is_looked_up(self.op.name) else Match.APPROXIMATE
 
 
-class Binary(Kernel):
+class TwoOperands(Kernel):
     is_configurable = False
 
-    def match(self) -> Match:
+    def closeness(self) -> Match:
         is_fused = any(self.op.fields.get(name) for name in ACTIVATION_FIELDS)
         return Match.APPROXIMATE if is_fused else Match.EXACT
 

@@ -39,7 +39,7 @@ class Matmul(Kernel):
     def has_wide_functions(self) -> bool:
         return self.core.wide if self._fused_activation else self.dtype is DType.FLOAT32
 
-    def match(self) -> Match:
+    def closeness(self) -> Match:
         fused = self._fused_activation or {}
         activation = (fused.get("op_type") or self.op.fields.get("activation") or "relu").lower()
         is_plain = activation == "relu" or self.is_looked_up(activation)
@@ -74,7 +74,7 @@ class Matmul(Kernel):
 
 
 class SparseMatmul(Matmul):
-    def match(self) -> Match:
+    def closeness(self) -> Match:
         return Match.APPROXIMATE
 
 

@@ -57,7 +57,7 @@ class Kernel(Arithmetic):
         """What ttnn uses for an op that has no config."""
         return config("HiFi4", wide=self.has_float32)
 
-    def match(self) -> Match:
+    def closeness(self) -> Match:
         return Match.APPROXIMATE
 
     def round(self, values: Shard, dtype: DType) -> Shard:

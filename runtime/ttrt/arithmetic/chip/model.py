@@ -1,5 +1,6 @@
 """The arithmetics `chip` and `exact`: which kernel each op has."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ttrt.arithmetic.base import TORCH, Arithmetic, Match
@@ -12,7 +13,7 @@ from ttrt.ir.program import Op
 from ttrt.ir.specs import Work, spec_of
 
 _FAMILIES: dict[type[Kernel], str] = {
-    elementwise.Binary: "add subtract multiply divide maximum minimum",
+    elementwise.TwoOperands: "add subtract multiply divide maximum minimum",
     fused.Matmul: "matmul linear",
     fused.SparseMatmul: "sparse_matmul",
     fused.Convolution: "conv1d conv2d conv3d conv_transpose2d",
@@ -48,7 +49,7 @@ class ChipModel(Arithmetic):
 
     def kernel(self, op: Op) -> Kernel | None:
         """None for an op that has no model, needs none, or is not a device's op on floats."""
-        kind = elementwise.Unary if functions.has_table(op.name) else _KERNELS.get(op.name)
+        kind = elementwise.OneOperand if functions.has_table(op.name) else _KERNELS.get(op.name)
         data = [ref for ref in op.operands if ref not in _steering(op)] + list(op.results)
         if kind and op.results and all(ref.dtype.is_float for ref in data):
             return kind(op, self.hardware, self.overrides, self.name == "exact")
@@ -56,10 +57,14 @@ class ChipModel(Arithmetic):
 
     def match(self, op: Op) -> Match:
         if kernel := self.kernel(op):
-            return kernel.match()
+            return kernel.closeness()
         has_floats = any(ref.dtype.is_float for ref in (*op.operands, *op.results))
         rounds = has_floats and spec_of(op).work is Work.COMPUTES
         return Match.UNMODELLED if rounds else Match.EXACT
+
+    def idle_overrides(self, ops: Iterable[Op]) -> list[str]:
+        configurable = [op for op in ops if (kernel := self.kernel(op)) and kernel.is_configurable]
+        return [each.text for each in self.overrides if not any(map(each.chooses, configurable))]
 
 
 def _steering(op: Op) -> list[object]:

@@ -1,0 +1,148 @@
+"""Which ops cost a program its accuracy: a ranking by their effect on the outputs."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ttrt.compare.coverage import computing_ops
+from ttrt.compare.isolation import Isolation
+from ttrt.compare.wording import counted, place, wrapped
+from ttrt.errors import Error, abridged
+from ttrt.executor.inputs import Inputs
+from ttrt.executor.mesh import Mesh, open_mesh
+from ttrt.ir.locations import source_line
+from ttrt.ir.program import Binary, Op
+from ttrt.ir.types import ceil_div
+from ttrt.tensor.tensor import Tensor
+
+_MOST_GROUPS = 32  # Each costs a run in float32.
+_SEARCHED_GROUPS = 3
+_VARIANT_ELEMENTS = 1 << 26  # What the variants of one pass may hold of the largest tensor.
+_RESOLUTION = 1e-6  # The reference is in float32.
+
+_Measure = Callable[[Sequence[Sequence[Op]]], list[float]]
+
+
+@dataclass(frozen=True)
+class Effect:
+    ops: Sequence[Op]
+    """One op, or all of one name, from one source line if there are few enough lines."""
+    error: float
+    """What the outputs' error would be if no other op made any: RMS, as a share of their RMS."""
+    worst: "Effect | None" = None
+    """The one of these ops that was found to do most. Only the leading groups are searched."""
+
+    def __str__(self) -> str:
+        first = self.ops[0]
+        if len(self.ops) == 1:
+            return f"{self.error:.1e}  {place(first)}"
+        lines = {source_line(op.location) for op in self.ops}
+        at = f" at {abridged(line, 60)}" if len(lines) == 1 and (line := lines.pop()) else ""
+        text = f"{self.error:.1e}  {counted(len(self.ops), f'{first.name} op')}{at}"
+        if self.worst:
+            op = self.worst.ops[0]
+            name = place(op).removesuffix(at).replace(f" ({op.name})", "", 1)
+            text += f"; {self.worst.error:.1e} from {name}"
+        return text
+
+
+@dataclass(frozen=True)
+class Ranking:
+    total: float
+    """The error of the real run. Errors that are independent add as squares."""
+    effects: list[Effect]
+    """The largest first. Ops with no measurable effect are left out."""
+
+    def lines(self, most: int = 8) -> list[str]:
+        if not self.effects:
+            return [f"no op has a measurable effect on the outputs (error {self.total:.1e})"]
+        heading = (
+            f"ops by the error that they alone cause in the outputs ({self.total:.1e} in all):"
+        )
+        return [heading, *(line for each in self.effects[:most] for line in wrapped(str(each), 2))]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+
+def rank_ops(
+    binary: Binary, inputs: Inputs, program: int | str = 0, *, mesh: Mesh | None = None
+) -> Ranking:
+    """Rank ops by the error that their own rounding causes in the outputs.
+
+    The arithmetic is the mesh's, or else `chip`. The inputs are left as they are.
+    """
+    mesh = mesh or open_mesh(binary.program(program).mesh_shape, arithmetic="chip")
+    if mesh.engine.grid.transport.ranks > 1:
+        raise Error("rank_ops does not work under torchrun; run it in one process")
+    ops = [op for op in computing_ops(binary, program) if _gives_floats(op)]
+    largest = max((ref.type.volume for op in ops for ref in op.results), default=1)
+    at_once = max(_VARIANT_ELEMENTS // max(largest * mesh.engine.grid.size, 1), 1)
+    given, total = _on_host(inputs), 0.0
+
+    def measure(groups: Sequence[Sequence[Op]]) -> list[float]:
+        nonlocal total
+        errors = []
+        for start in range(0, max(len(groups), 1), at_once):
+            isolation = Isolation(groups[start : start + at_once])
+            mesh.submit(binary, given, program, hooks=[isolation])
+            errors += isolation.effects
+            total = isolation.total
+        return errors
+
+    groups = _grouped(ops)
+    found = sorted(map(Effect, groups, measure(groups)), key=lambda each: -each.error)
+    effects = [each for each in found if each.error >= _RESOLUTION]
+    leading = effects[:_SEARCHED_GROUPS]
+    for at, worst in enumerate(_worst_ops(leading, measure)):
+        effects[at] = replace(effects[at], worst=worst if len(effects[at].ops) > 1 else None)
+    return Ranking(total, effects)
+
+
+def _gives_floats(op: Op) -> bool:
+    return any(ref.dtype.is_float for ref in op.results or op.operands)
+
+
+def _on_host(inputs: Inputs) -> Any:
+    """A program may free or write to a tensor on the mesh, and there are several runs."""
+
+    def copied(data: Any) -> Any:
+        return data.shards() if isinstance(data, Tensor) and data.mesh else data
+
+    if isinstance(inputs, Mapping):
+        return {name: copied(data) for name, data in inputs.items()}
+    return list(map(copied, inputs)) if isinstance(inputs, list | tuple) else inputs
+
+
+def _grouped(ops: Sequence[Op]) -> list[list[Op]]:
+    """As finely as the budget allows."""
+    keys: list[Callable[[Op], object]] = [
+        lambda op: op,
+        lambda op: (op.name, source_line(op.location)),
+        lambda op: op.name,
+    ]
+    for key in keys:
+        groups: dict[object, list[Op]] = {}
+        for op in ops:
+            groups.setdefault(key(op), []).append(op)
+        if len(groups) <= _MOST_GROUPS:
+            break
+    return list(groups.values())
+
+
+def _worst_ops(effects: Sequence[Effect], measure: _Measure) -> list[Effect]:
+    """Narrow each group down to one op: split it into runs, and keep the run that does most."""
+    found = list(effects)
+    widths = [max(math.isqrt(len(each.ops)), 2) for each in effects]
+    while unsettled := [at for at, each in enumerate(found) if len(each.ops) > 1]:
+        runs = [(at, run) for at in unsettled for run in _runs(found[at].ops, widths[at] + 1)]
+        measured = zip(runs, measure([run for _, run in runs]), strict=True)
+        for (at, run), error in sorted(measured, key=lambda pair: pair[1]):
+            found[at] = Effect(run, error)
+    return found
+
+
+def _runs(ops: Sequence[Op], count: int) -> list[Sequence[Op]]:
+    length = ceil_div(len(ops), count)
+    return [ops[start : start + length] for start in range(0, len(ops), length)]
