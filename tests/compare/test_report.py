@@ -1,12 +1,17 @@
 """The HTML report, in headless Chromium."""
 
+import re
 import shutil
+from datetime import UTC, datetime
 
+import numpy as np
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import expect, sync_playwright
 
 import ttrt
 from support import normal
+from ttrt_cli.main import cli
 
 CHROMIUM = shutil.which("chromium")
 HOSTILE = "</script><!--<img src=x onerror=alert(1)>$script"
@@ -23,19 +28,22 @@ def browser():
 @pytest.fixture
 def show(browser, tmp_path):
     """Opens a report offline. It must raise no error or dialog, and ask for no other file."""
-    page, path, events = browser.new_page(offline=True), tmp_path / "report.html", []
+    page = browser.new_page(offline=True, viewport={"width": 1366, "height": 768})
+    path, events = tmp_path / "report.html", []
     for kind in ("pageerror", "console", "dialog"):
         page.on(kind, lambda event: events.append(event))
     page.on("request", lambda request: events.append(request.url))
 
-    def open_report(*arguments, **parts):
-        ttrt.write_report(path, *arguments, **parts)
-        page.goto(path.as_uri())
+    def open_report(*arguments, address="", **parts):
+        if arguments:
+            ttrt.write_report(path, *arguments, **parts)
+        page.goto("about:blank")
+        page.goto(path.as_uri() + address)
         return page
 
     yield open_report
     page.close()
-    assert events == [path.as_uri()]
+    assert {str(event).partition("#")[0] for event in events} == {path.as_uri()}
 
 
 class Fault(ttrt.Hook):
@@ -85,3 +93,101 @@ def test_a_long_program_can_be_read_sorted_and_filtered(show):
 
 def test_a_report_of_nothing_is_not_a_pass(show):
     expect(show("empty").locator("#status")).to_have_text("NOT COMPARED")
+
+
+@pytest.fixture(scope="module")
+def spoiled():
+    """Op 120, which gives result 60, is wrong on device 1."""
+    b = ttrt.Builder((1, 2))
+    x = b.input((4, 8))
+    for step in range(100):
+        y = b.op("tanh" if step == 60 else "neg", x, location=f"/src/model.py:{step + 1}")
+        b.add("deallocate", x)
+        x = y
+    b.output(x)
+    return ttrt.compare_ops(b.build(), [normal(4, 8)], hooks=[Fault()])
+
+
+def test_the_address_holds_the_selection_and_the_keyboard_moves_it(show, spoiled):
+    def press(*keys, step, device):
+        for key in keys:
+            page.keyboard.press(key)
+        expect(page).to_have_url(re.compile(f"#step={step}&device={device}$"))
+
+    page = show("m", spoiled)
+    press(step=60, device=1)
+    press("k", "k", "h", step=58, device=0)
+    press("n", step=60, device=1)
+    press("/", *"#7", "Enter", step=7, device=0)
+    page.locator("#detail a").focus()  # Its operand.
+    press("Enter", step=6, device=0)
+    page.locator("#map").focus()
+    press("ArrowDown", "ArrowRight", step=7, device=1)
+    page.locator("#viewport").focus()
+    press("End", "ArrowUp", step=98, device=1)
+
+    page = show(address="#step=91&device=0")
+    expect(page.locator("#detail")).to_contain_text("#91 neg (program main, op 182)")
+    expect(page.locator("#detail")).to_contain_text("Device 0")
+    expect(page.locator("#viewport .selected")).to_contain_text("exact")
+
+
+def test_the_filter_finds_what_the_page_and_the_terminal_print(show, spoiled):
+    page = show("m", spoiled)
+    names = ["#60", "op 120", "model.py:61", "op 120 (tanh) at model.py:61", "the cause"]
+    for name in [*names, page.locator("#findings a").inner_text()]:
+        page.fill("#search", name)
+        assert page.locator("#viewport td:first-child").all_inner_texts() == ["60"], name
+
+
+def test_a_rows_figures_are_one_devices_and_its_details_stay_in_view(show, spoiled):
+    page = show("m", spoiled)
+    assert spoiled.rows[60].own[0].passed and not spoiled.rows[60].own[1].passed
+    for device, standing in ((1, "adds error"), (0, "ok")):
+        page.select_option("#device", label=f"device {device}")
+        page.fill("#search", "#60")
+        cells = page.locator("#viewport td").all_inner_texts()
+        verdict = spoiled.rows[60].accumulated[device]
+        assert cells[2:4] == [standing, str(device)]
+        assert float(cells[5].strip("×")) == pytest.approx(verdict.severity, rel=0.05)  # noqa: RUF001
+    page.fill("#search", "")
+    page.locator("#viewport tbody tr").last.click()
+    assert page.evaluate("scrollY") > 0
+    for part in ("#detail h3", "#detail .operands", "#keys"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1366
+
+    paper = "getComputedStyle(document.body).backgroundColor.match(/\\d+/g).map(Number)"
+    assert min(page.evaluate(paper)) > 200
+    page.emulate_media(color_scheme="dark")
+    assert max(page.evaluate(paper)) < 50
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "lead"),
+    [
+        ("--compare", "PASS", "the outputs are within their limits"),
+        ("--compare --check-memory-leak", "FAIL", "memory leak"),
+        ("--compare --expected want.npy", "FAIL", "computes something other than its source"),
+        ("--compare --inputs absent", "FAIL", "absent: No such file"),
+    ],
+)
+def test_the_page_has_the_commands_verdict_time_and_words(
+    show, tmp_path, monkeypatch, flags, status, lead
+):
+    monkeypatch.chdir(tmp_path)
+    b = ttrt.Builder()
+    b.output(b.op("neg", b.op("abs", b.input((4, 8), name="pixels"))))
+    b.save("m.ttnn")
+    np.save("want.npy", normal(4, 8))
+    words = f"run m.ttnn {flags} --report report.html"
+    assert (CliRunner().invoke(cli, words).exit_code == 0) == (status == "PASS")
+
+    page = show(address="#step=0&device=0")
+    expect(page.locator("#status")).to_have_text(status)
+    expect(page.locator("#findings h2")).to_contain_text(lead)
+    expect(page.locator("#origin code")).to_have_text(f"ttrt {words}")
+    written = datetime.fromisoformat(page.locator("#origin time").get_attribute("datetime"))
+    assert abs(datetime.now(UTC) - written).total_seconds() < 600
+    if "absent" not in flags:
+        expect(page.locator("#detail .operands")).to_contain_text("input 0 (pixels)")

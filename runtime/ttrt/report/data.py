@@ -141,7 +141,7 @@ def _rows(
             "id": str(target),
             "type": str(target.type) + ", in place" * (target not in op.results),
             "operands": operands,
-            "source": abridged(source_line(op.location) or op.location),
+            "source": _source(op.location),
             "location": _text(op.location),
             "mlir": _text(op.text),
             "note": _text(row.note),
@@ -149,6 +149,12 @@ def _rows(
             "own": pool.by_device(row.own, devices),
             "accumulated": pool.by_device(row.accumulated, devices),
         }
+
+
+def _source(location: str) -> str:
+    """The user's own line, or else the location's first name."""
+    _, _, quoted = location.partition('"')
+    return abridged(source_line(location) or quoted.partition('"')[0])
 
 
 def _target(row: Row) -> TensorRef:

@@ -14,16 +14,16 @@ function showHeader() {
 
 function pointer({ step, device, isCause }) {
   const target = link(rows[step], devices.indexOf(device), `${opText(rows[step])}, device ${device}`);
-  return element("p", "", isCause ? "The cause: " : "It first shows in ", target);
+  return element("p", "", isCause ? "the cause: " : "it first shows in ", target);
 }
 
 function showFindings() {
   const [lead, ...rest] = data.conclusions;
   $("#findings").append(
-    element("h2", data.passed === false ? "bad" : "", lead),
-    ...rest.map((text) => element("p", "", text)),
+    element("h2", data.passed === false ? "bad" : "", ...prose(lead)),
+    ...rest.map((text) => element("p", "", ...prose(text))),
     ...(data.focus ? [pointer(data.focus)] : []),
-    ...data.warnings.map((text) => element("p", "warning", `Warning: ${text}`)),
+    ...data.warnings.map((text) => element("p", "warning", `warning: ${text}`)),
     ...data.notes.map((text) => element("p", "quiet", text)),
   );
   const passed = data.checks.filter((check) => !check.verdicts[check.device].failure).length;
@@ -53,7 +53,7 @@ function outputLines({ name, against, device, verdicts }) {
   const failing = [...verdicts.keys()].filter((each) => verdicts[each].failure);
   const remarks = [verdict.failure, failing.length > 1 && `devices ${runs(failing)} fail`];
   const text = [...remarks, verdict.remark].filter(Boolean).join("; ");
-  const why = Object.assign(cell(text, "wide quiet"), { colSpan: 7 });
+  const why = Object.assign(element("td", "wide quiet", ...prose(text)), { colSpan: 7 });
   return text ? [line, element("tr", "", cell(""), why)] : [line];
 }
 

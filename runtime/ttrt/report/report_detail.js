@@ -43,7 +43,7 @@ function operands(row, slot) {
     return element(
       "tr",
       "",
-      element("td", "wide", origin, " ", element("span", "quiet", type)),
+      element("td", "wide", origin, element("div", "quiet", type)),
       element("td", `number ${tone(verdict)}`, error),
     );
   });
@@ -62,7 +62,7 @@ function explanation(row, kind, slot) {
     verdict.failure
       ? element("span", "bad", `The ${kind} error is past its limit: `)
       : `The ${kind} error is within its limit. `,
-    verdict.failure && `${verdict.failure}. `,
+    ...prose(verdict.failure ? `${verdict.failure}. ` : ""),
     others && `It is past it on device${failing.length > 1 ? "s" : ""} ${runs(failing)}. `,
     element("span", "quiet", `Limit: ${verdict.limits}.`),
   );

@@ -67,6 +67,10 @@ const slotOf = (row) => state.onlySlot ?? row.worstSlot;
 const isPastLimit = (row, slot = slotOf(row)) => kinds.some((kind) => row[kind][slot]?.failure);
 const select = (row, slot = slotOf(row)) => update({ step: row.step, slot });
 
+/** Text in which no flag is broken over two lines. */
+const prose = (text) =>
+  text.split(/(--[a-z-]+)/).map((part, at) => (at % 2 ? element("span", "flag", part) : part));
+
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const opText = (row) => `#${row.step} ${row.label} (program ${row.program}, op ${row.index})`;
 const address = (row, slot) => `#step=${row.step}&device=${devices[slot]}`;
