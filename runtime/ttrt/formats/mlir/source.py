@@ -25,8 +25,11 @@ class Document:
         # work linear in its size, here and in all that reads the values.
         self._allowance = bounds.EXPANSION * len(text) + _SPARE_CHARACTERS
 
+    def line(self, position: int) -> int:
+        return bisect(self._line_starts, position)
+
     def place(self, position: int) -> str:
-        line = bisect(self._line_starts, position)
+        line = self.line(position)
         return f"line {line}, column {position - self._line_starts[line - 1] + 1}"
 
     def error(self, message: str, position: int) -> ParseError:

@@ -93,6 +93,10 @@ class Operation:
         return self.source.location(self.location_text, self.start)
 
     @property
+    def line(self) -> int:
+        return self.source.document.line(self.start)
+
+    @property
     def place(self) -> str:
         return self.source.document.place(self.start)
 
