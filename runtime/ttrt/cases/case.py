@@ -9,12 +9,13 @@ from ttrt.cases.arithmetic import recorded_arithmetic, with_arithmetic
 from ttrt.cases.card import mention, refusal
 from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL, as_expected, beside, is_present
 from ttrt.cases.outcome import Outcome, Status
+from ttrt.compare.coverage import coverage
 from ttrt.compare.limits import Limits
 from ttrt.compare.outputs import check_outputs, read_expected, vacuous_output
 from ttrt.errors import Error
 from ttrt.executor.generate import generate_inputs
 from ttrt.executor.inputs import Input
-from ttrt.executor.mesh import open_mesh
+from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.files import PathLike
 from ttrt.formats.loader import load
 from ttrt.formats.tensors.files import read_tensors, write_tensors
@@ -50,6 +51,12 @@ def run_case(
             outcome.add(Status.ERROR, [refusal(warnings)])
         elif warnings:
             outcome.warnings.append(mention(warnings))
+        if case.arithmetic.models_chip:
+            modelled = coverage(case.binary, mesh=case.open_mesh())
+            outcome.modelled_ops, outcome.idle_overrides = (
+                modelled.counts(),
+                modelled.idle_overrides,
+            )
         if update and not is_present(beside(path, XFAIL)):
             outcome.add(Status.PASS, case.record(limits or Limits()))
         elif failures := case.check(limits or Limits()):
@@ -68,7 +75,7 @@ class _Case:
         self._allow_native_code = allow_native_code
         is_recorded = is_present(self._expected)
         self._recorded_in = recorded_arithmetic(self._expected) if is_recorded else "torch"
-        self._arithmetic = arithmetic_named(arithmetic or self._recorded_in)
+        self.arithmetic = arithmetic_named(arithmetic or self._recorded_in)
 
     def check(self, limits: Limits) -> list[str]:
         """What fails, with the worst first."""
@@ -80,7 +87,7 @@ class _Case:
         outputs = self._run(open_inputs(self._inputs, binary) if needs_file else [])
         checks = check_outputs(binary, program, outputs, expected, limits.over(stated))
         failures = Judgement(checks).failures
-        if failures and self._recorded_in not in ("torch", str(self._arithmetic)):
+        if failures and self._recorded_in not in ("torch", str(self.arithmetic)):
             failures.append(f"it was recorded with the arithmetic {self._recorded_in}")
         return failures
 
@@ -98,7 +105,7 @@ class _Case:
         notes = _oddities(outputs)
 
         tensors = numbered("output", [output.contents.shards() for output in outputs])
-        metadata = with_arithmetic(stated, self._arithmetic)
+        metadata = with_arithmetic(stated, self.arithmetic)
         if limits.tolerance is not None:
             metadata["tolerance"] = repr(limits.tolerance)
         if generated is not None:
@@ -109,12 +116,12 @@ class _Case:
             write_tensors(self._expected, tensors, metadata)
         return notes
 
+    def open_mesh(self) -> Mesh:
+        shape, trusted = self.binary.mesh_shape, self._allow_native_code
+        return open_mesh(shape, allow_native_code=trusted, arithmetic=str(self.arithmetic))
+
     def _run(self, inputs: Sequence[Input]) -> list[Tensor]:
-        with open_mesh(
-            self.binary.mesh_shape,
-            allow_native_code=self._allow_native_code,
-            arithmetic=str(self._arithmetic),
-        ) as mesh:
+        with self.open_mesh() as mesh:
             return mesh.submit(self.binary, inputs)
 
 

@@ -30,6 +30,10 @@ class Outcome:
     seconds: float = 0.0
     warnings: list[str] = field(default_factory=list)
     """What a card would refuse. They fail nothing."""
+    modelled_ops: dict[str, int] = field(default_factory=dict)
+    """In the chip's arithmetic, how many are exact, approximate and not modelled."""
+    idle_overrides: list[str] = field(default_factory=list)
+    """Those of that arithmetic which choose none of its ops."""
 
     @property
     def passed(self) -> bool:

@@ -1,8 +1,9 @@
 """The options of each command. A field is the flag of the same name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from ttrt.commands.console import Console
 from ttrt.commands.overwrites import UsageError, tensor_files
 from ttrt.compare.limits import Limits
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
@@ -20,6 +21,11 @@ _WRITTEN = (
 
 def flag_of(name: str) -> str:
     return f"--{name.replace('_', '-')}"
+
+
+def warn_of_idle(overrides: Iterable[str], console: Console) -> None:
+    for text in overrides:
+        console.warn(f"warning: --override {text} chooses no op that takes a compute config")
 
 
 @dataclass(kw_only=True)

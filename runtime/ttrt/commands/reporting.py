@@ -1,30 +1,33 @@
 """`--report`: a page is written however the work ends, so that none is left from an earlier run."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, Self
 
-from ttrt.commands.options import JudgingOptions
 from ttrt.errors import Error
-from ttrt.executor.memory_profile import MemoryProfile
-from ttrt.ir.program import Program
 from ttrt.report.data import Report
 from ttrt.report.judgement import Judgement
 from ttrt.report.page import write_page
 
-Reporter = Callable[[Judgement, Program | None, MemoryProfile | None], None]
 
+class Reporter:
+    """With no path, it writes nothing. As a context manager, it gives an error a page."""
 
-@contextmanager
-def reporting(path: str | None, title: str, options: JudgingOptions) -> Iterator[Reporter]:
-    """Yields the function that writes the page, if there is a `path`. An error gets a page too."""
+    def __init__(self, path: str | None, title: str, command: Sequence[str]) -> None:
+        self._path, self._title, self._command = path, title, command
 
-    def report(judgement: Judgement, program: Program | None, memory: MemoryProfile | None) -> None:
-        if path:
-            write_page(path, Report(title, judgement, options.command_line, program, memory))
+    def write(self, judgement: Judgement, **parts: Any) -> None:
+        """`parts` are fields of a `Report`."""
+        if self._path:
+            write_page(self._path, Report(self._title, judgement, self._command, **parts))
 
-    try:
-        yield report
-    except Error as error:
-        with suppress(Error):  # The first error is the one to tell of.
-            report(Judgement(faults=[str(error)]), None, None)
-        raise
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if isinstance(error, Error):
+            with suppress(Error):  # The first error is the one to tell of.
+                self.write(Judgement(faults=[str(error)]))

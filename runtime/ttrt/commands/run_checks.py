@@ -49,6 +49,10 @@ def judge_run(ran: ProgramRun, options: RunOptions) -> Judgement:
         judgement.faults.append(refusal(ran.card_warnings))
     elif ran.card_warnings:
         judgement.warnings.append(mention(ran.card_warnings))
+    if ran.coverage:
+        judgement.notes.append(" ".join(map(str.strip, ran.coverage.lines())))
+        if options.compare and not execution.ranking:
+            judgement.notes.append("ops are not ranked by their effect under torchrun")
     return judgement
 
 

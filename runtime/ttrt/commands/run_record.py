@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from ttrt.analysis.card import CardWarning
 from ttrt.commands.run_inputs import Inputs
 from ttrt.compare.checker import FileChecker
+from ttrt.compare.coverage import Coverage
+from ttrt.compare.effects import Ranking
 from ttrt.compare.findings import Comparison
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.compare.limits import Limits
@@ -33,6 +35,8 @@ class Execution:
     """Of the last loop."""
     comparison: Comparison | None = None
     """With `--compare`."""
+    ranking: Ranking | None = None
+    """With `--compare`, in the chip's arithmetic."""
     nanoseconds: list[int] = field(default_factory=list)
     """Of each loop."""
 
@@ -48,4 +52,6 @@ class ProgramRun:
     references: References
     memory: MemoryProfile | None
     card_warnings: list[CardWarning]
+    coverage: Coverage | None
+    """In the chip's arithmetic."""
     execution: Execution

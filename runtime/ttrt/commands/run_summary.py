@@ -18,11 +18,11 @@ def print_summary(
 ) -> None:
     _print_headline(ran, console)
     say_what_failed(judgement, console)
+    for line in ran.execution.ranking.lines() if ran.execution.ranking else ():
+        console.say(f"  {line}")
     if ran.inputs.values:
         inputs = counted(len(ran.inputs.values), "input")
         console.phrases(f"  {inputs}:", ran.inputs.origin, tone="quiet")
-    if ran.mesh.arithmetic.models_chip:
-        console.paragraph(f"arithmetic: {ran.mesh.arithmetic}", "quiet")
     _print_outputs(ran, console)
     if options.loops > 1 and ran.mesh.stats:
         counts = ", ".join(f"{name} {count}" for name, count in sorted(ran.mesh.stats.items()))

@@ -8,7 +8,7 @@ from ttrt.cases.outcome import Outcome, Status, exit_status, write_junit
 from ttrt.cases.search import find_cases
 from ttrt.cases.suite import run_cases
 from ttrt.commands.console import Console, counted
-from ttrt.commands.options import SuiteOptions
+from ttrt.commands.options import SuiteOptions, warn_of_idle
 from ttrt.commands.overwrites import require_no_overwrite
 
 _MESSAGES_SHOWN = 5
@@ -40,6 +40,7 @@ def run_suite(options: SuiteOptions, console: Console) -> int:
         )
     if options.junit:
         write_junit(options.junit, outcomes)
+    _print_coverage(outcomes, options, console)
     status, seconds = exit_status(outcomes), time.perf_counter() - start
     tally = _tally(outcomes, "recorded" if options.update else "passed")
     console.say(
@@ -62,6 +63,21 @@ def _print_outcome(outcome: Outcome, console: Console) -> None:
         console.say(f"  and {len(others):,} more", "quiet")
     for warning in outcome.warnings:
         console.paragraph(f"warning: {warning}", "warning")
+
+
+def _print_coverage(outcomes: Sequence[Outcome], options: SuiteOptions, console: Console) -> None:
+    modelled = [outcome for outcome in outcomes if outcome.modelled_ops]
+    if not modelled:
+        return
+    ops = {
+        kind: sum(each.modelled_ops[kind] for each in modelled) for kind in modelled[0].modelled_ops
+    }
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in ops.items())
+    console.say(
+        f"ops of {counted(len(modelled), 'case')} in the chip's arithmetic: {counts}", "quiet"
+    )
+    idle = (t for t in options.override if all(t in each.idle_overrides for each in modelled))
+    warn_of_idle(idle, console)
 
 
 def _tally(outcomes: Sequence[Outcome], done: str) -> str:

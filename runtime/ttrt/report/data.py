@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from ttrt.compare.effects import Ranking
 from ttrt.compare.findings import Comparison, Row
 from ttrt.compare.outputs import OutputCheck
 from ttrt.compare.verdict import Verdict
@@ -34,6 +35,7 @@ class Report:
     program: Program | None = None
     """The one that ran, for the names of its inputs."""
     memory: MemoryProfile | None = None
+    ranking: Ranking | None = None
 
 
 def report_data(report: Report) -> Record:
@@ -56,6 +58,7 @@ def report_data(report: Report) -> Record:
         "rows": list(_rows(shown.rows, report.program, devices, pool)),
         "checks": [_check(check, against, pool) for check, against in checks],
         "memory": _memory(report.memory, shown.rows) if report.memory else None,
+        "ranking": _ranking(report.ranking, shown.rows) if report.ranking else None,
         "verdicts": list(pool.verdicts),
         "limits": list(pool.limits),
     }
@@ -168,6 +171,29 @@ def _check(check: OutputCheck, against: str, pool: _VerdictPool) -> Record:
         "against": _text(against),
         "device": check.device,
         "verdicts": list(map(pool.number, check.verdicts)),
+    }
+
+
+def _ranking(ranking: Ranking, rows: list[Row]) -> Record:
+    steps = {row.op: step for step, row in reversed(list(enumerate(rows)))}
+
+    def shared_line(ops: Sequence[Op]) -> str:
+        lines = {_source(op.location) for op in ops}
+        return lines.pop() if len(lines) == 1 else ""
+
+    return {
+        "total": _figure(ranking.total),
+        "effects": [
+            {
+                "name": _text(effect.ops[0].name),
+                "ops": len(effect.ops),
+                "source": shared_line(effect.ops),
+                "error": _figure(effect.error),
+                "step": steps.get(worst.ops[0]) if len(worst.ops) == 1 else None,
+            }
+            for effect in ranking.effects
+            for worst in [effect.worst or effect]
+        ],
     }
 
 

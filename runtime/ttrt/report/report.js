@@ -64,6 +64,21 @@ function showOutputs() {
   $("#outputs tbody").append(...failuresFirst.flatMap(outputLines));
 }
 
+function showRanking({ total, effects }) {
+  $("#ranking").hidden = false;
+  $("#ranking span").textContent =
+    `The relative error if only these ops erred. In all it is ${figure(total ?? Infinity)}.`;
+  const lines = effects.map(({ name, ops, source, error, step }) => {
+    const row = rows[step];
+    const bar = Object.assign(element("meter", ""), { value: error / effects[0].error || 0 });
+    const worst = row && link(row, row.worstSlot, opText(row));
+    const cells = [bar, ops > 1 ? count(ops, `${name} op`) : name, source, worst];
+    const size = element("td", "number", error?.toExponential(1) ?? "∞");
+    return element("tr", "", size, ...cells.map((content) => element("td", "", content)));
+  });
+  $("#ranking tbody").append(...lines);
+}
+
 function showOps() {
   $("#errors").hidden = $("#ops").hidden = $("aside").hidden = false;
   for (const each of document.querySelectorAll(".needs-own")) each.hidden = !hasOwn;
@@ -109,5 +124,6 @@ function showMemory({ regions, samples, leaks }) {
 showHeader();
 showFindings();
 if (data.checks.length) showOutputs();
+if (data.ranking) showRanking(data.ranking);
 if (rows.length) showOps();
 if (data.memory) showMemory(data.memory);
