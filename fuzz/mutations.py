@@ -11,6 +11,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import ttrt
+from fuzz.text import ATTRIBUTES, change_tokens, mutate_text
 from ttrt.formats.binaries.writing import encode_as_ours, to_record
 from ttrt.formats.flatbuffers.schema import (
     Record,
@@ -23,19 +24,14 @@ from ttrt.formats.flatbuffers.schema import (
     Vector,
 )
 from ttrt.formats.flatbuffers.writer import encode
+from ttrt.formats.loader import is_flatbuffer
 from ttrt.formats.ttnn.schemas import binary_schema
 
 _INTEGERS = (0, 1, 2, 3, 4, 7, 31, 32, 33, 255, 4096, 65536, 2**20, 2**31 - 1, 2**32 - 1)
 _NEGATIVES = (-1, -2, -5, -(2**31))
 _FLOATS = (0.0, -0.0, 1e-30, 0.5, -1.0, 3e9, 1e38, float("inf"), float("-inf"), float("nan"))
 _WORDS = ("", "relu", "bilinear", "\x1b[2J", "../x", "é\0")
-_TOKEN = re.compile(r"\w+|.", re.DOTALL)
 _ATTRIBUTE_GROUP = re.compile(r"\)[^()]* : \(")
-_SYNTAX = (*'<>()[]{}",=:%#@x-', "9" * 50, "[" * 40, "tensor<", "->")
-_ATTRIBUTES = (
-    *("true", "-1", "1.0e999", "0xFF800000 : f32", "f32", "sum", "replicate", "@main", "2x4"),
-    *("[]", "[[0], 1]", "array<i32: 1, 0>", "<op_type = relu>", "[<params = [1]>]"),
-)
 
 
 class _Place(NamedTuple):
@@ -47,7 +43,10 @@ class _Place(NamedTuple):
 
 
 def mutate(data: bytes, random: Random) -> bytes:
-    how = random.choices([None, _change_fields, _change_everywhere, _change_text], [2, 5, 2, 2])[0]
+    if not is_flatbuffer(data):
+        return mutate_text(data.decode(errors="replace"), random).encode()
+    ways = [None, _change_fields, _change_everywhere, _change_text, _change_module]
+    how = random.choices(ways, [2, 5, 2, 2, 1])[0]
     try:
         return how(to_record(ttrt.load(data)), random) if how else _change_bytes(data, random)
     except ttrt.Error:  # It cannot be decoded, or the change cannot be encoded.
@@ -95,19 +94,22 @@ def _change_text(root: Record, random: Random) -> bytes:
     text = operation["debug_info"] or " "
     if random.random() < 0.5:  # State any of its fields, to be of any kind.
         name = random.choice([*(operation.get("type") or ()), "input", "operandSegmentSizes"])
-        attribute = f"{name} = {random.choice(_ATTRIBUTES)}"
+        attribute = f"{name} = {random.choice(ATTRIBUTES)}"
         text = _ATTRIBUTE_GROUP.sub(f") <{{{attribute}}}> : (", text, count=1)
-    tokens = _TOKEN.findall(text)
-    for _ in range(random.randint(0, 2)):
-        at = random.randrange(len(tokens))
-        options = (
-            random.choice(_SYNTAX + _ATTRIBUTES),
-            random.choice(tokens),
-            tokens[at] * 300,
-            "",
-        )
-        tokens[at] = random.choice(options)
-    operation["debug_info"] = "".join(tokens)
+    operation["debug_info"] = change_tokens(text, random, random.randint(0, 2))
+    return _encode_as_foreign(root)
+
+
+def _change_module(root: Record, random: Random) -> bytes:
+    """The embedded module, with no debug text so that the binary is read from it."""
+    for program in root["programs"]:
+        for operation in program["operations"] or ():
+            operation["debug_info"] = None
+    source = (root["mlir"] or {}).get("source") or ""
+    return _encode_as_foreign(root | {"mlir": {"source": mutate_text(source, random)}})
+
+
+def _encode_as_foreign(root: Record) -> bytes:
     return encode(binary_schema(), root | {"schema_hash": "foreign", "ttmlir_git_hash": None})
 
 

@@ -1,4 +1,4 @@
-"""Small valid binaries to mutate, from programs/."""
+"""Small valid binaries and MLIR text to mutate, from programs/."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +10,7 @@ from ttrt.formats.ttnn.tensor_records import tensor_ref_record
 from ttrt.ir.program import Op
 
 PROGRAMS = Path(__file__).parent.parent / "programs"
+DUMPS = PROGRAMS.parent / "tests" / "data" / "dumps"
 
 
 def seeds(largest: int = 30_000) -> list[bytes]:
@@ -18,6 +19,13 @@ def seeds(largest: int = 30_000) -> list[bytes]:
     binaries = [ttrt.load(path) for path in files]
     alone = {name: root for binary in binaries for name, root in _single_ops(binary)}
     return [*(bytes(b.data) for b in binaries), *map(encode_as_ours, alone.values()), _calls()]
+
+
+def text_seeds(largest: int = 30_000) -> list[bytes]:
+    """The embedded modules of the files of up to `largest` bytes, and the tests' own dumps."""
+    files = [path for path in sorted(PROGRAMS.rglob("*.ttnn")) if path.stat().st_size <= largest]
+    modules = [source.encode() for path in files if (source := ttrt.load(path).source)]
+    return [*modules, *(path.read_bytes() for path in sorted(DUMPS.glob("*.mlir")))]
 
 
 def _single_ops(binary: ttrt.Binary) -> Iterator[tuple[str, Record]]:

@@ -1,6 +1,6 @@
 """Try seeded mutations, and count the outcomes: python -m fuzz.sweep FOLDER [COUNT [SEED]]
 
-Binaries that are findings are saved in FOLDER. After a crash or a hang, it is `latest.ttnn`.
+Files that are findings are saved in FOLDER. After a crash or a hang, it is `latest.ttnn`.
 """
 
 import faulthandler
@@ -11,12 +11,12 @@ from pathlib import Path
 from random import Random
 
 from fuzz.mutations import mutate
-from fuzz.seeds import seeds
+from fuzz.seeds import seeds, text_seeds
 from fuzz.target import SECONDS, cap_memory, outcome
 
 
 def sweep(folder: Path, count: int = 2000, seed: int = 0) -> Counter[str]:
-    random, originals = Random(seed), seeds()
+    random, originals = Random(seed), seeds() + text_seeds()
     outcomes: Counter[str] = Counter()
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):

@@ -4,6 +4,7 @@ import os
 import resource
 
 import ttrt
+from ttrt.formats.binaries.writing import to_bytes
 from ttrt.tensor.shards import once_each, same_bits
 
 HOST_MEMORY_MB = 32
@@ -16,11 +17,25 @@ def cap_memory() -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (PROCESS_MEMORY_MB << 20,) * 2)
 
 
+def _write_back(binary: ttrt.Binary) -> None:
+    """What was read from text may be refused by the writer, but what is written must load."""
+    try:
+        written = to_bytes(binary)
+    except ttrt.Error:
+        return
+    try:
+        ttrt.load(written)
+    except ttrt.Error as error:
+        raise AssertionError("the binary that was built from it does not load") from error
+
+
 def outcome(data: bytes) -> str:
     """How far the binary gets. Any exception from here is a finding."""
     stage = "refused at load"
     try:
         binary = ttrt.load(data)
+        if binary.record is None:
+            _write_back(binary)
         stage = "refused at submit"
         with ttrt.open_mesh(binary.mesh_shape) as mesh:
             inputs = ttrt.generate_inputs(binary)

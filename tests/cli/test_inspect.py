@@ -10,7 +10,7 @@ import pytest
 from click.shell_completion import ShellComplete
 
 from formats.editing import as_data, foreign, operations, relu
-from support import PROGRAMS
+from support import DATA, PROGRAMS
 from ttrt_cli.main import cli as group
 
 CASE = PROGRAMS / "core" / "embedding"
@@ -134,3 +134,16 @@ def test_only_run_takes_ranks(cli, monkeypatch):
 def test_the_shell_completes_commands_flags_and_values(words, typed, offered):
     items = ShellComplete(group, {}, "ttrt", "_TTRT_COMPLETE").get_completions(words, typed)
     assert [item.value if item.type == "plain" else item.type for item in items] == offered
+
+
+def test_text_is_read_checked_and_built_as_a_binary_is(cli):
+    dump = DATA / "dumps" / "sharded_2025.mlir"
+    listed = "input 1 (w): %2 float32[4, 3] tile dram, a shard of [8, 3]"
+    assert listed in cli("read", dump).stdout
+    cli("check", dump)
+    cli("build", dump, "-o", "built.ttnn")
+    assert listed in cli("read", "built.ttnn").stdout
+    cli("read", dump, "--json", "dump.json")
+    cli("build", "dump.json")
+    assert listed in cli("read", "dump.ttnn").stdout
+    assert "would replace" in cli("build", "dump.json", "-o", "dump.json", status=2).stderr

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,9 @@ import ttrt
 from formats.editing import as_data, load_data, relu
 from support import DATA, PROGRAMS
 from ttrt.device.system import descriptor_file
+from ttrt.formats.flatbuffers.schema import Field, String, Table
+from ttrt.formats.flatbuffers.writer import encode
+from ttrt.formats.ttnn.schemas import binary_schema
 
 REAL = PROGRAMS / "core" / "typecast_float_to_uint32.ttnn"
 
@@ -21,6 +25,7 @@ REAL = PROGRAMS / "core" / "typecast_float_to_uint32.ttnn"
         (b"\x01", "not a .ttnn binary"),
         (bytes(range(256)), "not a .ttnn binary"),
         (REAL.read_bytes().replace(b"TTNN", b"TTM0", 1), "TTMetal binary"),
+        (REAL.read_bytes().replace(b"TTNN", b"XXXX", 1), "not a .ttnn binary"),
         (descriptor_file("n150"), "system descriptor"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n", "git lfs pull"),
         (b"#loc = loc(unknown)\nmodule {\n}\n", "no functions"),
@@ -95,3 +100,18 @@ def test_loading_and_building_do_not_import_torch():
 def test_fields_that_a_later_compiler_moved_and_ops_that_it_added_give_the_right_result(name):
     outcome = ttrt.run_case(DATA / "awkward" / f"{name}.ttnn")
     assert (outcome.status.name, outcome.messages) == ("PASS", [])
+
+
+def with_root_of(fields, identifier):
+    """A file whose root table has so many fields, as those of early compilers had."""
+    root = Table("Root", {f"field{slot}": Field(slot, String()) for slot in range(fields)})
+    schema = replace(binary_schema(), root=root, identifier=identifier)
+    return encode(schema, dict.fromkeys(root.fields, "text"))
+
+
+def test_files_from_before_the_supported_compilers_are_called_older(tmp_path):
+    with pytest.raises(ttrt.UnsupportedError, match="older than ttrt supports"):
+        ttrt.load(with_root_of(4, b"TTNN"))
+    (tmp_path / "old.ttsys").write_bytes(with_root_of(4, b"TTSY"))
+    with pytest.raises(ttrt.UnsupportedError, match="older than ttrt supports"):
+        ttrt.open_mesh(system=tmp_path / "old.ttsys")

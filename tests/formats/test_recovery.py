@@ -1,11 +1,13 @@
 """A binary of an unknown schema runs or is refused. It is never misread."""
 
+import re
+
 import numpy as np
 import pytest
 
 import ttrt
 from formats.editing import as_data, foreign, load_data, operations, run
-from support import normal
+from support import PROGRAMS, normal
 from ttrt.formats.binaries.json_form import plain
 from ttrt.formats.ttnn.schemas import UPSTREAM_COMMIT
 
@@ -99,3 +101,74 @@ def test_an_unknown_attribute_is_not_ignored_even_by_way_of_json(data):
         run(binary, X, Y)
     with pytest.raises(ttrt.Error, match=r"op 1 .* has no body"):
         load_data(plain(binary.record))
+
+
+def test_a_compute_config_is_held_to_its_text():
+    b = ttrt.Builder()
+    config = {"math_fidelity": "HiFi4", "fp32_dest_acc_en": True}
+    b.output(b.op("matmul", b.input((2, 3)), b.input((3, 2)), compute_config=config))
+    data = as_data(b)
+    assert ttrt.load(foreign(data)).programs[0].ops[0]["compute_config"].items() >= config.items()
+    operations(data)[0]["type"]["compute_config"]["math_fidelity"] = "LoFi"
+    with pytest.raises(ttrt.Error, match=r"its compute_config reads as .*LoFi"):
+        ttrt.load(foreign(data))
+
+
+@pytest.mark.parametrize(("word", "number"), [("none", 0), ("causal", 1)])
+def test_a_mask_type_is_a_number_in_its_table_and_a_word_in_its_text(word, number):
+    b = ttrt.Builder()
+    heads = [b.input((1, 1, 32, 32)) for _ in range(3)]
+    b.output(*b.add("sdpa_fw", *heads, mask_type=number, out=[heads[0].type]))
+    data = as_data(b)
+    retext(f"type = {number}", f"type = #ttcore.attention_mask_type<{word}>")(operations(data)[0])
+    assert word in operations(data)[0]["debug_info"]
+    assert ttrt.load(foreign(data)).programs[0].ops[0]["mask_type"] == number
+    operations(data)[0]["type"]["mask_type"] = 1 - number
+    with pytest.raises(ttrt.Error, match="its mask_type reads as"):
+        ttrt.load(foreign(data))
+
+
+CASE = PROGRAMS / "mesh" / "sharded_matmul_1x2"
+
+
+@pytest.fixture
+def moved():
+    """A compiler's binary, in which the matmul's table reads with its operands swapped."""
+    data = plain(ttrt.load(f"{CASE}.ttnn").record)
+    (table,) = (op["type"] for op in operations(data) if op["type_type"] == "MatmulOp")
+    table["a"], table["b"] = table["b"], table["a"]
+    return data
+
+
+@pytest.mark.parametrize("with_text", [True, False])
+def test_tables_that_cannot_be_vouched_for_give_way_to_the_module(moved, with_text, tmp_path):
+    for operation in () if with_text else operations(moved):
+        del operation["debug_info"]
+    path = tmp_path / "case.ttnn"
+    path.write_bytes(foreign(moved))
+    for part in (".inputs.safetensors", ".expected.safetensors"):
+        path.with_suffix(part).symlink_to(f"{CASE}{part}")
+    assert "embedded module" in ttrt.load(path).notice
+    assert ttrt.load(path).programs[0].input_names == ("a", "w")
+    assert ttrt.run_case(path).status.name == "PASS"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text.replace("type<sum>", "type<max>"), "its reduce_type reads as"),
+        (lambda text: re.sub(r'"ttnn.deallocate".*', "", text, count=1), r"\d+ ops in it"),
+        (lambda text: text.replace("@main", "@other"), "not the binary's programs"),
+        (lambda text: text[: len(text) // 2], "cut off"),
+    ],
+)
+def test_a_module_that_is_not_the_binarys_is_refused(moved, change, message):
+    moved["mlir"]["source"] = change(moved["mlir"]["source"])
+    with pytest.raises(ttrt.Error, match=f"embedded module: .*{message}.*--schema"):
+        ttrt.load(foreign(moved))
+
+
+def test_tables_that_agree_with_their_text_need_no_module():
+    data = plain(ttrt.load(f"{CASE}.ttnn").record)
+    data["mlir"]["source"] = "module {"
+    assert "debug text" in ttrt.load(foreign(data)).notice

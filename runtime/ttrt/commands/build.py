@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ttrt.commands.overwrites import require_no_overwrite
 from ttrt.errors import Error, located
 from ttrt.files import write_file
 from ttrt.formats.binaries.checkout import load_schema
@@ -13,6 +14,7 @@ from ttrt.formats.loader import is_json, load, read_flatbuffer
 def build(source: str, output: str | None = None, schema: str | None = None) -> Path:
     """Write `source` in our schema or in `schema`, and return the path of the binary."""
     target = Path(output) if output else Path(source).with_suffix(".ttnn")
+    require_no_overwrite({"-o": output}, filter(None, [source, schema]))
     exact = load_schema(schema) if schema else None
     text = read_flatbuffer(source)
     binary = None if is_json(text) else load(source)
@@ -21,7 +23,5 @@ def build(source: str, output: str | None = None, schema: str | None = None) -> 
         load(data, schema)
     if not output and target.exists():  # It is likely the compiler's own binary.
         raise Error(f"{target} exists; name the file to write with -o, even if it is this one")
-    if binary and target.exists() and target.samefile(source):
-        raise Error(f"{target} is the file to build from; name another with -o")
     write_file(target, data)
     return target

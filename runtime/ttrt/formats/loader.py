@@ -101,6 +101,8 @@ def _read_text(name: str, data: bytearray) -> Binary:
         advice = _OTHER_STAGES.get(stage or "", "and ttrt runs only the TTNN dialect")
         raise Error(f"this is {stage} text, {advice}")
     module = parse_module(text)
+    if not module.operations:
+        raise Error("it has no module after its aliases, so it may be cut off")
     found = dumps(module)
     system = signatures.system(module)
     binary = Binary(name, tuple(read_programs(found, system)), system, text)

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.ir.fields import Record
+from ttrt.ir.locations import source_line
 from ttrt.ir.types import MeshShape, TensorRef
 
 Sharding = tuple[int | None, int | None]
 """The dimension of the whole tensor that each mesh axis splits; None replicates along it."""
 
+_SHOWN_LOCATION = 100
 _CALLEE_FIELDS = (
     "program_id",
     "program_idx",
@@ -49,7 +51,10 @@ class Op:
         return named + (self.fields.get("branch_program_ids") or [])
 
     def __repr__(self) -> str:
-        place = f" at {abridged(self.location)}" if self.location else ""
+        # Cutting a long location short would lose the user's own line.
+        is_long = len(self.location) > _SHOWN_LOCATION
+        location = (is_long and source_line(self.location)) or self.location
+        place = f" at {abridged(location, _SHOWN_LOCATION)}" if location else ""
         line = f" on {self.text_position}" if self.text_position else ""
         op = f"op {self.index} ({abridged(self.name)})"
         return f"program {abridged(self.program)}, {op}{line}{place}"

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 
 from ttrt import limits
-from ttrt.errors import Error, UnsupportedError, abridged, located
+from ttrt.errors import Error, UnsupportedError, abridged, located, printable
 from ttrt.formats.binaries.lifting import Lifter, blank_ops, libraries, program_name
 from ttrt.formats.binaries.recovery import Witness, recover
 from ttrt.formats.flatbuffers.reader import Reader, filled_slots
@@ -37,7 +37,7 @@ def read_binary(name: str, data: bytearray, schema: Schema | None) -> Binary:
     commit = header["ttmlir_git_hash"] or ""
     if header["schema_hash"] == SCHEMA_HASH or commit.startswith(UPSTREAM_COMMIT):
         return _read_exactly(name, data, binary_schema())
-    return _read_foreign(name, data, abridged(header["schema_hash"] or "none", 15), commit)
+    return _read_foreign(name, data, printable((header["schema_hash"] or "none")[:8]), commit)
 
 
 def _require_supported_age(data: bytearray) -> None:
@@ -142,15 +142,13 @@ def _read_foreign(name: str, data: bytearray, hash: str, commit: str) -> Binary:
     try:
         programs, root = recover(*_read_root(data))
         binary = _from_tables(name, programs, root, foreign=True)
-        binary.notice = (
-            f"another schema ({hash}): ops were identified and checked by their debug text"
-        )
+        binary.notice = f"another schema ({hash}), and was read by its debug text"
     except Error as error:
         doubt = error
     if binary is None or binary.unsupported_ops():
         try:
             binary = _from_module(name, data)
-            binary.notice = f"another schema ({hash}): it was read from its embedded module"
+            binary.notice = f"another schema ({hash}), and was read from its embedded module"
         except UnsupportedError:
             raise
         except Error as error:

@@ -11,6 +11,7 @@ from ttrt.formats.mlir.syntax import Module, Operation
 from ttrt.formats.mlir.values import NAME, unquoted
 
 _DEFINITION = token(rf"({ALIAS})\s*+=")
+_LAST_WORD = token(r"[#!a-z]\w*+\s*+\Z")
 _LOG_LINE = token(r"[-=*\[\dA-Z\x1b][^\n]*+")  # No MLIR starts like this.
 _BEFORE_COMMENT = re.compile(rf"({STRING})|{COMMENT}")
 # A resource's data follows four bytes that give its alignment.
@@ -55,6 +56,8 @@ class _Outline(Scanner):
                 self._alias(definition[1])
             elif self.text.startswith("{-#", self.position):
                 self._resources()
+            elif self.match(_LAST_WORD):
+                raise self.expected("more")
             elif not self.match(_LOG_LINE):
                 start = self.position
                 self._operation()

@@ -18,7 +18,8 @@ _OPENING = re.compile(r"^[ \t]*+(?:#[\w$-]++\s*+=|\"?(?:builtin\.)?module\b|\"?f
 
 
 def looks_like_mlir(text: str) -> bool:
-    return _OPENING.search(text) is not None
+    """A damaged binary may hold a module, but has zeros around it."""
+    return "\0" not in text and _OPENING.search(text) is not None
 
 
 def stage_of(text: str) -> str | None:
