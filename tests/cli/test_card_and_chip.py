@@ -73,6 +73,21 @@ def test_saved_outputs_keep_their_arithmetic_and_overrides(cli, product):
     assert "all of them are equal" in cli("diff", "m.ttnn", "m.ttnn", *chip).stdout
 
 
+def test_a_run_counts_its_modelled_ops_and_ranks_them(cli):
+    b = ttrt.Builder()
+    x = b.op("add", b.input((32, 32)), b.input((32, 32)), location="model.py:1")
+    b.output(b.op("matmul", x, b.input((32, 32)), location="model.py:2"))
+    b.save("m.ttnn")
+    chip = "--arithmetic", "chip", "--override", "fidelity=LoFi", "--override", "fidelity=LoFi@sum"
+    done = cli("run", "m.ttnn", *chip, "--compare", "--report", "r.html", status=42)
+    first = done.stdout.partition("ops by the error that they alone cause")[2].splitlines()[1]
+    assert first.endswith("op 1 (matmul) at model.py:2") and "2 computing ops" in done.stdout
+    assert done.stderr.count("chooses no op") == 1 and "fidelity=LoFi@sum" in done.stderr
+    (entry,) = json.loads(Path("run_results.json").read_text())
+    assert entry["arithmetic_ops"] == {"exact": 1, "approximate": 1, "not modelled": 0}
+    assert '"effects":[{"name":"matmul"' in Path("r.html").read_text()
+
+
 @pytest.mark.parametrize("command", ["run m.ttnn", "test m.ttnn", "diff m.ttnn m.ttnn"])
 @pytest.mark.parametrize(
     ("flags", "cause"),

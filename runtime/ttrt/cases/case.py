@@ -53,10 +53,8 @@ def run_case(
             outcome.warnings.append(mention(warnings))
         if case.arithmetic.models_chip:
             modelled = coverage(case.binary, mesh=case.open_mesh())
-            outcome.modelled_ops, outcome.idle_overrides = (
-                modelled.counts(),
-                modelled.idle_overrides,
-            )
+            outcome.modelled_ops = modelled.counts()
+            outcome.idle_overrides = modelled.idle_overrides
         if update and not is_present(beside(path, XFAIL)):
             outcome.add(Status.PASS, case.record(limits or Limits()))
         elif failures := case.check(limits or Limits()):

@@ -1,6 +1,7 @@
 """`ttrt test`: check or record saved cases."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 
 from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL, beside
@@ -69,13 +70,11 @@ def _print_coverage(outcomes: Sequence[Outcome], options: SuiteOptions, console:
     modelled = [outcome for outcome in outcomes if outcome.modelled_ops]
     if not modelled:
         return
-    ops = {
-        kind: sum(each.modelled_ops[kind] for each in modelled) for kind in modelled[0].modelled_ops
-    }
+    ops: Counter[str] = Counter()
+    for outcome in modelled:
+        ops.update(outcome.modelled_ops)
     counts = ", ".join(f"{count:,} {kind}" for kind, count in ops.items())
-    console.say(
-        f"ops of {counted(len(modelled), 'case')} in the chip's arithmetic: {counts}", "quiet"
-    )
+    console.say(f"ops of {counted(len(modelled), 'case')} in the chip's arithmetic: {counts}")
     idle = (t for t in options.override if all(t in each.idle_overrides for each in modelled))
     warn_of_idle(idle, console)
 

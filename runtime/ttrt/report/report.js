@@ -27,14 +27,14 @@ function showFindings() {
     ...data.notes.map((text) => element("p", "quiet", text)),
   );
   const passed = data.checks.filter((check) => !check.verdicts[check.device].failure).length;
-  const sentences = [
+  const phrases = [
     rows.length &&
-      `Compared ${count(rows.length, "op result")} on ${count(devices.length, "device")} ` +
-        `with ${data.reference}.`,
-    data.checks.length && `${passed} of ${count(data.checks.length, "output check")} passed.`,
-    data.checks.length && !rows.length && "No op was compared.",
+      `compared ${count(rows.length, "op result")} on ${count(devices.length, "device")} ` +
+        `with ${data.reference}`,
+    data.checks.length && `${passed} of ${count(data.checks.length, "output check")} passed`,
+    data.checks.length && !rows.length && "no op was compared",
   ];
-  $("#scope").textContent = sentences.filter(Boolean).join(" ");
+  $("#scope").textContent = phrases.filter(Boolean).join("; ");
 }
 
 function outputLines({ name, against, device, verdicts }) {
