@@ -95,7 +95,10 @@ def jobs_in(folder):
     jobs["dtypes"] = job("dtypes.ttnn", inputs="dtypes.safetensors")
     jobs["generated"] = job(LLAMA, seed=3, loops=2)
     jobs["compared"] = job(LLAMA, inputs=part(LLAMA, "inputs"), compare=True)
-    jobs["bad index"] = job("lookup.ttnn", inputs="bad_index.safetensors")
+    product = PROGRAMS / "mesh" / "sharded_matmul_1x2.ttnn"
+    jobs["chip"] = job(product, arithmetic="chip", compare=True, tolerance=0.1, report="chip.html")
+    jobs["other arithmetic"] = job(gather, second_rank={"arithmetic": "chip"})
+    jobs["bad index"] = job("lookup.ttnn", inputs="bad_index.safetensors", report="bad.html")
     jobs["wrong shard"] = job(gather, inputs=part(gather, "inputs"), expected="wrong.safetensors")
     jobs["other binary"] = job(gather, second_rank={"paths": ["dtypes.ttnn"]})
     jobs["other seed"] = job(gather, second_rank={"seed": 1})
@@ -131,14 +134,17 @@ def ran(tmp_path_factory):
 
 # One test for each launch, since pytest-xdist would launch again in each of its workers.
 def test_two_ranks(ran):
-    for name in [*(case.stem for case in CASES), "dtypes", "generated", "compared"]:
+    for name in [*(case.stem for case in CASES), "dtypes", "generated", "compared", "chip"]:
         assert (ran.first[name].status, ran.second[name].status) == (0, 0), ran.first[name].said
         assert "over 2 ranks" in ran.first[name].said
         assert bits(ran.folder / f"{name}.out") == alone(ran.folder, **ran.jobs[name]["options"])
     assert "op results on 8 devices with a float64 execution" in ran.first["compared"].said
     assert "on 8 devices with ops\n  all of them are equal" in ran.first["replayed"].said
+    assert "not ranked by their effect under torchrun" in ran.first["chip"].said
+    assert "rank 1: lookup.ttnn" in (ran.folder / "bad.html").read_text()
 
     failures = {
+        "other arithmetic": (1, "ranks 0 and 1 differ in their arithmetic"),
         "wrong shard": (42, "output 0, device 6: "),
         "bad index": (1, "rank 1: lookup.ttnn: program main, op 0 (embedding)"),
         "other binary": (1, "ranks 0 and 1 differ in their binary"),
