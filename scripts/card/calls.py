@@ -6,7 +6,15 @@ from scripts.card import convert
 from ttrt.ir.types import TensorRef
 
 CALLS = {}
-COLLECTIVES = ("all_gather", "all_reduce", "reduce_scatter", "mesh_partition", "point_to_point")
+COLLECTIVES = (
+    "all_gather",
+    "all_reduce",
+    "reduce_scatter",
+    "mesh_partition",
+    "point_to_point",
+    "all_to_all_dispatch",
+    "all_to_all_combine",
+)
 
 
 def _resolved(value, tensors):
@@ -138,6 +146,17 @@ _calls("all_gather", lambda a: a.plain(a.input, a.all_gather_dim, cluster_axis=a
 _calls("all_reduce", lambda a: a.plain(a.input, cluster_axis=a.cluster_axis))
 _calls("reduce_scatter", lambda a: a.plain(a.input, a.scatter_dim, cluster_axis=a.cluster_axis))
 _calls("mesh_partition", lambda a: a.plain(a.input, a.dim, a.cluster_axis))
+
+
+@_op("all_to_all_dispatch")
+def _dispatch(a):
+    return a.plain(a.input_tensor, a.expert_indices, a.expert_mapping, cluster_axis=a.cluster_axis)
+
+
+@_op("all_to_all_combine")
+def _combine(a):
+    options = a.named("cluster_axis output_shard_dim")
+    return a.plain(a.input_tensor, a.expert_metadata, a.expert_mapping, **options)
 
 
 @_op("point_to_point")

@@ -305,7 +305,8 @@ def cases(seed: str, families: list[str] | None = None) -> Iterator[Case]:
     for number in count():
         choice = Draw(f"{seed} family {number}", "n150")
         family = choice.pick(*chosen)
-        system = "n300" if family is collective else choice.pick("n150", "n150", "n150", "p150")
+        has_peers = family in (collective, generate_layers.experts)
+        system = "n300" if has_peers else choice.pick("n150", "n150", "n150", "p150")
         try:
             case = family(Draw(f"{seed} {number}", system))
             program = case.builder().build().programs[0]

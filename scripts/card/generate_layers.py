@@ -75,6 +75,30 @@ def configured_matmul(d):
     return d.case("matmul", a=a, b=b, place=place, **fields)
 
 
+def sparse_matmul(d):
+    groups, experts, inner, columns = (
+        d.pick(1, 2, 4),
+        d.pick(2, 4, 8),
+        d.pick(1, 2, 4),
+        d.pick(1, 4),
+    )
+    config = dict.fromkeys(("in0_block_w", "out_subblock_h", "out_subblock_w", "out_block_h"), 1)
+    config |= {"out_block_w": 1, "per_core_m": 1, "per_core_n": 1, "mcast_in0": True}
+    config |= {"compute_with_storage_grid_size": {"x": columns, "y": 1}, "fuse_batch": False}
+    a = d.tensor((1, groups, 32, inner * 32), "bfloat16")
+    return d.case(
+        "sparse_matmul",
+        a=a,
+        b=d.tensor((1, experts, inner * 32, columns * 32), d.pick(*_WEIGHTS)),
+        sparsity=d.tensor((1, groups, 1, experts), "bfloat16", "row_major"),
+        is_input_a_sparse=False,
+        is_input_b_sparse=True,
+        program_config=config | {"gather_in0": False, "hop_cores": {"core_ranges": []}},
+        out=(1, groups, 1, experts, 32, columns * 32),
+        layout="tile",
+    )
+
+
 def _image(d, channels, dtype, layout):
     batch = d.pick(1, 1, 1, 2, 8)
     height = d.pick(7, 8, 14, 17, 28, 32, 56, 64, 112, 128, 224)
@@ -109,6 +133,8 @@ def convolution(d):
     if d.chance(0.3):
         config["shard_layout"] = d.pick("HeightSharded", "BlockSharded", "WidthSharded")
         config["act_block_h_override"] = d.pick(0, 0, 32, 64)
+    if d.chance():
+        config["weights_dtype"] = "Float32" if dtype == "float32" else "BFloat16"
     slicing = d.pick(None, None, "L1Full", "L1Full", "DramWidth")
     return d.case(
         name,
@@ -118,6 +144,23 @@ def convolution(d):
         compute_config=d.compute_config(),
         layout="tile",
         **fields,
+    )
+
+
+def volume_convolution(d):
+    batch, size, kernel = d.pick(1, 2), d.pick(4, 7, 16), d.pick(1, 3, 3)
+    inward, outward, dtype = d.usually(d.pick(32, 64), 8, 48), d.pick(8, 32, 64), d.pick(*FLOATS)
+    blocks = dict.fromkeys(("t_out_block", "w_out_block", "h_out_block"), 1)
+    return d.case(
+        "conv3d",
+        input=d.tensor((batch, size, size, size, inward), dtype, "row_major"),
+        weight=d.tensor((kernel**3 * inward, outward), dtype),
+        bias=d.pick(None, d.tensor((1, outward), dtype)),
+        **dict.fromkeys(("input_depth", "input_height", "input_width"), size),
+        **{"in_channels": inward, "out_channels": outward, "batch_size": batch, "groups": 1},
+        **{"kernel_size": [kernel] * 3, "stride": [1] * 3, "padding": [kernel // 2] * 3},
+        padding_mode="zeros",
+        conv3d_config=blocks | {"c_out_block": 32, "c_in_block": 32},
     )
 
 
@@ -177,7 +220,10 @@ def channel_norm(d):
         fields = {name: d.tensor(shape, input.dtype) for name in names}
         name = d.pick("batch_norm_inference", "batch_norm_training")
         return d.case(name, input=input, epsilon=1e-5, compute_config=d.compute_config(), **fields)
-    channels, rows = d.pick(32, 64, 128, 320, 512, 48), d.pick(32, 64, 256, 1024, 4096, 16384, 49)
+    channels, rows = (
+        d.pick(32, 64, 128, 320, 512, 48),
+        d.pick(32, 64, 256, 1024, 4096, 16384, 65536, 49),
+    )
     input = d.tensor((d.pick(1, 1, 2), 1, rows, channels), d.pick("bfloat16", *FLOATS))
     shape = (1, 1, channels // 32, 32) if channels % 32 == 0 else (channels,)
     weight = d.pick(None, d.tensor(d.usually(shape, (channels,)), input.dtype, "row_major"))
@@ -192,6 +238,11 @@ def _heads(d):
     shared = d.pick(1, 2, 4, 8)
     width = d.usually(d.pick(32, 64, 64, 128, 128, 256), 16, 40, 80, 512, 1024, 2048)
     return d.pick(1, 1, 2, 4, 32), shared * d.pick(1, 1, 2, 4), shared, width
+
+
+def _chunks(d):
+    sizes = {f"{name}_chunk_size": d.usually(d.pick(32, 128, 256, 512), 48) for name in "qk"}
+    return sizes | {"compute_with_storage_grid_size": {"x": 8, "y": 8}}
 
 
 def attention(d):
@@ -213,6 +264,7 @@ def attention(d):
         value=d.tensor((batch, shared, keys, d.usually(width, width, 32)), dtype),
         attention_sink=d.usually(None, None, d.tensor((1, heads, 1, 1), dtype)),
         sliding_window_size=d.usually(None, 32),
+        program_config=d.pick(None, None, _chunks(d)),
         **fields,
     )
 
@@ -245,6 +297,7 @@ def cached_attention(d):
     if is_paged and d.chance(0.15):
         name = "paged_flash_multi_latent_attention_decode"
         return d.case(name, head_dim_v=32, **fields | {"value": None})
+    fields["program_config"] = d.pick(None, None, _chunks(d))
     return d.case("paged_" * is_paged + "scaled_dot_product_attention_decode", **fields)
 
 
@@ -318,6 +371,33 @@ def sampling(d):
     )
 
 
+def experts(d):
+    count, tokens, width, chosen = d.pick(4, 8), d.pick(8, 32), d.pick(32, 64, 100), d.pick(1, 2)
+
+    def rows(dtype, *shape):
+        return d.tensor(shape, dtype, "row_major")
+
+    def result(dtype, *shape):
+        return TensorType(shape, DType(dtype), Layout.ROW_MAJOR, DRAM)
+
+    fields = {"expert_mapping": rows("uint16", 1, 1, count, 2), "num_devices": 2, "cluster_axis": 1}
+    if d.chance():
+        return d.case(
+            "all_to_all_dispatch",
+            input_tensor=rows("bfloat16", 1, 1, tokens, width),
+            expert_indices=rows("uint16", 1, 1, tokens, chosen),
+            out=[result("bfloat16", 1, 2, tokens, width), result("uint16", 1, 2, tokens, chosen)],
+            **fields,
+        )
+    return d.case(
+        "all_to_all_combine",
+        input_tensor=rows("bfloat16", count // 2, 2, tokens, width),
+        expert_metadata=rows("uint16", 1, 2, tokens, chosen),
+        out=[result("bfloat16", chosen, 1, tokens, width)],
+        **{"num_experts_per_tok": chosen, "output_shard_dim": 1, **fields},
+    )
+
+
 FAMILIES = {
     matmul: 8,
     configured_matmul: 4,
@@ -332,4 +412,7 @@ FAMILIES = {
     cache_update: 3,
     heads: 3,
     sampling: 1,
+    sparse_matmul: 1,
+    volume_convolution: 1,
+    experts: 1,
 }

@@ -10,7 +10,7 @@ from ttrt.device.system import describe, resolve_system, system_for
 from ttrt.errors import Error, located, printable
 from ttrt.files import PathLike
 from ttrt.ir.calls import Linker
-from ttrt.ir.card.launch import RELEASE, RESHAPE, Breach, Harm, Launch, Target
+from ttrt.ir.card.launch import RELEASE, RESHAPE, TILED, Breach, Harm, Launch, Target
 from ttrt.ir.card.storage import check_shards, is_sharded
 from ttrt.ir.fields import Record
 from ttrt.ir.locations import source_line
@@ -120,7 +120,12 @@ def _launch(op: Op, target: Target) -> Launch:
     if not spec.takes_host:
         on_device = all(ref.type.on_device for ref in op.operands)
         card.require(on_device, "the operands must be on the device", "Move them with to_device.")
-    for ref in op.operands + op.results:
+    inherited = {(ref.shape, ref.type.memory) for ref in op.operands}
+    # A row-major result can take over an operand's shards as they are, padding and all.
+    made = (
+        r for r in op.results if r.type.layout is TILED or (r.shape, r.type.memory) not in inherited
+    )
+    for ref in (*op.operands, *made):
         if is_sharded(ref.type):
             check_shards(card, ref.type)
     if spec.on_card and not card.breaches:

@@ -1,5 +1,11 @@
 """Attention over whole sequences, and over a cache."""
 
+from ttrt.ir.card.attention_buffers import (
+    cores_for_a_head,
+    decode_bytes,
+    decode_chunk,
+    prefill_bytes,
+)
 from ttrt.ir.card.launch import (
     BF4,
     BF8,
@@ -16,12 +22,13 @@ from ttrt.ir.card.launch import (
     U16,
     Launch,
 )
-from ttrt.ir.card.storage import is_sharded, matrix
+from ttrt.ir.card.storage import is_sharded, matrix, width
 from ttrt.ir.types import TILE, BufferType
 
 _NARROW_FLOATS = (BF16, BF8, BF4)
 _FOLD_INTO_MASK = "Put it all in the mask, and turn is_causal off."
-_LARGEST_CHUNK = 512
+_MOST_CORES_FOR_A_HEAD = 64
+_PAGES_IN_A_READ = 8
 
 
 def _check_heads(card: Launch) -> None:
@@ -60,18 +67,19 @@ def prefill(card: Launch) -> None:
         holds = card["attention_sink"].shape == (1, query[1], 1, 1)
         card.require(holds, "`attention_sink` must be [1, heads, 1, 1]", RESHAPE)
     _check_heads(card)
-    card.run(_prefill_buffers(card))
+    card.run(prefill_bytes(card))
 
 
 def chunked_prefill(card: Launch) -> None:
     card.expect("chunk_start_idx", (I32,))
     card.expect("page_table", (I32,), ROW_MAJOR)
+    pages = width(card["page_table"])
+    rule = f"a row of `page_table` must have a multiple of {_PAGES_IN_A_READ} pages"
+    card.require(pages % _PAGES_IN_A_READ == 0, rule, "Pad the table.")
+    rule = "the cache must be at least as long as `query`"
+    card.require(pages * card["key"].shape[2] >= card["query"].shape[2], rule, RESHAPE)
     _check_heads(card)
-    card.run(_prefill_buffers(card))
-
-
-def _prefill_buffers(card: Launch) -> int:
-    return 0
+    card.run(prefill_bytes(card))
 
 
 def decode(card: Launch) -> None:
@@ -80,6 +88,8 @@ def decode(card: Launch) -> None:
     card.expect("key value", _NARROW_FLOATS, TILED, buffer=BufferType.DRAM)
     card.expect("result", sharding=(INTERLEAVED, HEIGHT))
     card.expect("attention_sink", (BF16,), TILED, buffer=BufferType.DRAM)
+    if not is_sharded(query):
+        card.expect("query", buffer=BufferType.DRAM)
     if query.layout is ROW_MAJOR:
         rule = "a row-major `query` and its result must be sharded"
         card.require(is_sharded(query) and is_sharded(card.result), rule, RELAYOUT)
@@ -99,9 +109,19 @@ def decode(card: Launch) -> None:
         if card.op["is_causal"]:
             card.expect("cur_pos_tensor", (I32,), ROW_MAJOR)
     else:
-        rule = f"the length of the cache must be a multiple of {TILE}"
-        card.require(key.shape[2] % TILE == 0, rule, RESHAPE)
+        rule = f"the length of the cache must be a multiple of {TILE}, and of k_chunk_size"
+        card.require(key.shape[2] % max(decode_chunk(card), TILE) == 0, rule, RESHAPE)
+    _check_decode_config(card)
     card.gives(query.dtype, query.layout)
+    card.run(decode_bytes(card))
+
+
+def _check_decode_config(card: Launch) -> None:
+    chunk = (card.op.fields.get("program_config") or {}).get("k_chunk_size") or TILE
+    rule = f"k_chunk_size must be a power of two, from {TILE}"
+    card.require(chunk >= TILE and chunk.bit_count() == 1, rule, RECONFIGURE)
+    rule = f"at most {_MOST_CORES_FOR_A_HEAD} cores can share a head"
+    card.require(cores_for_a_head(card) <= _MOST_CORES_FOR_A_HEAD, rule, "Give a program config.")
 
 
 def _check_decode_mask(card: Launch) -> None:

@@ -2,13 +2,34 @@
 
 import math
 
-from ttrt.ir.card.launch import RESHAPE, Harm, Launch
+from ttrt.ir.card.launch import (
+    BF4,
+    BF16,
+    FLOATS,
+    I32,
+    INTERLEAVED,
+    RELAYOUT,
+    RESHAPE,
+    RETYPE,
+    ROW_MAJOR,
+    TILED,
+    U16,
+    Harm,
+    Launch,
+)
+from ttrt.ir.card.layout import untilized
+from ttrt.ir.card.storage import fills_tiles, row_bytes
+from ttrt.ir.types import TILE, TensorType
+
+
+def _peers(card: Launch) -> int:
+    axis, mesh = card.op.fields.get("cluster_axis"), card.target.mesh_shape
+    return math.prod(mesh) if axis is None else int(mesh[axis])
 
 
 def _require_peers(card: Launch) -> None:
-    axis, mesh = card.op.fields.get("cluster_axis"), card.target.mesh_shape
-    peers = math.prod(mesh) if axis is None else mesh[axis]
-    card.require(peers > 1, "`cluster_axis` must have more than one device", "Leave the op out.")
+    rule = "`cluster_axis` must have more than one device"
+    card.require(_peers(card) > 1, rule, "Leave the op out.")
 
 
 def _require_sum(card: Launch) -> None:
@@ -17,24 +38,51 @@ def _require_sum(card: Launch) -> None:
     card.require(is_sum, rule, "Use all_gather, and reduce on each device.", Harm.VALUES)
 
 
+def _in_rows_if_cut_within_tiles(card: Launch, part: TensorType, dim: int) -> None:
+    rank = len(part.shape)
+    if part.layout is TILED and dim % rank >= rank - 2 and part.shape[dim] % TILE:
+        untilized(card, card["input"])
+
+
 def all_gather(card: Launch) -> None:
     _require_peers(card)
+    _in_rows_if_cut_within_tiles(card, card["input"], card.op["all_gather_dim"])
 
 
 def all_reduce(card: Launch) -> None:
     _require_peers(card)
+    if not fills_tiles(card["input"]):
+        card.expect("input", (*FLOATS, I32))
     _require_sum(card)
 
 
 def reduce_scatter(card: Launch) -> None:
     _require_peers(card)
     card.require(len(card["input"].shape) > 1, "`input` must have at least rank 2", RESHAPE)
+    _in_rows_if_cut_within_tiles(card, card.result, card.op["scatter_dim"])
     _require_sum(card)
 
 
 def mesh_partition(card: Launch) -> None:
-    pass
+    if card["input"].layout is TILED and _peers(card) > 1:
+        shape, dim = card.result.shape, card.op["dim"]
+        is_aligned = len(shape) > 1 and (
+            dim % len(shape) < len(shape) - 2 or shape[dim] % TILE == 0
+        )
+        card.require(is_aligned, "tiles can be partitioned only between tiles", RELAYOUT)
 
 
 def point_to_point(card: Launch) -> None:
-    pass
+    input = card["input"]
+    card.require(input.dtype is not BF4, "`input` cannot be bfloat4_b", RETYPE)
+    is_aligned = input.layout is TILED or row_bytes(input) % card.target.l1_alignment == 0
+    card.require(is_aligned, f"a row is a multiple of {card.target.l1_alignment} bytes", RELAYOUT)
+
+
+def route_tokens(card: Launch) -> None:
+    card.expect("input_tensor", (BF16,), ROW_MAJOR)
+    card.expect("expert_indices expert_metadata", (U16,), ROW_MAJOR)
+    if card.has("expert_metadata"):
+        card.expect("expert_mapping", (U16,), ROW_MAJOR)
+    card.expect("result", sharding=[INTERLEAVED])
+    card.require(len(card["input_tensor"].shape) == 4, "`input_tensor` must have rank 4", RESHAPE)

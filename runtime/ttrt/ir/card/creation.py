@@ -14,4 +14,4 @@ def arange(card: Launch) -> None:
 
 
 def rand(card: Launch) -> None:
-    card.expect("result", (*FLOATS, I32, U32))
+    card.expect("result", (*FLOATS, I32, U32, U16))

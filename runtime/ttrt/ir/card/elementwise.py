@@ -62,14 +62,19 @@ def binary(
     return launch
 
 
-def check_broadcast(card: Launch, lhs: TensorType, rhs: TensorType) -> None:
-    """The kernel works on rows only if both operands are row-major and interleaved."""
+def _check_broadcast_rank(card: Launch, lhs: TensorType, rhs: TensorType) -> None:
     axes = list(zip_longest(reversed(lhs.shape), reversed(rhs.shape), fillvalue=1))
     rule = f"only the last {_BROADCAST_RANK} dimensions broadcast"
     card.require(all(a == b for a, b in axes[_BROADCAST_RANK:]), rule, RESHAPE)
+
+
+def check_broadcast(card: Launch, lhs: TensorType, rhs: TensorType) -> None:
+    """The kernel works on rows only if both operands are row-major and interleaved."""
+    _check_broadcast_rank(card, lhs, rhs)
     in_rows = lhs.layout is rhs.layout is ROW_MAJOR
     if not in_rows or is_sharded(lhs) or is_sharded(rhs):
-        tilized(card, lhs), tilized(card, rhs)
+        tilized(card, lhs)
+        tilized(card, rhs)
     card.gives(layout=ROW_MAJOR if in_rows else TILED)
 
 
@@ -78,15 +83,22 @@ def multiply(card: Launch) -> None:
 
 
 def pow_scalar(card: Launch) -> None:
-    unary(field="lhs")(card)
+    """A square is a product, which integers have too."""
+    squares_tiles = card.op["rhs"] == 2 and card["lhs"].layout is TILED
+    unary(*(I32, U32, U16) if squares_tiles else (), field="lhs")(card)
 
 
 def clamp_scalar(card: Launch) -> None:
-    unary(I32, U32)(card)
+    input = card["input"]
+    card.expect("input", (*FLOATS, I32))
+    has_whole_bounds = isinstance(card.op["min"], int) and isinstance(card.op["max"], int)
+    card.gives(input.dtype if input.dtype.is_float or has_whole_bounds else None, input.layout)
 
 
 def clamp_tensor(card: Launch) -> None:
-    pass
+    card.expect("input min max", (*FLOATS, I32, U32))
+    dtypes = {ref.dtype for ref in card.op.operands}
+    card.require(len(dtypes) == 1, "the operands must have one dtype", RETYPE)
 
 
 def divide(card: Launch) -> None:
@@ -97,5 +109,9 @@ def divide(card: Launch) -> None:
 
 
 def where(card: Launch) -> None:
-    card.expect("first second third", layout=TILED)
-    card.gives(card["second"].dtype, TILED)
+    first, second, third = (ref.type for ref in card.op.operands)
+    for other in (second, third):
+        _check_broadcast_rank(card, first, other)
+    if not is_sharded(first):
+        card.expect("first", layout=TILED)
+    card.gives(second.dtype, TILED)

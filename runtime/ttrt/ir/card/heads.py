@@ -15,11 +15,12 @@ from ttrt.ir.card.launch import (
     RETYPE,
     ROW_MAJOR,
     TILED,
+    U32,
     WIDTH,
     Launch,
 )
 from ttrt.ir.card.storage import is_sharded, matrix, place, shard, width
-from ttrt.ir.types import TILE
+from ttrt.ir.types import TILE, BufferType
 
 _PAD_HEADS = "Pad the heads, or use reshape and permute."
 
@@ -53,6 +54,7 @@ def update_cache(card: Launch) -> None:
 def paged_fill_cache(card: Launch) -> None:
     card.expect("cache input", FLOATS, TILED, [INTERLEAVED])
     card.expect("page_table", (I32,), sharding=[INTERLEAVED])
+    card.expect("batch_idx_tensor", (I32, U32), ROW_MAJOR)
     rule = "`input` must have the cache's dtype"
     card.require(card["input"].dtype is card["cache"].dtype, rule, RETYPE)
 
@@ -62,6 +64,8 @@ def paged_update_cache(card: Launch) -> None:
     card.expect("cache", FLOATS, TILED, [INTERLEAVED])
     card.expect("input", (F32, BF16), TILED, (HEIGHT, BLOCK))
     card.expect("update_index", (I32,), ROW_MAJOR)
+    if card.has("update_index") and not is_sharded(card["update_index"]):
+        card.expect("update_index", buffer=BufferType.DRAM)
     if card.has("page_table"):
         check_page_table(card)
     _require_whole_rows(card, "input", matrix(input)[0])
@@ -87,6 +91,12 @@ def rotary_embedding(card: Launch) -> None:
 def join_heads(card: Launch) -> None:
     input = card["input"]
     card.expect("input", (F32, BF16, BF8), TILED, (INTERLEAVED, HEIGHT, BLOCK))
+    if is_sharded(input):
+        card.require(is_sharded(card.result), "a sharded `input` needs a sharded result", RESHARD)
+        holds = (
+            shard(input)[0] % input.padded_shape[-2] == 0 and shard(input)[1] == matrix(input)[1]
+        )
+        card.require(holds, "a shard of `input` must be whole heads", RESHARD)
     card.gives(input.dtype, TILED)
 
 

@@ -6,16 +6,13 @@ from ttrt.ir.card.launch import (
     BF4,
     BF8,
     BF16,
-    F32,
-    I32,
+    BLOCK,
     RELAYOUT,
     RESHARD,
     RETYPE,
     ROW_MAJOR,
     TILED,
     U8,
-    U16,
-    U32,
     UNSHARD,
     Launch,
 )
@@ -57,8 +54,47 @@ def untilized(card: Launch, type: TensorType) -> TensorType:
     """`type` in rows, which is a temporary if it had none."""
     if type.layout is ROW_MAJOR:
         return type
+    rule = "bfloat4_b cannot be made row-major, which this op needs"
+    card.require(type.dtype is not BF4, rule, RETYPE)
     dtype = BF16 if type.dtype.is_block_float else type.dtype
     return card.temporary(replace(type, dtype=dtype, layout=ROW_MAJOR), "row-major copy").type
+
+
+def retile(card: Launch, like: TensorType) -> None:
+    """An op that worked on a row-major copy of `like` gives its result the layout of that."""
+    if like.layout is TILED:
+        rows = replace(
+            card.result, dtype=BF16 if like.dtype.is_block_float else like.dtype, layout=ROW_MAJOR
+        )
+        if not is_sharded(rows):
+            check_tilize(card, card.temporary(rows, "row-major result").type)
+    card.gives(None if like.dtype.is_block_float else like.dtype, like.layout)
+
+
+def swapped(type: TensorType, first: int, second: int) -> TensorType:
+    shape = list(type.shape)
+    shape[first], shape[second] = shape[second], shape[first]
+    return replace(type, shape=tuple(shape))
+
+
+def turned(card: Launch, result: TensorType, dim: int, onto: int) -> None:
+    """The kernel works along the dimension `onto`, so it first makes `result` transposed."""
+    if result.shape and (dim - onto) % len(result.shape):
+        transposed = swapped(result, dim, onto)
+        if is_sharded(transposed):
+            check_shards(card, transposed)
+        else:
+            card.temporary(transposed, "transposed result")
+
+
+def through(card: Launch, stages: list[TensorType], role: str) -> None:
+    """Each stage is made from the one before it, which then goes."""
+    previous = None
+    for type in stages:
+        made = card.temporary(type, role)
+        if previous:
+            card.release(previous)
+        previous = made
 
 
 def fill_padding(card: Launch, type: TensorType) -> None:
@@ -83,6 +119,8 @@ def to_layout(card: Launch) -> None:
         keeps_dtype = result.dtype is input.dtype or (input.dtype, result.dtype) == (BF8, BF16)
         rule = "untiling keeps the dtype, but for bfloat8_b to bfloat16"
         card.require(keeps_dtype, rule, "Typecast it in an op of its own.")
+        is_plain = sharding(input) is not BLOCK or fills_tiles(input) or batches(input) == 1
+        card.require(is_plain, "a block-sharded batch is untiled only in whole tiles", UNSHARD)
 
 
 def typecast(card: Launch) -> None:
@@ -99,11 +137,7 @@ def typecast(card: Launch) -> None:
 
 
 def bitcast(card: Launch) -> None:
-    input, result = card["input"], card.result
-    card.expect("input", (F32, BF16, I32, U32, U16))
-    rule = "a bitcast keeps the size of an element"
-    card.require(input.dtype.bits == result.dtype.bits, rule, RETYPE)
-    card.gives(layout=input.layout)
+    card.gives(layout=card["input"].layout)
 
 
 def to_memory_config(card: Launch) -> None:
@@ -113,8 +147,7 @@ def to_memory_config(card: Launch) -> None:
 
 def to_device(card: Launch) -> None:
     input = card["input"]
-    card.require(not input.on_device, "`input` must be on the host", "Use to_memory_config.")
-    card.gives(input.dtype, input.layout)
+    card.gives(input.dtype, input.layout, input.memory)
 
 
 def from_device(card: Launch) -> None:

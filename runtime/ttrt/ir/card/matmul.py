@@ -12,6 +12,7 @@ from ttrt.ir.card.launch import (
     INTERLEAVED,
     RECONFIGURE,
     RESHARD,
+    ROW_MAJOR,
     TILED,
     UNSHARD,
     WIDTH,
@@ -78,7 +79,7 @@ def matmul(card: Launch) -> None:
     elif is_sharded(a):
         _check_sharded_input(card, product)
     else:
-        _check_interleaved_input(card, product)
+        _check_interleaved_input(card)
     if card.has("bias"):
         _check_bias(card, product)
     card.gives(layout=TILED)
@@ -112,8 +113,10 @@ def _check_bias(card: Launch, product: _Product) -> None:
         check_broadcast(card, card.result, bias)
 
 
-def _check_interleaved_input(card: Launch, product: _Product) -> None:
+def _check_interleaved_input(card: Launch) -> None:
+    """ttnn fits its blocks into what L1 there is, down to single tiles."""
     card.expect("b", sharding=[INTERLEAVED])
+    card.run(sum(card[name].dtype.tile_bytes for name in ("a", "a", "b", "b", "result")))
 
 
 def _check_sharded_input(card: Launch, product: _Product) -> None:
@@ -232,6 +235,10 @@ def _check_line(card: Launch, product: _Product, config: Record) -> None:
     _check_shards_of_a(card, config, along)
     _require_result_like_a(card)
     result, b = card.result, card["b"]
+    if is_sharded(result):
+        rows, columns = grid(result)
+        rule = "the cores of a sharded result must lie within the config's grid"
+        card.require(rows <= size["y"] and columns <= size["x"], rule, RECONFIGURE)
     if not (sharding(result) is BLOCK and grid(result)[along is HEIGHT] == 1):
         card.expect("result", sharding=(INTERLEAVED, along))
     if is_sharded(result):
@@ -322,6 +329,7 @@ def _buffer_bytes(card: Launch, product: _Product, config: Record) -> int:
 
 
 def sparse_matmul(card: Launch) -> None:
+    card.expect("sparsity", layout=ROW_MAJOR)
     card.expect("a b", FLOATS, TILED)
     card.require(
         card.has("program_config"), "it needs a program config", "Let the compiler set one."

@@ -1,13 +1,21 @@
 """Ops that move elements by their positions."""
 
+from dataclasses import replace
+
 from ttrt.ir.card.launch import (
+    BF8,
     BF16,
     DECOMPOSE,
+    DRAM,
     F32,
+    HEIGHT,
     I32,
     INTERLEAVED,
     RELAYOUT,
+    RESHAPE,
+    RESHARD,
     RETYPE,
+    ROW_MAJOR,
     TILED,
     U8,
     U16,
@@ -15,9 +23,10 @@ from ttrt.ir.card.launch import (
     UNSHARD,
     Launch,
 )
-from ttrt.ir.card.layout import untilized
-from ttrt.ir.card.storage import is_sharded
-from ttrt.ir.types import TensorType
+from ttrt.ir.card.layout import fill_padding, retile, turned, untilized
+from ttrt.ir.card.storage import fills_tiles, is_sharded, shard, sharding
+from ttrt.ir.shapes import axis
+from ttrt.ir.types import TILE, TensorType
 
 _TILED_SCATTER_LENGTH = 256
 
@@ -26,27 +35,55 @@ def _keeps_storage(card: Launch, input: TensorType) -> None:
     card.gives(input.dtype, input.layout)
 
 
+def _require_no_tiled_vector(card: Launch) -> None:
+    input = card["input"]
+    is_vector = input.layout is TILED and len(input.shape) == 1 and input.volume > 1
+    card.require(not is_vector, "a tiled `input` must have at least rank 2", RESHAPE)
+
+
 def permute(card: Launch) -> None:
     _keeps_storage(card, card["input"])
 
 
+def transpose(card: Launch) -> None:
+    if card.op["dim0"] != card.op["dim1"]:
+        _require_no_tiled_vector(card)
+    permute(card)
+
+
 def concat(card: Launch) -> None:
     inputs = [ref.type for ref in card.op.operands]
-    first = inputs[0]
-    card.require(
-        all(t.dtype is first.dtype for t in inputs), "the inputs must have one dtype", RETYPE
-    )
+    first, rank = inputs[0], len(inputs[0].shape)
+    dim = axis(card.op["dim"], rank)
     card.require(len(set(map(is_sharded, inputs))) == 1, "all inputs are sharded, or none", UNSHARD)
-    card.require(
-        all(t.layout is first.layout for t in inputs), "the inputs must have one layout", RELAYOUT
-    )
-    _keeps_storage(card, first)
+    tiled = [type for type in inputs if type.layout is TILED]
+    is_padded = any(type.padded_shape[dim - rank] != type.shape[dim] for type in tiled)
+    if len(inputs) > 1 and (is_padded or (tiled and rank == 1)):
+        rule = "tiles that are joined within a tile cannot mix with row-major inputs"
+        card.require(len(tiled) == len(inputs), rule, RELAYOUT)
+        dtypes = {untilized(card, type).dtype for type in inputs}
+        retile(card, first)
+    else:
+        dtypes = {type.dtype for type in inputs}
+        _keeps_storage(card, first)
+    card.require(len(dtypes) == 1, "the inputs must have one dtype", RETYPE)
 
 
 def slice_static(card: Launch) -> None:
+    input, op = card["input"], card.op
     rule = "a slice cannot step backward"
-    card.require(min(card.op["step"], default=1) > 0, rule, "Reverse with a gather.")
-    _keeps_storage(card, card["input"])
+    is_forward = min(op["step"], default=1) > 0
+    card.require(is_forward or not card.result.volume, rule, "Reverse with a gather.")
+    is_dense = all(step == 1 for step in op["step"])
+    card.require(is_dense or input.dtype is not BF8, "bfloat8_b has no strided slice", RETYPE)
+    starts = zip(op["begins"][-2:], input.shape[-2:], strict=True)
+    is_aligned = all(begin % max(size, 1) % TILE == 0 for begin, size in starts)
+    is_whole = input.shape == card.result.shape
+    if input.layout is ROW_MAJOR or is_whole or (is_dense and is_aligned and len(input.shape) > 1):
+        _keeps_storage(card, input)
+    elif card.result.volume:
+        untilized(card, input)
+        retile(card, input)
 
 
 def slice_dynamic(card: Launch) -> None:
@@ -55,15 +92,23 @@ def slice_dynamic(card: Launch) -> None:
 
 
 def pad(card: Launch) -> None:
-    input, padding = card["input"], card.op["padding"]
+    input, padding, result = card["input"], card.op["padding"], card.result
+    if any(padding):
+        card.expect("input", (F32, BF16, BF8, I32, U32, U16))
     if input.layout is TILED:
         rule = "a tiled tensor cannot be padded at the front"
         card.require(not any(padding[::2]), rule, "Pad it in row-major layout.")
+        is_within = len(input.shape) > 1 or input.padded_shape == result.padded_shape
+        card.require(is_within, "a tiled vector is padded only within its last tile", RESHAPE)
     _keeps_storage(card, input)
 
 
 def repeat(card: Launch) -> None:
-    _keeps_storage(card, card["input"])
+    input = card["input"]
+    if input.layout is TILED and input.shape[-2:] != card.result.shape[-2:]:
+        untilized(card, input)
+        retile(card, input)
+    card.gives(layout=input.layout)
 
 
 def repeat_interleave(card: Launch) -> None:
@@ -72,13 +117,21 @@ def repeat_interleave(card: Launch) -> None:
 
 def embedding(card: Launch) -> None:
     card.expect("input", (U32, BF16), sharding=[INTERLEAVED])
-    card.expect("weight", (BF16,), sharding=[INTERLEAVED])
+    card.expect("weight", (BF16, BF8), sharding=[INTERLEAVED])
     untilized(card, card["weight"])
+    if is_sharded(result := card.result):
+        holds = sharding(result) is not HEIGHT or fills_tiles(result) or result.layout is ROW_MAJOR
+        holds = holds and card["input"].volume % shard(result)[0] == 0
+        card.require(holds, "a sharded result must fill its shards", RESHARD)
 
 
 def gather(card: Launch) -> None:
-    card.expect("index", (U32, U16))
-    _keeps_storage(card, card["input"])
+    input = card["input"]
+    card.expect("index", (U32, U16), input.layout)
+    _require_no_tiled_vector(card)
+    fill_padding(card, replace(input, memory=DRAM))
+    turned(card, replace(card.result, layout=input.layout), card.op["dim"], -1)
+    _keeps_storage(card, input)
 
 
 def scatter(card: Launch) -> None:
@@ -86,7 +139,7 @@ def scatter(card: Launch) -> None:
     rule = "a scatter can add or multiply, but takes no minimum or maximum"
     card.require(card.op["scatter_reduce_type"] not in ("Min", "Max"), rule, DECOMPOSE)
     card.expect("index", (I32, U32, U16, U8))
-    card.expect("input index source", sharding=[INTERLEAVED])
+    card.expect("input index source result", sharding=[INTERLEAVED])
     for type in (input, card["index"], source):
         if type.layout is TILED:
             card.require(type.dtype is not F32, "float32 operands must be row-major", RELAYOUT)
@@ -99,4 +152,4 @@ def scatter(card: Launch) -> None:
             card.require(not is_long, rule, RELAYOUT)
     rows = [untilized(card, type) for type in (input, card["index"], source)]
     card.require(rows[0].dtype is rows[2].dtype, "`source` must have the dtype of `input`", RETYPE)
-    card.gives(layout=input.layout)
+    retile(card, input)

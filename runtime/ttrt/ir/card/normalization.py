@@ -7,6 +7,7 @@ from ttrt.ir.card.launch import (
     F32,
     HEIGHT,
     INTERLEAVED,
+    RECONFIGURE,
     RELAYOUT,
     RESHAPE,
     RESHARD,
@@ -14,22 +15,42 @@ from ttrt.ir.card.launch import (
     ROW_MAJOR,
     TILED,
     Launch,
+    accumulates_in_float32,
 )
-from ttrt.ir.card.storage import is_sharded, matrix, place, sharding, tiles, width
-from ttrt.ir.types import TILE
+from ttrt.ir.card.norm_buffers import group_norm_bytes, row_norm_bytes, softmax_bytes
+from ttrt.ir.card.storage import (
+    is_sharded,
+    matrix,
+    shard,
+    shard_grid,
+    sharding,
+    tiles,
+    width,
+)
+from ttrt.ir.types import TILE, ceil_div
 
 
 def softmax(card: Launch) -> None:
+    input, rank = card["input"], len(card["input"].shape)
     card.expect("input", (F32, BF16, BF8), TILED)
-    card.gives(card["input"].dtype, TILED)
+    card.gives(input.dtype, TILED)
+    if 0 < rank <= 4 and card.op["dimension"] % rank == rank - 1:
+        card.run(softmax_bytes(card))
+    elif input.dtype is F32:
+        rule = "float32 needs fp32_dest_acc_en, but along the last of at most four dimensions"
+        card.require(accumulates_in_float32(card.op, default=True), rule, RECONFIGURE)
 
 
 def rms_norm(card: Launch) -> None:
     card.expect("input", layout=TILED)
-    layer_norm(card)
+    _row_norm(card, centres=False)
 
 
 def layer_norm(card: Launch) -> None:
+    _row_norm(card, centres=True)
+
+
+def _row_norm(card: Launch, *, centres: bool) -> None:
     input = card["input"]
     card.expect("input", (F32, BF16, BF8))
     if input.layout is ROW_MAJOR:
@@ -40,10 +61,13 @@ def layer_norm(card: Launch) -> None:
     _require_one_layout(card)
     if is_sharded(input):
         rule = "`input` cannot be height-sharded"
-        card.require(sharding(input) is not HEIGHT or place(input).cores == 1, rule, RESHARD)
+        card.require(sharding(input) is not HEIGHT, rule, RESHARD)
+        is_full = ceil_div(matrix(input)[1], shard(input)[1]) == shard_grid(input)[1]
+        card.require(is_full, "each column of cores must hold part of `input`", RESHARD)
         rule = "the result must be sharded the way that `input` is"
         card.require(sharding(card.result) is sharding(input), rule, RESHARD)
     card.gives(input.dtype, input.layout)
+    card.run(row_norm_bytes(card, centres=centres))
 
 
 def _check_row_parameter(card: Launch, name: str) -> None:
@@ -81,11 +105,12 @@ def group_norm(card: Launch) -> None:
     rule = "`input` must be [batch, 1, height * width, channels]"
     if not card.require(len(input.shape) == 4 and input.shape[1] == 1, rule, RESHAPE):
         return
+    rule = f"the rows of `input` must be a multiple of {TILE} in all, and in each shard"
+    rows = shard(input)[0] if is_sharded(input) else matrix(input)[0]
+    card.require(rows % TILE == 0, rule, RESHAPE)
+    card.expect("weight bias", (F32, BF16), ROW_MAJOR)
     for name in filter(card.has, ("weight", "bias")):
-        parameter = card[name]
-        if parameter.layout is ROW_MAJOR:
-            card.expect(name, (F32, BF16))
-        wanted = TILE if parameter.layout is ROW_MAJOR else input.padded_shape[3]
-        rule = f"`{name}` has rank 4, and is one tiled row or is folded into rows of {TILE}"
-        card.require(parameter.padded_shape[3:] == (wanted,), rule, RESHAPE)
-    _require_one_layout(card)
+        rule = f"`{name}` must be folded into rows of {TILE}"
+        card.require(width(card[name]) == TILE, rule, RESHAPE)
+    if not is_sharded(input) and not card.is_refused:
+        card.run(group_norm_bytes(card))

@@ -1,43 +1,128 @@
 """Pools and upsampling."""
 
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+
 from ttrt.ir.card.launch import (
     BF4,
     BF8,
     BF16,
+    BLOCK,
+    HEIGHT,
+    RECONFIGURE,
+    RELAYOUT,
     RESHAPE,
     ROW_MAJOR,
+    TILED,
+    UNSHARD,
+    WIDTH,
     Launch,
+    Target,
 )
-from ttrt.ir.card.storage import width
-from ttrt.ir.types import TILE
+from ttrt.ir.card.sliding import (
+    SHARDINGS,
+    Image,
+    Plan,
+    Split,
+    busy_cores,
+    largest_divisor,
+    most_cores,
+    require_room_for_slices,
+    run_in_l1,
+)
+from ttrt.ir.card.storage import fills_tiles, in_dram, is_sharded, place, tiles, width
+from ttrt.ir.types import TILE, DType, Layout, MemoryLayout, ceil_div, round_up
 from ttrt.ir.windows import padding_sides, windows
+
+_FACE = TILE // 2
+_ROW_MAJOR_CHANNELS = 8
+_TILES_REDUCED_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class _Pool:
+    image: Image
+    channels: int
+    dtype: DType
+    layout: Layout
+    results: int
 
 
 def pool(card: Launch) -> None:
-    op = card.op
+    op, input = card.op, card["input"]
+    sizes, sides = (op["input_height"], op["input_width"]), padding_sides(op.name, op["padding"])
+    down, across = windows(sizes, op["kernel_size"], op["stride"], op["dilation"], sides)
     card.expect("input", (BF16, BF8, BF4))
-    sizes = op["input_height"], op["input_width"]
-    axes = windows(
-        sizes,
-        op["kernel_size"],
-        op["stride"],
-        op["dilation"],
-        padding_sides(op.name, op["padding"]),
-    )
-    rule = "the padding is at most half the kernel"
-    card.require(
-        all(axis.before <= axis.kernel // 2 for axis in axes)
-        and axes[0].after <= axes[0].kernel // 2,
-        rule,
-        "Pad in an op of its own.",
-    )
+    fits = max(down.before, down.after) <= down.kernel // 2 and across.before <= across.kernel // 2
+    card.require(fits, "the padding is at most half the kernel", "Pad in an op of its own.")
+    asked = SHARDINGS.get(op.fields.get("applied_shard_scheme") or "")
+    if is_sharded(input):
+        card.require(not asked, "a sharded `input` excludes applied_shard_scheme", RECONFIGURE)
+        card.require(not place(input).column_major, "shards must be in row-major order", UNSHARD)
     card.gives(BF16, ROW_MAJOR)
+    if card.is_refused:
+        return
+    image = Image(op["batch_size"], down, across, bool(op.fields.get("ceil_mode")))
+    if image.result_size == (1, 1) and len(op.results) == 1:
+        return  # ttnn takes a reduction for a window over the whole image.
+    whole = _Pool(image, op["channels"], input.dtype, input.layout, len(op.results))
+    if is_sharded(input):
+        chosen = _plan(whole, Split.of(input))
+    else:
+        layout = asked or _best_layout(whole, card.target)
+        planner = partial(_plan_on_grid, whole, layout, card.target)
+        if in_dram(input) and whole.results == 1:
+            require_room_for_slices(card, image, planner, {}, unit=1)
+            return
+        chosen = planner(image)
+    run_in_l1(card, chosen, moves_halo=bool(op.fields.get("reallocate_halo_output")))
+
+
+@lru_cache(maxsize=1024)
+def _best_layout(pool: _Pool, target: Target) -> MemoryLayout:
+    """ttnn counts a core's result in whole tiles, and leaves the halo out."""
+
+    def size(layout: MemoryLayout) -> int:
+        plan = _plan_on_grid(pool, layout, target, pool.image)
+        rows, columns = place(plan.result).shard_shape
+        return plan.buffer_bytes + round_up(rows, TILE) * columns * BF16.bits // 8
+
+    return min((HEIGHT, WIDTH, BLOCK), key=size)
+
+
+def _plan_on_grid(pool: _Pool, layout: MemoryLayout, target: Target, image: Image) -> Plan:
+    rows, columns = most_cores(layout, target)
+    unit = TILE if pool.layout is TILED or layout is BLOCK else _FACE
+    across = largest_divisor(ceil_div(pool.channels, unit), columns)
+    split = Split(layout, busy_cores(image.result_pixels, rows), across)
+    return _plan(replace(pool, image=image), split)
+
+
+@lru_cache(maxsize=1024)
+def _plan(pool: _Pool, split: Split) -> Plan:
+    """Two readers each gather two windows at a time."""
+    image, is_tiled = pool.image, pool.layout is TILED
+    own = ceil_div(pool.channels, split.across)
+    channels = round_up(own, TILE if is_tiled else _ROW_MAJOR_CHANNELS)
+    rows = round_up(ceil_div(image.pixels, split.down), TILE if is_tiled else 1)
+    share, area = ceil_div(image.result_pixels, split.down), image.down.kernel * image.across.kernel
+    window = tiles(min(tiles(own), _TILES_REDUCED_AT_ONCE) * (area if area <= _FACE else TILE))
+    return Plan(
+        split.tensor(rows, channels, pool.dtype, pool.layout),
+        split.tensor(image.halo_pixels(share), channels, BF16, ROW_MAJOR),
+        split.tensor(share * pool.results, round_up(own, _FACE), BF16, ROW_MAJOR),
+        (3 + 4 * window) * BF16.tile_bytes,
+    )
 
 
 def upsample(card: Launch) -> None:
     input = card["input"]
     if card.op["mode"] == "bilinear":
         card.expect("input", (BF16,), ROW_MAJOR)
-        card.require(
-            width(input) % TILE == 0, f"bilinear needs a multiple of {TILE} channels", RESHAPE
-        )
+        rule = f"bilinear needs a multiple of {TILE} channels"
+        card.require(width(input) % TILE == 0, rule, RESHAPE)
+    else:
+        rule = "a tiled `input` must fill its tiles"
+        card.require(input.layout is ROW_MAJOR or fills_tiles(input), rule, RELAYOUT)
+        rule = "a sharded result needs a sharded `input`"
+        card.require(is_sharded(input) or not is_sharded(card.result), rule, UNSHARD)

@@ -1,9 +1,12 @@
 """Reductions, scans, sorting and sampling."""
 
+from dataclasses import replace
+
 from ttrt.ir.card.launch import (
     BF8,
     BF16,
     F32,
+    FLOATS,
     I32,
     INTERLEAVED,
     RELAYOUT,
@@ -14,28 +17,64 @@ from ttrt.ir.card.launch import (
     U32,
     Launch,
 )
-from ttrt.ir.card.layout import fill_padding
-from ttrt.ir.card.storage import tiles
-from ttrt.ir.types import TILE
+from ttrt.ir.card.layout import fill_padding, swapped, through, turned
+from ttrt.ir.card.storage import is_sharded, tiles
+from ttrt.ir.shapes import axis, with_size
+from ttrt.ir.types import TILE, TensorType
+
+_SHORT_INDEX_LIMIT = 2**16 - 1
 
 
-def reduce(card: Launch) -> None:
-    card.expect("input", (F32, BF16, BF8, U32, I32))
-    fill_padding(card, card["input"])
-    card.gives(card["input"].dtype)
+def total(card: Launch) -> None:
+    """A sum of narrow floats has a kernel for the dimensions before the last two."""
+    _reduce(card, sums=True, skips_transposes=card["input"].dtype in (BF16, BF8))
 
 
 def mean(card: Launch) -> None:
-    card.expect("input", (F32, BF16, BF8, U32))
-    reduce(card)
+    card.expect("input", (F32, BF16, BF8))
+    _reduce(card, sums=True)
+
+
+def extreme(card: Launch) -> None:
+    _reduce(card, sums=False)
+
+
+def _reduce(card: Launch, *, sums: bool, skips_transposes: bool = False) -> None:
+    """The kernel takes one of the last two dimensions, so ttnn brings each there in turn."""
+    input, rank = card["input"], len(card["input"].shape)
+    card.expect("input", (F32, BF16, BF8, U32, I32))
+    fill_padding(card, input)
+    dims = sorted({axis(dim, rank) for dim in card.op.fields.get("dim_arg") or range(rank)})
+    card.gives(input.dtype, TILED if input.layout is TILED else None)
+    if input.layout is ROW_MAJOR or is_sharded(card.result) or card.is_refused:
+        return
+    # Partial sums of bfloat16 are kept in float32.
+    dtype = F32 if sums and input.dtype is BF16 and len(dims) > 1 else input.dtype
+    stages: list[TensorType] = []
+    type = replace(input, memory=card.result.memory)
+    if skips_transposes:
+        dims.reverse()
+    for dim in reversed(dims):
+        is_turned = dim < rank - 2 and not skips_transposes
+        if is_turned:
+            stages.append(swapped(type, dim, -2))
+        type = replace(type, shape=with_size(type.shape, dim, 1), dtype=dtype)
+        stages += [swapped(type, dim, -2), type] if is_turned else [type]
+    through(card, stages if type.shape != card.result.shape else stages[:-1], "partial result")
 
 
 def prod(card: Launch) -> None:
-    card.expect("input", (F32, BF16, BF8))
+    card.expect("input", FLOATS if len(card["input"].shape) < 2 else (F32, BF16, BF8))
+    if not card.has("dim_arg"):
+        card.expect("input", sharding=[INTERLEAVED])
 
 
 def scan(card: Launch) -> None:
     card.expect("input", layout=TILED, sharding=[INTERLEAVED])
+    rank = len(card["input"].shape)
+    if rank - axis(card.op["dim"], rank) < 4:  # It runs along the first of four dimensions.
+        shape = (1,) * (4 - rank) + card.result.shape
+        turned(card, replace(card.result, shape=shape), axis(card.op["dim"], rank) - rank, 0)
 
 
 def argmax(card: Launch) -> None:
@@ -43,15 +82,28 @@ def argmax(card: Launch) -> None:
     if card["input"].layout is TILED:
         card.expect("input", (F32, BF16))
         card.require(card.has("dim"), "a tiled argmax needs a dimension", RELAYOUT)
+    else:
+        card.expect("input", (F32, BF16, I32, U32, U16))
     card.gives(U32, ROW_MAJOR)
 
 
 def sort(card: Launch) -> None:
     card.expect("input", (F32, BF16, U16))
+    _give_positions(card, card["input"])
 
 
 def topk(card: Launch) -> None:
     card.expect("input_tensor", (F32, BF16, BF8), TILED)
+    card.expect("result", sharding=[INTERLEAVED])
+    fill_padding(card, card["input_tensor"])
+    _give_positions(card, card["input_tensor"])
+
+
+def _give_positions(card: Launch, input: TensorType) -> None:
+    length = input.shape[card.op["dim"]] if input.shape else 1
+    if len(card.op.results) > 1 and length > 1:
+        is_wide = input.dtype in (F32, U16) or length >= _SHORT_INDEX_LIMIT
+        card.gives(U32 if is_wide else U16, position=1)
 
 
 def sampling(card: Launch) -> None:

@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 
-from ttrt.ir.card.launch import BF16, DRAM, F32, I32, RETYPE, ROW_MAJOR, U32, Launch
+from ttrt.ir.card.launch import BF16, DRAM, F32, I32, RESHAPE, RETYPE, ROW_MAJOR, U32, Launch
 from ttrt.ir.card.storage import in_dram, is_sharded, tiles
 from ttrt.ir.types import TILE, Shape, TensorType
 
 _FACE = TILE // 2
 _WORDS_IN_A_MOVE = 4
-_TILES_SAMPLED = 24
+_ENDS_SAMPLED = 32
 
 Stack = tuple[int, int, int]
 """A number of matrices, and the height and width of each."""
@@ -49,6 +49,11 @@ def _move(card: Launch, before: TensorType, after: TensorType, *, is_result: boo
         rule = "uint8 and uint16 tensors are reshaped only where no element moves"
         is_wide = before.dtype in (F32, BF16, I32, U32) or before.dtype.is_block_float
         card.require(is_wide, rule, RETYPE)
+        card.require(
+            before.shape or before.layout is not ROW_MAJOR,
+            "a row-major scalar is reshaped only where it lies",
+            RESHAPE,
+        )
     if before.dtype.is_block_float:
         card.temporary(replace(before, dtype=BF16), "bfloat16 copy")
         card.temporary(replace(after, dtype=BF16), "bfloat16 result")
@@ -56,8 +61,9 @@ def _move(card: Launch, before: TensorType, after: TensorType, *, is_result: boo
         card.place_results()
     else:
         card.temporary(after, "reshaped copy")
-    if before.layout is not ROW_MAJOR and before.shape != after.shape:
-        stacks = _stack(before.shape), _stack(after.shape)
+    stacks = _stack(before.shape), _stack(after.shape)
+    is_small = _tile_count(stacks[1]) <= card.target.cores  # Its table, if it has one, is tiny.
+    if before.layout is not ROW_MAJOR and before.shape != after.shape and not is_small:
         table = TensorType(_table_shape(*stacks), U32, ROW_MAJOR, DRAM)
         card.temporary(table, "table of moves", (stacks, before.dtype, before.memory, after.memory))
 
@@ -71,14 +77,25 @@ def _stack(shape: Shape) -> Stack:
 def _table_shape(source: Stack, target: Stack) -> Shape:
     """A row for each tile of the result, as long as the longest list of moves into one tile.
 
-    ttnn looks at every tile. The patterns repeat, so a sample finds the longest or comes close.
+    ttnn looks at every tile. The patterns repeat, and the longest are where a row, a band of tiles
+    or a matrix ends, so a few of each are enough.
     """
-    count = target[0] * tiles(target[1]) * tiles(target[2])
-    stride = max(1, int(count / _TILES_SAMPLED / math.sqrt(2))) | 1
-    sample = {*range(min(count, _TILES_SAMPLED // 2))}
-    sample |= {stride * (at + 1) % count for at in range(_TILES_SAMPLED // 2)}
+    _, height, width = source
+    strides = width, width * TILE, width * height, target[1] * target[2]
+    ends = (stride * count for stride in strides for count in range(1, _ENDS_SAMPLED + 1))
+    sample = {0} | {_tile_of(end % math.prod(source), target) for end in ends}
     longest = max(_moves_into(tile, source, target) for tile in sample)
-    return count, _WORDS_IN_A_MOVE * (longest + longest % 16)
+    return _tile_count(target), _WORDS_IN_A_MOVE * (longest + longest % 16)
+
+
+def _tile_count(stack: Stack) -> int:
+    return stack[0] * tiles(stack[1]) * tiles(stack[2])
+
+
+def _tile_of(element: int, stack: Stack) -> int:
+    _, height, width = stack
+    matrix, row = divmod(element // width, height)
+    return (matrix * tiles(height) + row // TILE) * tiles(width) + element % width // TILE
 
 
 def _moves_into(tile: int, source: Stack, target: Stack) -> int:

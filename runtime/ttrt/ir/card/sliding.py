@@ -5,12 +5,27 @@ that its windows also cover.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from ttrt.ir.card.launch import BLOCK, HEIGHT, WIDTH, Target
-from ttrt.ir.card.storage import shard_grid, sharding
-from ttrt.ir.types import MemoryConfig, MemoryLayout, TensorType, ceil_div
+from ttrt.ir.card.launch import BLOCK, HEIGHT, RECONFIGURE, WIDTH, Harm, Launch, Target
+from ttrt.ir.card.storage import is_sharded, place, shard, shard_grid, sharding
+from ttrt.ir.fields import Record
+from ttrt.ir.types import (
+    TILE,
+    DType,
+    Layout,
+    MemoryConfig,
+    MemoryLayout,
+    TensorType,
+    ceil_div,
+    round_up,
+)
 from ttrt.ir.windows import Window
+
+SHARDINGS = {"HeightSharded": HEIGHT, "WidthSharded": WIDTH, "BlockSharded": BLOCK}
+_MOST_SLICINGS_TRIED = 64
 
 
 @dataclass(frozen=True)
@@ -66,8 +81,102 @@ class Split:
     def of(cls, type: TensorType) -> "Split":
         return cls(sharding(type), *shard_grid(type))
 
-    def memory(self, rows: int, columns: int) -> MemoryConfig:
-        return MemoryConfig("l1", self.layout, (rows, columns), self.down * self.across)
+    def tensor(self, rows: int, columns: int, dtype: DType, layout: Layout) -> TensorType:
+        """One with a shard of this size on each core."""
+        memory = MemoryConfig("l1", self.layout, (rows, columns), self.down * self.across)
+        return TensorType((rows * self.down, columns * self.across), dtype, layout, memory)
+
+
+class Plan(NamedTuple):
+    """The tensors and circular buffers of an op in L1."""
+
+    input: TensorType
+    halo: TensorType | None
+    result: TensorType
+    buffer_bytes: int
+
+    @property
+    def layout(self) -> MemoryLayout:
+        return sharding(self.input)
+
+    @property
+    def cores(self) -> int:
+        return max(place(self.input).cores, place(self.result).cores)
+
+    @property
+    def kernel_bytes(self) -> int:
+        return self.buffer_bytes + _shard_bytes(self.halo) + _shard_bytes(self.result)
+
+    @property
+    def peak_bytes(self) -> int:
+        return max(self.kernel_bytes, _shard_bytes(self.input) + _shard_bytes(self.halo))
+
+
+def _shard_bytes(type: TensorType | None) -> int:
+    return math.prod(shard(type)) * type.dtype.tile_bytes // (TILE * TILE) if type else 0
+
+
+def run_in_l1(card: Launch, plan: Plan, *, moves_halo: bool, frees_input: bool = False) -> None:
+    sharded = None if is_sharded(card["input"]) else card.temporary(plan.input, "sharded input")
+    if plan.halo:
+        halo = card.temporary(plan.halo, "input with its halo")
+        if sharded:
+            card.release(sharded)
+        elif frees_input:
+            card.consume("input")
+        if moves_halo:
+            card.release(halo)
+            card.temporary(plan.halo, halo.role)
+    if is_sharded(card.result):
+        card.place_results()
+    else:
+        card.temporary(plan.result, "sharded result")
+    card.kernel(plan.buffer_bytes)
+
+
+def require_room_for_slices(
+    card: Launch, image: Image, planner: Callable[[Image], Plan], slicing: Record, unit: int
+) -> bool:
+    """Unless `slicing` says how many, ttnn cuts as many slices as it needs. Says if one will do.
+
+    The width of a slice's result is a multiple of `unit`.
+    """
+    along, count, room = slicing.get("slice_type"), slicing.get("num_slices"), card.target.l1_bytes
+    if count:
+        height, width = image.result_size
+        most = height if along == "DramHeight" else ceil_div(width, unit)
+        card.require(
+            count <= most, "num_slices is more than the result can be cut into", RECONFIGURE
+        )
+    least = planner(image).peak_bytes
+    if least <= room and (count or 1) == 1:
+        return True
+    for part in _slices(image, along, count, unit):
+        least = min(least, planner(part).peak_bytes)
+        if least <= room:
+            return False
+    found = f"it takes {least:,} bytes of {room:,}"
+    remedy = "Use a narrower dtype or more slices, or split the channels or the batch."
+    card.breach("a slice of the image must fit in L1", found, remedy, Harm.MEMORY)
+    return False
+
+
+def _slices(image: Image, along: str | None, count: int | None, unit: int) -> Iterator[Image]:
+    """A slice of each size that ttnn may choose, the thinnest first."""
+    height, width = image.result_size
+    for step in range(1, 2 if count else _MOST_SLICINGS_TRIED):
+        rows = ceil_div(height, count) if count else step
+        columns = round_up(ceil_div(width, count), unit) if count else step * unit
+        if along != "DramWidth" and rows < height:
+            across = _part(image.across, round_up(width, unit))
+            yield Image(image.batch, _part(image.down, rows), across)
+        if along != "DramHeight" and columns < width:
+            yield replace(image, across=_part(image.across, columns))
+
+
+def _part(axis: Window, count: int) -> Window:
+    """What `count` windows in a row cover."""
+    return replace(axis, size=axis.reach(count), before=0, after=0)
 
 
 def most_cores(layout: MemoryLayout, target: Target) -> tuple[int, int]:

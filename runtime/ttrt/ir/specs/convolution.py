@@ -50,22 +50,10 @@ def _upsampled_shape(op: Op) -> Shape:
     return batch, height * down, width * across, channels
 
 
-declare(
-    "conv1d",
-    "conv2d",
-    "conv_transpose2d",
-    shape=_windowed_shape,
-    weight=("weight", _fan_in),
-    on_card=convolution.convolve,
-    takes_host=True,
-)
-declare(
-    "conv3d",
-    shape=_windowed_shape,
-    weight=("weight", _fan_in),
-    on_card=convolution.conv3d,
-    takes_host=True,
-)
+_convolution = partial(declare, shape=_windowed_shape, weight=("weight", _fan_in), takes_host=True)
+_convolution("conv1d", "conv2d", on_card=convolution.convolve)
+_convolution("conv_transpose2d", on_card=convolution.convolve_transposed)
+_convolution("conv3d", on_card=convolution.conv3d)
 
 _prepare = partial(
     declare, work=Work.MOVES, describes_next_op=True, on_card=convolution.prepare, takes_host=True

@@ -75,7 +75,7 @@ declare(
     tuning=("pad_value",),  # It fills the tile padding, which no op can see.
     on_card=movement.permute,
 )
-declare("transpose", work=Work.REORDERS, shape=_transpose_shape, on_card=movement.permute)
+declare("transpose", work=Work.REORDERS, shape=_transpose_shape, on_card=movement.transpose)
 declare("concat", work=Work.MOVES, shape=_concat_shape, on_card=movement.concat)
 declare("pad", work=Work.MOVES, shape=_pad_shape, on_card=movement.pad)
 declare("repeat", work=Work.MOVES, shape=_repeat_shape, on_card=movement.repeat)

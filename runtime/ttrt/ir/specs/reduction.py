@@ -18,10 +18,10 @@ def _reduced_shape(op: Op) -> Shape:
     return tuple(size for dim, size in enumerate(kept) if op["keep_dim"] or dim not in reduced)
 
 
-declare("sum", shape=_reduced_shape, keeps_positive=True, on_card=reduction.reduce)
+declare("sum", shape=_reduced_shape, keeps_positive=True, on_card=reduction.total)
 declare("mean", shape=_reduced_shape, keeps_positive=True, on_card=reduction.mean)
 declare("prod", shape=_reduced_shape, keeps_positive=True, on_card=reduction.prod)
-declare("max", "min", work=Work.PICKS, shape=_reduced_shape, on_card=reduction.reduce)
+declare("max", "min", work=Work.PICKS, shape=_reduced_shape, on_card=reduction.extreme)
 declare("reduce_bitwise_and", "reduce_bitwise_or", "reduce_bitwise_xor", shape=_reduced_shape)
 declare(
     "argmax",
