@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from ttrt.compare import loops
 from ttrt.compare.loops import Array
@@ -104,11 +103,13 @@ def _correlation(count: int, x: float, y: float, xx: float, yy: float, xy: float
 
 def top1_agreement(actual: Shard, expected: Shard) -> tuple[int, int]:
     """In how many rows both sides put the same column first, a tie included; and of how many."""
-    ours, theirs = (side.reshape(-1, side.shape[-1]) for side in (actual, expected))
-    agree = torch.zeros(len(ours), 1, dtype=torch.bool)
-    for chooser, other in (ours, theirs), (theirs, ours):
-        best = other.amax(1, keepdim=True)
-        varies = best > other.amin(1, keepdim=True)  # A constant row would tie with any choice.
-        agree |= varies & (other.gather(1, chooser.argmax(1, keepdim=True)) == best)
-    agree |= (ours == theirs).all(1, keepdim=True)
-    return int(agree.sum()), len(ours)
+    sides = [loops.as_array(side).reshape(-1, side.shape[-1]) for side in (actual, expected)]
+    choices = [side.argmax(1) for side in sides]
+
+    def ties(row: int) -> bool:
+        # A constant row would tie with any choice.
+        pairs = ((side[row], [choice[row] for choice in choices]) for side in sides)
+        return any(values[a] == values[b] > values.min() for values, (a, b) in pairs)
+
+    disputed = np.flatnonzero(choices[0] != choices[1])
+    return len(sides[0]) - sum(not ties(row) for row in disputed), len(sides[0])

@@ -1,11 +1,16 @@
 """Comparison mode: a float64 execution that runs in step with the real one."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 
-from ttrt.arithmetic.base import FLOAT64
+import torch
+
+from ttrt.arithmetic.base import Float64
 from ttrt.compare.findings import Comparison
 from ttrt.compare.intermediates import results_of
-from ttrt.compare.limits import OWN_LIMITS, Limits, default_limits
+from ttrt.compare.limits import OWN_LIMITS, DefaultLimits, Limits, default_limits
 from ttrt.compare.lineage import Tracer, Trail
 from ttrt.compare.metrics import Metrics
 from ttrt.compare.outputs import OutputCheck, check_output, excuse_empty
@@ -19,11 +24,30 @@ from ttrt.executor.inputs import Inputs
 from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.executor.step import explained
 from ttrt.ir.program import Binary, Op
-from ttrt.ir.specs import Work, spec_of
+from ttrt.ir.specs import Work, keeps_values, spec_of
 from ttrt.ir.types import DType, TensorRef
 from ttrt.ops.binding import bind
 from ttrt.ops.registry import KERNELS
+from ttrt.tensor.block_float import widened
 from ttrt.tensor.shards import Shard, Shards, joined, once_each, spread
+
+_WORTH_SPARING = 1 << 16  # Elements. The own error of a smaller result is always measured.
+_NOT_MEASURED = "All of its error is within the limit for one op, so its own was not measured apart"
+
+
+class _Reference(Float64):
+    def multiply(self, a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
+        is_large = b.dim() == 2 and a.numel() >= 16 * len(b) and b.numel() >= 1 << 18
+        if not (is_large and _AVX512 and dtype is torch.float64 and a.shape[-1] == len(b)):
+            return super().multiply(a, b, bias, dtype)
+        from ttrt.arithmetic.float64_products import multiply_float64  # numba is slow to import.
+
+        product = multiply_float64(a.double(), widened(b))
+        return product if bias is None else product + bias
+
+
+_REFERENCE = _Reference()
+_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def compare_ops(
@@ -90,18 +114,17 @@ class _Float64Checker(Hook):
         unaltered, self._unaltered.values = self._unaltered.values, ()
         if not (targets := results_of(event)):
             return
-        spec = spec_of(op)
-        if spec.steers:
-            local, reference = unaltered, [self.tracer.shadow(value) for value in unaltered]
-        else:
-            local, reference = self._in_float64(op, operands, unaltered)
+        spec, sides = spec_of(op), _InFloat64(op, self._grid, self.tracer, operands, unaltered)
         for index, ref in enumerate(targets):
             trail = self.tracer.derive(op, ref, operands, unaltered[index])
             # A value that is only put in another order is as far off as it was.
             source = unaltered[index] if spec.steers else None
             source = operands[0] if spec.work <= Work.REORDERS else source
-            sides = event.frame.pool[ref.id], local[index], reference[index]
-            self.rows.append(self._row(op, index, ref, trail, source, *sides))
+            actual, reference = event.frame.pool[ref.id], sides.from_reference[index]
+            source = source if sides.exact and actual is unaltered[index] else None
+            total = self._accumulated(actual, reference, source, trail)
+            self.rows.append(row := Row(op, index, total, number=trail.number))
+            self._add_own_error(row, ref, actual, sides)
 
     def after_program(self, frame: Frame) -> None:
         for each in () if self._operands else self.tracer.finish(frame):
@@ -125,65 +148,94 @@ class _Float64Checker(Hook):
             row.own = {d: verdict for part in own for d, verdict in part.items()}
             row.overflowed, row.flipped, row.note = max(notes)
 
-    def _in_float64(
-        self, op: Op, operands: list[Shards], unaltered: Sequence[Shards]
-    ) -> tuple[Sequence[Shards], Sequence[Shards]]:
-        """The op's results from its actual operands, and from those of the reference."""
-        # Every rank must run a collective, whether or not its own operands are exact.
-        drifted = self.tracer.has_shadow(operands) or "grid" in KERNELS[op.name].parameters
-        cannot_round = _cannot_round(op)
-        if cannot_round and not drifted:
-            return unaltered, unaltered
-        try:
-            compute = bind(op, self._grid, FLOAT64)
-            local = unaltered if cannot_round else compute(*operands)
-            try:
-                return local, compute(*map(self.tracer.shadow, operands)) if drifted else local
-            except Error:  # The reference has drifted to an index that the real run never uses.
-                return local, local
-        except Exception as error:
-            raise explained(error, op)  # noqa: B904
-
-    def _row(
-        self,
-        op: Op,
-        index: int,
-        ref: TensorRef,
-        trail: Trail,
-        source: Shards | None,
-        actual: Shards,
-        local: Shards,
-        reference: Shards,
-    ) -> Row:
-        dtype, count = narrowest(ref.dtype), len(self._grid.local)
-        own_limits = self._limits.over(OWN_LIMITS[dtype])
+    def _accumulated(
+        self, actual: Shards, reference: Shards, source: Shards | None, trail: Trail
+    ) -> dict[int, Verdict]:
+        """Also files `trail` for each shard, with its reference."""
         limits = self._limits.over(default_limits(trail.rounding))
 
-        def check(
-            ours: Shard, by_itself: Shard, wanted: Shard, origin: Shard | None = None
-        ) -> tuple[Verdict, Verdict]:
-            own = _judge(ours, by_itself, own_limits, dtype)
-            known = None
-            if origin is not None and not own.metrics.differing:
-                known = self.tracer.trail(origin).verdict
-            total = _judge(ours, wanted, limits, dtype) if known is None else known
-            differs = total.metrics.differing
-            self.tracer.file(
-                ours, trail._replace(shadow=wanted, verdict=total) if differs else trail
-            )
-            return own, total
+        def check(ours: Shard, wanted: Shard, origin: Shard | None = None) -> Verdict:
+            verdict = None if origin is None else self.tracer.trail(origin).verdict
+            if verdict is None:
+                verdict = _judge(ours, wanted, limits, trail.rounding.dtype)
+            drifted = Trail(trail.number, trail.rounding, wanted, verdict)
+            self.tracer.file(ours, drifted if verdict.metrics.differing else trail)
+            return verdict
 
-        columns = (side for side in (actual, local, reference, source) if side is not None)
-        found = once_each(check, list(zip(*(spread(c, count) for c in columns), strict=True)))
-        own, total = (
-            dict(zip(self._grid.local, side, strict=True)) for side in zip(*found, strict=True)
-        )
-        row = Row(op, index, total, own, number=trail.number)
-        if row.departs and _only_overflowed(actual, local, own_limits, ref.dtype, count):
+        return self._by_device(check, actual, reference, *([] if source is None else [source]))
+
+    def _add_own_error(self, row: Row, ref: TensorRef, actual: Shards, sides: "_InFloat64") -> None:
+        dtype = narrowest(ref.dtype)
+        limits = self._limits.over(OWN_LIMITS[dtype])
+        if sides.costs_a_run and ref.type.volume >= _WORTH_SPARING:
+            bounds = {device: _bound(each, limits) for device, each in row.accumulated.items()}
+            if all(bound.severity <= 1 for bound in bounds.values()):
+                row.own, row.note = bounds, _NOT_MEASURED
+                return
+        local = sides.from_actual[row.result]
+        row.own = self._by_device(partial(_judge, limits=limits, precision=dtype), actual, local)
+        count = len(self._grid.local)
+        if row.departs and _only_overflowed(actual, local, limits, ref.dtype, count):
             row.note, row.overflowed = f"The value overflows {ref.dtype}", True
         elif not row.passed:
             note_a_flip(row)
-        return row
+
+    def _by_device(self, judge: Callable[..., Verdict], *sides: Shards) -> dict[int, Verdict]:
+        devices = self._grid.local
+        if tuple not in map(type, sides):
+            return dict.fromkeys(devices, judge(*sides))
+        rows = list(zip(*(spread(side, len(devices)) for side in sides), strict=True))
+        return dict(zip(devices, once_each(judge, rows), strict=True))
+
+
+class _InFloat64:
+    """One op's results from the reference's operands and, when asked, from its actual ones."""
+
+    def __init__(
+        self,
+        op: Op,
+        grid: Grid,
+        tracer: Tracer,
+        operands: list[Shards],
+        unaltered: Sequence[Shards],
+    ) -> None:
+        self._op, self._grid, self._operands, self._unaltered = op, grid, operands, unaltered
+        steers = spec_of(op).steers
+        self.exact = steers or _cannot_round(op)
+        """Whether the real run cannot have added an error."""
+        # Every rank must run a collective as often, whether or not its own operands are exact.
+        collective = not steers and "grid" in KERNELS[op.name].parameters
+        drifted = collective or tracer.has_shadow(operands)
+        self.costs_a_run = drifted and not (self.exact or collective)
+        """Whether `from_actual` does."""
+        if steers or keeps_values(op):
+            self.from_reference: Sequence[Shards] = list(map(tracer.shadow, unaltered))
+            return
+        try:
+            shadows = map(tracer.shadow, operands)
+            self.from_reference = self._run(*shadows) if drifted else self.from_actual
+        except Error:  # The reference has drifted to an index that the real run never uses.
+            self.from_reference = self.from_actual
+
+    @cached_property
+    def from_actual(self) -> Sequence[Shards]:
+        return self._unaltered if self.exact else self._run(*self._operands)
+
+    def _run(self, *operands: Shards) -> Sequence[Shards]:
+        try:
+            return bind(self._op, self._grid, _REFERENCE)(*operands)
+        except Exception as error:
+            raise explained(error, self._op)  # noqa: B904
+
+
+def _bound(accumulated: Verdict, own_limits: Limits) -> Verdict:
+    """A result's accumulated error, held to the limit for one op."""
+    limits = accumulated.limits
+    if not (isinstance(limits, DefaultLimits) and isinstance(own_limits, DefaultLimits)):
+        return accumulated
+    alike = limits.precision is own_limits.precision
+    severity = accumulated.severity * limits.row_error / own_limits.row_error if alike else math.inf
+    return replace(accumulated, limits=own_limits, severity=severity)
 
 
 def _cannot_round(op: Op) -> bool:
