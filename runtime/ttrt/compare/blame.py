@@ -39,7 +39,7 @@ class Evidence:
         self._checks = {check.key: check for check in checks}
 
     def blame(self) -> Blame:
-        failing = self._ends(lambda check: not check.passed)
+        failing = self._ends(lambda each: not each.passed)
         chain = self._rows_behind(failing, lambda row: not row.passed)
         for number, row in chain.items():
             if found := self._at_row(number, row):
@@ -64,7 +64,7 @@ class Evidence:
 
     def first_difference(self) -> Row | None:
         """Where the difference begins that reaches an output, or else the first small one."""
-        ends = self._ends(lambda check: any(each.metrics.differing for each in check.verdicts))
+        ends = self._ends(lambda each: each.differs)
         chain = self._rows_behind(ends, lambda row: row.differs).values()
         small = (row for row in self._rows.values() if row.differs and row.passed)
         return next(iter(chain), None) or next(small, None)
@@ -90,15 +90,19 @@ class Evidence:
         """The ops after the last rows."""
         for key, check in self._checks.items():
             unseen, before = self._gap(self._lineage.returned.get(key, ()))
-            differs = not check.passed and check.verdict.metrics.differing
-            if differs and (unseen or check.unmatched) and _jumps(check.verdict, before):
+            if (
+                not check.passed
+                and check.differs
+                and (unseen or check.unmatched)
+                and _jumps(check.verdict, before)
+            ):
                 return _among(unseen, check.unmatched, None)
         return None
 
     def _without_a_path(self) -> Blame:
         """No row that fails leads to an output that does."""
         if check := next((each for each in self._checks.values() if not each.passed), None):
-            if not check.verdict.metrics.differing:
+            if not check.differs:
                 return Blame(f"{check.name}: {check.verdict.reason}")
             return Blame(f"no cause was found: {check.name} is past its limit, but no op before it")
         rows = self._rows.values()
@@ -110,14 +114,13 @@ class Evidence:
             return Blame(reason, row.finding("accumulated"))
         return Blame("nothing was compared")
 
-    def _ends(self, suffers: Callable[[OutputCheck], bool]) -> list[int]:
-        """The values of the outputs that suffer, or that may since they have no check."""
-        return [
-            number
-            for key, numbers in self._lineage.returned.items()
-            if key not in self._checks or suffers(self._checks[key])
-            for number in numbers
-        ]
+    def _ends(self, suffers: Callable[[OutputCheck | Row], bool]) -> list[int]:
+        """The values of the outputs that suffer. For one with no check, the last rows tell."""
+        ends: list[int] = []
+        for key, numbers in self._lineage.returned.items():
+            witnesses = [self._checks[key]] if key in self._checks else self._gap(numbers)[1]
+            ends += numbers if any(map(suffers, witnesses)) else ()
+        return ends
 
     def _rows_behind(self, ends: Iterable[int], carries: Callable[[Row], bool]) -> dict[int, Row]:
         """In order, the rows that lead to `ends` through only such rows as `carries` accepts."""

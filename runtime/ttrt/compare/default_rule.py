@@ -96,6 +96,7 @@ class RowErrors:
         self._mean = np.maximum(errors.mean - rounding, 0) / scale
         # Rounding widens the spread a little, and over few elements it does not average out.
         blur = np.minimum(rounding / scale / 2 + 2 / math.sqrt(theirs.size), 1) * rounding / scale
+        blur = rounding / scale if limits.precision.is_block_float else blur  # Its casts truncate.
         self._gain = _toward_zero(errors.gain / scale, blur)
         self._shift = errors.shift / (scale + np.maximum(abs(rows.offset), _shared(rows, typical)))
         self._element, self._mask = errors.element, errors.mask
@@ -119,7 +120,8 @@ class RowErrors:
         scaled = Figure("values vary on a scale {share} too {direction}", gain, overall / 2, worst)
         noisy = Figure("rows are off by {share} of their scale", self.mean, overall, worst)
         # Unrelated values have a gain of -1 too, but are further off than that explains.
-        yield from (scaled, noisy) if self.mean <= 1.1 * abs(gain) else (noisy, scaled)
+        only_scaled = gain > -0.9 and self.mean <= 1.1 * abs(gain)
+        yield from (scaled, noisy) if only_scaled else (noisy, scaled)
         shift = self._average(self._shift)
         yield Figure("values are {share} of their size too {direction}", shift, overall, shifted)
         # Some rows and elements are more sensitive than others, so their limits follow the rest.

@@ -111,7 +111,7 @@ class Comparison:
 
 def diagnosis(checks: Sequence[OutputCheck], comparison: Comparison | None) -> str | None:
     """What it means that expected outputs fail while the run agrees with float64."""
-    failing = [check for check in checks if not check.passed and check.verdict.metrics.differing]
+    failing = [check for check in checks if not check.passed and check.differs]
     if not (failing and comparison and comparison.exact and comparison.passed):
         return None
     if departing := [check for check in failing if not check.verdict.float64_agrees]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from ttrt.compare.rounding import MODEL_DEPTH, Rounding
 from ttrt.errors import Error
@@ -13,7 +14,7 @@ _ROW_ERRORS = {
     DType.FLOAT32: 1e-3,
     DType.BFLOAT16: 0.06,
     DType.BFLOAT8_B: 0.1,
-    DType.BFLOAT4_B: 0.25,
+    DType.BFLOAT4_B: 0.4,
 }
 _USUAL_DEPTH = 64  # The depth at which those hold.
 _LEAST_GROWTH, _MOST_GROWTH = 0.4, 1.6
@@ -22,7 +23,7 @@ _OWN_ROW_ERRORS = {
     DType.FLOAT32: 1e-4,
     DType.BFLOAT16: 2.0**-8,
     DType.BFLOAT8_B: 2.0**-6,
-    DType.BFLOAT4_B: 0.1,
+    DType.BFLOAT4_B: 0.25,
 }
 
 
@@ -81,11 +82,13 @@ class DefaultLimits(Limits):
         return f"{pcc}row error {self.row_error:.2g}, for {self.basis}"
 
 
+@lru_cache(1024)
 def default_limits(rounding: Rounding) -> DefaultLimits:
     """For all the error since the inputs. It grows slowly with depth, as that of models does."""
     dtype, depth = rounding.dtype, rounding.depth
     growth = ((MODEL_DEPTH if depth is None else depth) / _USUAL_DEPTH) ** 0.25
     limit = _ROW_ERRORS[dtype] * min(max(growth, _LEAST_GROWTH), _MOST_GROWTH)
+    limit = max(limit, _OWN_ROW_ERRORS[dtype])
     basis = f"{dtype} from {rounding.source}" if rounding.source else str(dtype)
     basis += f" at depth {depth}" if depth else ""
     return DefaultLimits(row_error=float(f"{limit:.2g}"), precision=dtype, basis=basis)

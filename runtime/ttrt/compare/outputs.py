@@ -44,6 +44,10 @@ class OutputCheck:
         return all(self.verdicts)
 
     @property
+    def differs(self) -> bool:
+        return any(verdict.metrics.differing for verdict in self.verdicts)
+
+    @property
     def device(self) -> int:
         """The device that is furthest off, among those that fail if any does."""
         return worst_of(dict(enumerate(self.verdicts)))
