@@ -10,7 +10,7 @@ import click
 
 import ttrt
 from ttrt.errors import printable
-from ttrt_cli import build, check, diff, perf, query, read, run, test
+from ttrt_cli import build, check, compile, diff, extract, perf, query, read, run, test
 
 _YOUNG_OBJECTS = 500_000
 
@@ -48,7 +48,7 @@ def cli(context: click.Context) -> None:
         raise click.UsageError("only `ttrt run` spreads over ranks; start this without torchrun")
 
 
-for _module in (run, test, diff, read, check, build, query, perf):
+for _module in (run, test, diff, compile, extract, read, check, build, query, perf):
     cli.add_command(_module.command)
 
 

@@ -19,6 +19,7 @@ _ARRAYS = (jax.Array, np.ndarray, np.generic, jax.ShapeDtypeStruct, int, float)
 
 class JaxModel:
     framework = "JAX"
+    is_translated = False
 
     def __init__(
         self,
@@ -91,8 +92,9 @@ class JaxModel:
                 )
             if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
                 raise Error(
-                    f"{abridged(argument.name)} is {found.dtype}{list(found.shape)}, and the function "
-                    f"was compiled for {wanted.dtype}{list(wanted.shape)}; compile it again for this one"
+                    f"{abridged(argument.name)} is {found.dtype}{list(found.shape)}, and the "
+                    f"function was compiled for {wanted.dtype}{list(wanted.shape)}; "
+                    "compile it again for this one"
                 )
         return _Call(self, self.constants + arrays)
 
@@ -162,10 +164,15 @@ class _Call:
     def _array(self, shards: Sequence[Shard], placement: Placement, type: Any) -> Any:
         sharding = self._model.sharding(placement)
         if sharding is None:
-            return jax.device_put(to_numpy(placement.join(shards), type.dtype))
+            return jax.device_put(_as(placement.join(shards), type))
         devices = enumerate(sharding.mesh.devices.flat)  # type: ignore[union-attr]
-        parts = [jax.device_put(to_numpy(shards[at], type.dtype), device) for at, device in devices]
+        parts = [jax.device_put(_as(shards[at], type), device) for at, device in devices]
         return jax.make_array_from_single_device_arrays(type.shape, sharding, parts)
 
     def expected(self) -> list[Shard]:
         return [to_torch(array) for array in self._model.on_cpu(*self.inputs)]
+
+
+def _as(values: Shard, type: Any) -> Any:
+    """A device holds booleans as numbers, and narrow integers as wide ones."""
+    return to_numpy(values).astype(type.dtype, copy=False)

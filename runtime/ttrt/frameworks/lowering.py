@@ -6,14 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from ttrt.compare.source.module import (
-    Origin,
-    drop_unused_functions,
-    label_ops,
-    origin_of,
-    parsed,
-    text_of,
-)
+from ttrt.compare.source.module import Origin, labelled, origin_of
 from ttrt.compare.source.placement import Placement
 from ttrt.errors import Error, abridged
 from ttrt.tensor.shards import Shard
@@ -41,6 +34,8 @@ class Call(Protocol):
 
 class Traced(Protocol):
     framework: str
+    is_translated: bool
+    """Whether the StableHLO is ttrt's translation, which may differ from the framework."""
     text: str
     arguments: Sequence[Argument]
 
@@ -72,10 +67,7 @@ def stablehlo_of(
 
     traced = jax.jit(main, keep_unused=True).trace(*types)
     text = traced.lower(lowering_platforms=("tt",)).as_text(debug_info=True)
-    with parsed(text) as module:
-        label_ops(module, origin)
-        drop_unused_functions(module)
-        return text_of(module)
+    return labelled(text, origin=origin)
 
 
 def tracing_error(what: str, error: Exception) -> Error:

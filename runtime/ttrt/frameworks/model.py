@@ -3,10 +3,15 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
+from ttrt.cases.writing import Contents, write_case
+from ttrt.compare.findings import Comparison
+from ttrt.compare.limits import Limits
 from ttrt.compare.source.extra import require_jax
 from ttrt.compare.source.placement import Placement
 from ttrt.errors import Error, located
@@ -21,6 +26,7 @@ from ttrt.tensor.shards import Shard, joined, map_shards
 from ttrt.tensor.tensor import Tensor
 
 if TYPE_CHECKING:
+    from ttrt.compare.source.program import Source
     from ttrt.frameworks.compiler import Compiled
     from ttrt.frameworks.lowering import Call, Traced
 
@@ -112,12 +118,47 @@ class Model:
         outputs = self.mesh.submit(self.binary, self._admitted(call))
         return call.finish([output.contents.shards() for output in outputs], self._outputs)
 
+    def compare(self, *args: Any, limits: Limits | None = None, **kwargs: Any) -> Comparison:
+        """Check the binary against its source on these arguments, which are left as they are."""
+        from ttrt.compare.source.comparison import SourceComparison
+        from ttrt.compare.source.pairing import Pairing
+
+        call = self._call(args, kwargs)
+        pairing = Pairing(self.binary, self._admitted(call), self._parsed, mesh=self.mesh)
+        found = SourceComparison(pairing, limits)
+        if self._traced.is_translated:
+            found.check_framework(self._traced.framework, call.expected())
+        return found
+
+    def save(self, name: PathLike, /, *args: Any, **kwargs: Any) -> Path:
+        """Write a saved case, with the framework's outputs as expected. Returns the binary's path.
+
+        The source goes beside it, for `ttrt run --source` and `ttrt extract --source`.
+        """
+        call, refs = self._call(args, kwargs), self.binary.programs[0].outputs
+        inputs = list(map(self._traced.shards, call.inputs, self._inputs))
+        expected = [
+            [shard.reshape(ref.shape) for shard in placement.split(whole)]
+            for whole, placement, ref in zip(call.expected(), self._outputs, refs, strict=True)
+        ]
+        return write_case(
+            name, Contents(bytes(self.binary.data), inputs, expected, None, self.source)
+        )
+
     def inputs(self, *args: Any, **kwargs: Any) -> list[Input]:
         """What `submit`, `compare_ops` and the like take for a call of `binary` with these."""
         return [self._input(at, array) for at, array in enumerate(self._call(args, kwargs).inputs)]
 
     def __repr__(self) -> str:
         return f"<ttrt.Model {self.binary.name}, from {self._traced.framework}>"
+
+    @cached_property
+    def _parsed(self) -> "Source":
+        from ttrt.compare.source.program import Source
+
+        source = Source(self.source, f"the StableHLO of {self.binary.name}")
+        source.input_placements, source.output_placements = [*self._inputs], [*self._outputs]
+        return source
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
         with located(self.binary.name):

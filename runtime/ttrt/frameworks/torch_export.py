@@ -19,6 +19,8 @@ from torch.overrides import TorchFunctionMode
 from ttrt.compare.source.module import Origin, origin_of
 from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.frameworks.aten import LOWERINGS, jax_dtype
+from ttrt.frameworks.aten.indexing import index_copy_by_selection
+from ttrt.frameworks.aten.table import Lowering
 from ttrt.frameworks.lowering import tracing_error
 
 _FRAMES = "ttrt_frames"
@@ -135,6 +137,13 @@ def _translate(node: Node, value_of: Callable[[Node], Any]) -> Any:
         ) from error
 
 
+def _lowering(node: Node) -> Lowering:
+    """The compiler writes to a cache in place even if it is a constant that others share."""
+    if _name(node) == "index_copy" and _name(node.all_input_nodes[0]) in ("full", "full_like"):
+        return index_copy_by_selection
+    return LOWERINGS[_name(node)]
+
+
 def _lowered(node: Node, value_of: Callable[[Node], Any]) -> Any:
     if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and (
         _name(node) not in LOWERINGS
@@ -149,7 +158,7 @@ def _lowered(node: Node, value_of: Callable[[Node], Any]) -> Any:
     outs = [jax.ShapeDtypeStruct(each.shape, jax_dtype(each.dtype)) for each in examples]  # type: ignore[no-untyped-call]
     args, kwargs = torch.fx.map_arg((node.args, node.kwargs), value_of)
     settings = {name: each for name, each in kwargs.items() if name not in _STORAGE_SETTINGS}
-    found = LOWERINGS[_name(node)](outs[0], *args, **settings)
+    found = _lowering(node)(outs[0], *args, **settings)
     results = [
         None if result is None else jax.numpy.asarray(result).astype(out.dtype).reshape(out.shape)
         for result, out in zip(found if isinstance(found, list) else [found], outs, strict=True)

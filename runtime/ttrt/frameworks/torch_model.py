@@ -69,6 +69,7 @@ def _differ(one: object, other: object) -> bool:
 
 class TorchModel:
     framework = "PyTorch"
+    is_translated = True
 
     def __init__(
         self,

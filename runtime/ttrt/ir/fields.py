@@ -70,3 +70,12 @@ def read_dtype(name: str) -> DType:
             f"a tensor has dtype {name}, and a device has only {', '.join(DTYPES)}"
         )
     return DTYPES[name]
+
+
+def without_activation(fields: Record) -> Record:
+    """An op's fields, less what is fused into it to apply to its result."""
+    fused = ("activation", "activations", "fused_activation")
+    return {
+        name: without_activation(value) if isinstance(value, dict) else value
+        for name, value in (fields | {name: None for name in fused if fields.get(name)}).items()
+    }

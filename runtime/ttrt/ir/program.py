@@ -1,6 +1,7 @@
 """Programs and their ops, the same from a flatbuffer, from MLIR text and from the builder."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ttrt.errors import Error, UnsupportedError, abridged
@@ -49,6 +50,14 @@ class Op:
     def callees(self) -> list[int]:
         named = [self.fields[name] for name in _CALLEE_FIELDS if self.fields.get(name) is not None]
         return named + (self.fields.get("branch_program_ids") or [])
+
+    def renumbered(self, programs: Mapping[int, int]) -> "Op":
+        """The same op, in a binary whose programs have these new indices."""
+        named = (name for name in _CALLEE_FIELDS if self.fields.get(name) is not None)
+        fields = self.fields | {name: programs[self.fields[name]] for name in named}
+        if branches := fields.get("branch_program_ids"):
+            fields["branch_program_ids"] = [programs[index] for index in branches]
+        return replace(self, fields=fields)
 
     def __repr__(self) -> str:
         # Cutting a long location short would lose the user's own line.

@@ -9,8 +9,6 @@ import torch
 
 from ttrt.tensor.shards import Shard
 
-Array = np.ndarray[Any, Any]
-
 
 def to_torch(array: Any) -> Shard:
     """The tensor may share the array's memory, and must not be written to."""
@@ -21,11 +19,7 @@ def to_torch(array: Any) -> Shard:
         return torch.from_numpy(values)
 
 
-def to_numpy(values: Shard, dtype: Any) -> Array:
-    """As `dtype`. A device holds booleans as numbers, and narrow integers as wide ones."""
+def to_numpy(values: Shard) -> np.ndarray[Any, Any]:
     if values.dtype == torch.bfloat16:
-        array = values.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    else:
-        array = values.numpy()
-    with np.errstate(invalid="ignore"):
-        return array.astype(dtype, copy=False)
+        return values.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return values.numpy()

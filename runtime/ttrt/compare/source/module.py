@@ -1,9 +1,10 @@
 """StableHLO modules: parse one, inline its calls, and give each op a label of its own.
 
-The compiler copies an op's location to the ops that it becomes. JAX gives the same location to every
-pass through a line, so a label, `name#17`, is what tells the layers of a model apart.
+The compiler copies an op's location to the ops that it becomes. JAX gives the same location to
+every pass through a line, so a label, `name#17`, is what tells the layers of a model apart.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +14,18 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from ttrt.errors import Error, UnsupportedError, abridged
+from ttrt.errors import Error, UnsupportedError, abridged, located
+from ttrt.files import PathLike
+from ttrt.formats.loader import read_flatbuffer
 
 LABEL = re.compile(r'"([^"]*#\d+)"\(')
+NUMBER = "ttrt.number"
+"""The attribute by which an op is known in another copy of its module."""
 _NAME = re.compile(r'(?<![\w)] at )"((?:[^"\\]|\\.)*)"(?!:\d)')
 _FRAME = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+)')
 _LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\]|^<")
 _FRAMEWORK = re.compile(r"-packages[/\\](?:torch|jax)[/\\]|ttrt[/\\]frameworks[/\\]")
+_SYMBOL = re.compile(r'@("[^"]*"|[\w.$]+)')
 _MAX_CALL_DEPTH = 64
 
 
@@ -126,7 +132,11 @@ def _inline(call: Any, callee: Any, first_call: Sequence[tuple[str, int]]) -> No
     for op in descendants(copy):
         # JAX 0.8 lowers a library function once, with the frames of whoever called it first.
         stale = first_call and origin_of(str(op.location)).frames[:1] == first_call[:1]
-        op.location = call.location if stale else ir.Location.callsite(op.location, [call.location])
+        # The compiler replaces a composite whole, so its line is the one to report.
+        whole = stale or call.name == "stablehlo.composite"
+        op.location = call.location if whole else ir.Location.callsite(op.location, [call.location])
+        if NUMBER in call.attributes:
+            op.attributes[NUMBER] = call.attributes[NUMBER]
     *body, returning = children(copy)
     for op in body:
         op.move_before(call)
@@ -148,14 +158,39 @@ def label_ops(module: Any, origin: Callable[[str], Origin] = origin_of) -> None:
         op.location = ir.Location.name(f"{found.name or op.name}#{number}", line)
 
 
+def number_ops(module: Any, *, label: bool) -> list[Any]:
+    """Inline calls, and give each op its position in the list that is returned."""
+    (label_ops if label else inline_calls)(module)
+    ops = list(descendants(main_function(module)))
+    for number, op in enumerate(ops):
+        op.attributes[NUMBER] = ir.IntegerAttr.get(ir.IndexType.get(), number)
+    return ops
+
+
 def drop_unused_functions(module: Any) -> None:
-    main, found = main_function(module), functions(module)
-    if not any(op.name == "stablehlo.composite" for op in descendants(main)):
-        referenced = str(main)
-        for name, function in found.items():
-            if function != main and not re.search(rf'@"?{re.escape(name)}"?(?![\w.$])', referenced):
-                function.erase()
+    unused, used = functions(module), [main_function(module)]
+    del unused[used[0].attributes["sym_name"].value]
+    for function in used:
+        mentioned = _SYMBOL.findall(str(function)) if unused else []
+        used += filter(None, (unused.pop(name.strip('"'), None) for name in mentioned))
+    for function in unused.values():
+        function.erase()
 
 
-def text_of(module: Any) -> str:
-    return str(module.get_asm(enable_debug_info=True))
+def labelled(text: str, file: str = "-", origin: Callable[[str], Origin] = origin_of) -> str:
+    """The module as it is given to the compiler."""
+    with parsed(text, file) as module:
+        label_ops(module, origin)
+        drop_unused_functions(module)
+        return str(module.get_asm(enable_debug_info=True))
+
+
+def read_text(path: PathLike) -> str:
+    with located(os.fspath(path)):
+        data = read_flatbuffer(path)
+        if data.startswith(b"ML\xefR"):
+            raise Error("this is MLIR bytecode; print it as text, with its locations")
+        try:
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise Error("this is not StableHLO: it is not UTF-8 text") from None

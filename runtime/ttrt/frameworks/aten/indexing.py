@@ -65,6 +65,13 @@ def index_copy(_: Out, x: Array, dim: int, index: Array, source: Array) -> Array
     return place.set(source, mode=_TRUSTED, wrap_negative_indices=False)
 
 
+def index_copy_by_selection(out: Out, x: Array, dim: int, index: Array, source: Array) -> Array:
+    """The same, with no scatter: each position looks for the index that names it."""
+    names = jnp.arange(x.shape[dim])[:, None] == index.reshape(-1)
+    chosen = index_select(out, source, dim, jnp.where(names, jnp.arange(index.size), 0).max(1))
+    return jnp.where(names.any(1).reshape(-1, *[1] * (x.ndim - 1 - dim % x.ndim)), chosen, x)
+
+
 def _sources(out: Out, source: Array, index: Array) -> Array:
     source = cast(source, out.dtype)
     return lax.slice(source, [0] * index.ndim, index.shape) if source.ndim else source

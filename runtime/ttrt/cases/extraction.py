@@ -1,0 +1,91 @@
+"""Cut ops out of a program as a saved case, with the operands that they got in a run."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ttrt.cases.cutting import Cut
+from ttrt.cases.writing import Contents
+from ttrt.compare.source import pair_with_source
+from ttrt.errors import Error
+from ttrt.executor.hooks import Hook, OpEvent
+from ttrt.executor.inputs import Inputs
+from ttrt.executor.mesh import Mesh
+from ttrt.files import PathLike
+from ttrt.formats.binaries.writing import to_bytes
+from ttrt.formats.flatbuffers.schema import Schema
+from ttrt.ir.program import Binary, Op
+from ttrt.ir.types import TensorRef
+from ttrt.tensor.shards import Shard, spread
+
+
+class Run(NamedTuple):
+    """The run that gives the ops their operands."""
+
+    mesh: Mesh
+    binary: Binary
+    inputs: Inputs
+    program: int | str = 0
+
+
+class Extract(NamedTuple):
+    ops: Sequence[Op]
+    contents: Contents
+
+
+def extract(run: Run, ops: Sequence[Op], schema: Schema | None = None) -> Extract:
+    """The expected outputs are ttrt's. Ops that run several times are taken in their first pass."""
+    cut = _cut(run.binary, ops)
+    watcher = _Operands(cut)
+    with suppress(_Enough):
+        run.mesh.submit(run.binary, run.inputs, run.program, hooks=[watcher])
+        raise Error(f"{cut.ops[0]} does not run on these inputs, so it has no operands to save")
+    binary, inputs = cut.binary(cut.outputs), [watcher.values[ref] for ref in cut.inputs]
+    outputs = run.mesh.submit(binary, [list(shards) for shards in inputs])
+    expected = [output.contents.shards() for output in outputs]
+    return Extract(cut.ops, Contents(to_bytes(binary, schema), inputs, expected))
+
+
+def extract_with_source(
+    run: Run, ops: Sequence[Op], source: PathLike, schema: Schema | None = None
+) -> Extract:
+    """The expected outputs are the source's, so the ops are widened to values that it has too."""
+    asked = _cut(run.binary, ops).ops
+    pairing = pair_with_source(run.binary, run.inputs, source, run.program, mesh=run.mesh)
+    from ttrt.compare.source.section import Section
+
+    section = Section(pairing, asked)
+    cut = _cut(run.binary, section.ops)
+    found = section.between(cut.inputs, cut.outputs)
+    data = to_bytes(cut.binary(list(found.expected)), schema)
+    expected = list(found.expected.values())
+    return Extract(cut.ops, Contents(data, found.inputs, expected, found.tolerance, found.text))
+
+
+def _cut(binary: Binary, ops: Sequence[Op]) -> Cut:
+    (program,) = (program for program in binary.programs if ops[0] in program.ops)
+    cut = Cut(binary, program, set(ops))
+    if not cut.outputs:
+        raise Error(f"{ops[0]} gives no tensor, so there is nothing to check; choose other ops")
+    return cut
+
+
+class _Enough(Exception):
+    """Ends the run, so that an op that fails later does not matter."""
+
+
+class _Operands(Hook):
+    sees_cached_ops = True
+
+    def __init__(self, cut: Cut) -> None:
+        self._ops, self._last = set(cut.ops), cut.ops[-1]
+        self.values: dict[TensorRef, tuple[Shard, ...]] = {}
+        self._wanted = set(cut.inputs)
+
+    def before_op(self, event: OpEvent) -> None:
+        if event.op in self._ops:
+            for ref in self._wanted.intersection(event.op.operands):
+                value = event.frame.pool[ref.id]
+                self.values.setdefault(ref, spread(value, event.frame.grid.size))
+        if event.op is self._last:
+            raise _Enough

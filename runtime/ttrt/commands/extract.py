@@ -1,0 +1,69 @@
+"""`ttrt extract`: cut ops out of a program as a saved case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ttrt.cases.extraction import Run, extract, extract_with_source
+from ttrt.cases.writing import case_files, write_case
+from ttrt.commands.console import Console
+from ttrt.commands.overwrites import FilesRead, tensor_files
+from ttrt.commands.session import load_with_notice
+from ttrt.compare.wording import place
+from ttrt.errors import Error, located
+from ttrt.executor.generate import deferred_inputs
+from ttrt.executor.mesh import open_mesh
+from ttrt.formats.binaries.checkout import load_schema
+from ttrt.formats.tensors.reading import open_inputs
+from ttrt.ir.program import Binary, Op
+
+
+@dataclass(frozen=True)
+class ExtractOptions:
+    path: str
+    ops: range
+    output: str
+    function: str | None = None
+    program_index: int = 0
+    inputs: Sequence[str] = ()
+    seed: int = 0
+    source: str | None = None
+    schema: str | None = None
+    allow_native_code: bool = False
+
+    def files_read(self) -> FilesRead:
+        tensors = (file for path in self.inputs for file in tensor_files(path))
+        return FilesRead([self.path, *tensors, *filter(None, [self.source, self.schema])])
+
+
+def extract_case(options: ExtractOptions, console: Console) -> None:
+    read = options.files_read()
+    for file in case_files(options.output):
+        read.require_spared(file, "-o would replace")
+    binary = load_with_notice(options.path, options.schema, console)
+    ops, index, trusted = _chosen(binary, options), options.program_index, options.allow_native_code
+    if options.inputs:
+        inputs = open_inputs(options.inputs, binary, index)
+    else:
+        console.warn("note: there is no --inputs, so the inputs are generated")
+        inputs = deferred_inputs(binary, index, seed=options.seed, allow_native_code=trusted)
+    mesh = open_mesh(binary.program(index).mesh_shape, allow_native_code=trusted)
+    run = Run(mesh, binary, inputs, index)
+    schema = load_schema(options.schema) if options.schema else None
+    if options.source:
+        found = extract_with_source(run, ops, options.source, schema)
+    else:
+        found = extract(run, ops, schema)
+    path = write_case(options.output, found.contents)
+    first, last = found.ops[0], found.ops[-1]
+    span = f"{len(found.ops)} ops, from op {first.index} to " if first is not last else ""
+    console.say(f"wrote {path}: {span}{place(last)}")
+    if options.source:
+        console.say(f"  it expects the source's outputs; the source is {case_files(path)[-1]}")
+
+
+def _chosen(binary: Binary, options: ExtractOptions) -> Sequence[Op]:
+    program = binary.program(options.function or options.program_index)
+    with located(binary.name):
+        if options.ops.stop > len(program.ops):
+            raise Error(f"{program} has {len(program.ops)} ops, numbered from 0")
+    return program.ops[options.ops.start : options.ops.stop]
