@@ -5,12 +5,14 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import host_ops, large_model, models, processes, scaling
+from benchmarks import host_ops, large_model, models, processes, published, scaling
 from benchmarks.measuring import HEADER, Peers
 
 GROUPS = {
     "gpt2": models.gpt2,
     "7b": large_model.decode,
+    "decode": published.decode,
+    "source": published.source,
     "dispatch": models.dispatch,
     "mesh": models.mesh,
     "compare": models.compare,
