@@ -37,6 +37,7 @@ def outcome(data: bytes) -> str:
         if binary.record is None:
             _write_back(binary)
         stage = "refused at submit"
+        ttrt.check_card(binary)
         with ttrt.open_mesh(binary.mesh_shape) as mesh:
             inputs = ttrt.generate_inputs(binary)
             first = mesh.submit(binary, inputs, hooks=[ttrt.Hook()])

@@ -21,7 +21,7 @@ from ttrt.ir.types import BufferType, MeshShape
 _OUTCOMES = {
     Harm.REFUSED: "refuse",
     Harm.MEMORY: "run out of memory in",
-    Harm.RESULT: "give a result of another type in",
+    Harm.RESULT: "give another type in",
     Harm.VALUES: "compute other values in",
 }
 
@@ -82,8 +82,10 @@ def check_card(
 def summary(warnings: Sequence[CardWarning]) -> str:
     """One line on some warnings: how many, and the first."""
     first, more = warnings[0], f", and {len(warnings) - 1:,} more" if warnings[1:] else ""
-    outcome = _OUTCOMES[first.kind]
-    return printable(f"a card would {outcome} {first.place}: {first.rule}{more}")
+    op, source = first.op, f" at {first.source}" if first.source else ""
+    return printable(
+        f"a card would {_OUTCOMES[first.kind]} op {op.index} ({op.name}){source}{more}"
+    )
 
 
 def _description(binary: Binary, system: PathLike | None) -> Record:
@@ -132,6 +134,7 @@ def _launch(op: Op, target: Target) -> Launch:
         try:
             spec.on_card(card)
         except (ArithmeticError, LookupError, ValueError, TypeError, Error):
+            # The verifier lets through ranks that no rule, and no kernel, is written for.
             rule = "its operands and attributes must be of the ranks that the kernel takes"
             card.require(card.is_refused, rule, RESHAPE)
     return card

@@ -29,18 +29,16 @@ def check(options: CheckOptions, console: Console) -> CommandResult:
                 binary = session.load(path)
                 if options.save_artifacts:
                     session.artifacts.save_copy(path, bytes(binary.data))
-                calls = host_calls(binary)
-                _require_supported(binary, calls, console)
                 if system:
                     _require_fit(binary, system)
                 warnings = check_card(
-                    binary,
-                    system=system or None,
-                    l1_small_size=options.l1_small_size,
+                    binary, system=system or None, l1_small_size=options.l1_small_size
                 )
                 if warnings:
                     entry["card_warnings"] = list(map(warning_record, warnings))
                     say_warnings(warnings, console)
+                calls = host_calls(binary)
+                _require_supported(binary, calls, console)
                 if warnings and options.strict:
                     raise Error(f"{path}: {summary(warnings)}")
                 console.say(f"{path}: ok, {_counts(binary, warnings)}", "good")

@@ -26,6 +26,7 @@ from ttrt.ir.windows import Window
 
 SHARDINGS = {"HeightSharded": HEIGHT, "WidthSharded": WIDTH, "BlockSharded": BLOCK}
 _MOST_SLICINGS_TRIED = 64
+_MOST_CORES = 256  # A system descriptor may claim any number.
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Image:
 
     def halo_pixels(self, share: int) -> int:
         """The most padded pixels that a core reads for its `share` of the result's."""
-        starts = range(0, self.result_pixels, share)
+        starts = range(0, self.result_pixels, share)[:_MOST_CORES]
         ends = (min(start + share, self.result_pixels) - 1 for start in starts)
         reach = max(
             self._corner(end) - self._corner(start) for start, end in zip(starts, ends, strict=True)
@@ -190,11 +191,12 @@ def most_cores(layout: MemoryLayout, target: Target) -> tuple[int, int]:
 
 def busy_cores(units: int, most: int, step: int = 1) -> int:
     """The most cores that can take equal multiples of `step` units and leave none idle."""
-    for cores in range(most, 1, -1):
-        if ceil_div(units, cores * step) * step * (cores - 1) < units:
-            return cores
-    return 1
+    share = max(ceil_div(units, most * step), 1) * step
+    return max(ceil_div(units, share), 1)
 
 
 def largest_divisor(number: int, most: int) -> int:
-    return next(each for each in range(max(most, 1), 0, -1) if number % each == 0)
+    if number <= most:
+        return max(number, 1)
+    small = [each for each in range(1, min(most, math.isqrt(number)) + 1) if number % each == 0]
+    return max((each for d in small for each in (d, number // d) if each <= most), default=1)
