@@ -97,9 +97,10 @@ def _description(binary: Binary, system: PathLike | None) -> Record:
 
 
 def _target(description: Record, chip: Chip, mesh_shape: MeshShape) -> Target:
-    grid, regions = description["chip_descs"][0]["grid_size"], dict(chip)
-    dram, l1 = regions[BufferType.DRAM], regions[BufferType.L1]
-    return Target(mesh_shape, grid["y"], grid["x"], dram.page_alignment, l1.page_alignment, l1.size)
+    figures, regions = description["chip_descs"][0], dict(chip)
+    grid, dram, l1 = figures["grid_size"], regions[BufferType.DRAM], regions[BufferType.L1]
+    alignments = dram.page_alignment, l1.page_alignment
+    return Target(mesh_shape, grid["y"], grid["x"], *alignments, figures["l1_size"], l1.size)
 
 
 def _breaches(

@@ -59,8 +59,9 @@ class Target(NamedTuple):
     columns: int
     dram_alignment: int
     l1_alignment: int
+    l1_size: int
     l1_bytes: int
-    """Of one core, for tensors and circular buffers together."""
+    """What a core's `l1_size` leaves for tensors and circular buffers together."""
 
     @property
     def cores(self) -> int:

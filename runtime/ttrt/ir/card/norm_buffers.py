@@ -21,7 +21,7 @@ def softmax_bytes(card: Launch) -> int:
     fixed = 2 * block * tile + 5 * wide_tile
     size = (row if is_stable and not is_padded else 2 * block) * tile
     size += row * wide_tile * (2 if is_stable and is_padded else 1)
-    if fixed + size > card.target.l1_bytes:
+    if fixed + size > 0.9 * card.target.l1_size:
         size = _LONG_ROW_TILES * (tile + wide_tile * (2 if is_stable else 1))
     return fixed + size
 
