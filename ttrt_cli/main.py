@@ -9,6 +9,7 @@ from typing import Any, TextIO
 import click
 
 import ttrt
+from ttrt.commands.console import WIDTH
 from ttrt.errors import printable
 from ttrt_cli import build, check, compile, diff, extract, perf, query, read, run, test
 
@@ -35,7 +36,10 @@ class _Commands(click.Group):
         context.exit(status)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": WIDTH},
+)
 @click.version_option(ttrt.__version__, "-V", "--version", prog_name="ttrt")
 @click.option("--gdb", is_flag=True, hidden=True, expose_value=False)
 @click.pass_context

@@ -149,6 +149,17 @@ def test_the_gate_misses_no_case_and_keeps_expected_failures(cli):
     assert [each.get("message") for each in skipped] == ["the compiler swaps sin and cos"] * 2
 
 
+def test_a_cases_files_may_be_named_in_capitals(tmp_path):
+    case = record(tmp_path / "A.TTNN")
+    (tmp_path / "A.inputs.safetensors").rename(tmp_path / "A.INPUTS.SAFETENSORS")
+    (tmp_path / "A.expected.safetensors").rename(tmp_path / "A.expected.SAFETENSORS")
+    assert ttrt.run_case(case).passed and ttrt.run_case(case, update=True).passed
+    assert len([*tmp_path.iterdir()]) == 3
+    save_binary(case, "cos")
+    (tmp_path / "A.XFAIL").write_text("a PowerShell echo", "utf-16")
+    assert ttrt.run_case(case).messages[0] == "a PowerShell echo"
+
+
 def test_an_expected_failure_needs_a_reason_and_is_never_recorded(tmp_path):
     case = record(tmp_path / "a.ttnn")
     right = (tmp_path / "a.expected.safetensors").read_bytes()

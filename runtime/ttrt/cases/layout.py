@@ -1,5 +1,6 @@
 """The files of a saved case, which lie beside its binary. No torch."""
 
+import json
 import os
 from pathlib import Path
 
@@ -11,8 +12,12 @@ INPUTS, EXPECTED, XFAIL = ".inputs.safetensors", ".expected.safetensors", ".xfai
 
 
 def beside(binary: PathLike, ending: str) -> Path:
+    """A case's file. One that is already there may have its ending in capitals."""
     path = Path(binary)
-    return path.parent / (path.stem + ending)
+    kind, _, extension = ending.rpartition(".")
+    spellings = ending, ending.upper(), f"{kind}.{extension.upper()}"
+    files = [path.parent / (path.stem + spelling) for spelling in spellings]
+    return next(filter(os.path.lexists, files), files[0])
 
 
 def is_present(path: Path) -> bool:
@@ -31,7 +36,8 @@ def failure_reason(binary: PathLike) -> str | None:
     if not is_present(path):
         return None
     with located(path):
-        reason = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+        data = path.read_bytes() if path.is_file() else b""
+        reason = data.decode(json.detect_encoding(data), "replace")
         if not reason.strip():
             raise Error("it must be a text file that says why the case fails")
     return abridged(" ".join(reason.split()), 500)

@@ -1,6 +1,7 @@
 """Where commands say things. All text passes through here, and control characters stop here."""
 
 import logging
+import re
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -111,15 +112,17 @@ class _Relay(logging.Handler):
 
 
 def _wrapped(text: str, indent: str) -> list[str]:
-    """A path or a flag is never broken."""
-    return textwrap.wrap(
-        printable(text),
+    """A path, a flag or a command in backticks is never broken."""
+    glued = re.sub(r"`[^`]{1,40}`", lambda quote: quote[0].replace(" ", "\0"), printable(text))
+    lines = textwrap.wrap(
+        glued,
         WIDTH,
         initial_indent=indent,
         subsequent_indent=indent + "  ",
         break_long_words=False,
         break_on_hyphens=False,
     )
+    return [line.replace("\0", " ") for line in lines]
 
 
 def counted(count: int, noun: str) -> str:

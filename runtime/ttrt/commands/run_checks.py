@@ -49,6 +49,8 @@ def judge_run(ran: ProgramRun, options: RunOptions) -> Judgement:
         judgement.faults.append(refusal(ran.card_warnings))
     elif ran.card_warnings:
         judgement.warnings.append(mention(ran.card_warnings))
+    elif options.strict:
+        judgement.notes.append("it breaks none of the card's rules that ttrt knows")
     if ran.coverage:
         judgement.notes.append(" ".join(map(str.strip, ran.coverage.lines())))
         if options.compare and not execution.ranking:

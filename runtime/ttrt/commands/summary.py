@@ -34,6 +34,8 @@ def say_what_passed(judgement: Judgement, console: Console) -> None:
     if len(passing) > _CHECKS_SHOWN:
         passing.sort(key=lambda check: check.verdict.badness, reverse=True)
     tone: Tone = "good" if judgement.passed else "plain"
+    if passing and judgement.comparisons:  # Those have lines about the outputs too.
+        console.say("  against the expected outputs:")
     _say_checks(passing, tone, "passed", console)
     for found in judgement.comparisons:
         if found.passed:
