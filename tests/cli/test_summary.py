@@ -58,6 +58,28 @@ def test_the_cause_leads_with_the_users_own_line(cli, run):
     assert "op 1 (sin) at model.py:47" in lines[2] and "site-packages" not in "".join(lines)
 
 
+def test_the_source_names_the_line_at_fault_or_clears_the_binary(run):
+    pytest.importorskip("jax")
+    Path("m.mlir").write_text("""
+        func.func public @main(%x: tensor<16x64xf32>) -> tensor<16x64xf32> {
+          %0 = stablehlo.negate %x : tensor<16x64xf32>
+          %1 = stablehlo.tanh %0 : tensor<16x64xf32> loc("/home/user/model.py":47:8)
+          %2 = stablehlo.negate %1 : tensor<16x64xf32>
+          return %2 : tensor<16x64xf32>
+        }""")
+    flags = "m.ttnn", "--source", "m.mlir", "--report", "r.html"
+    save_binary("m.ttnn", "sin")
+    assert "model.py:47" in lines_of(run(*flags, status=42))[1]
+    assert '"focus":{"step":' in Path("r.html").read_text()
+    assert "needs --arithmetic torch" in run(*flags, "--arithmetic", "chip", status=1).stderr
+
+    save_binary("m.ttnn", "tanh")
+    assert lines_of(run(*flags))[-1] == "  PASS"
+    save_file({"output_0": X}, "want")
+    lines = lines_of(run(*flags, "--expected", "want", "--compare", status=42))
+    assert lines[1].startswith("  the binary agrees with its source, but not with the expected")
+
+
 def test_many_outputs_are_counted_and_the_worst_comes_first(run):
     save_binary("m.ttnn", "tanh", outputs=60)
     scales = {7: 1.1, 50: 3.0, **dict.fromkeys(range(20, 24), 1.5)}

@@ -98,6 +98,7 @@ def jobs_in(folder):
     product = PROGRAMS / "mesh" / "sharded_matmul_1x2.ttnn"
     jobs["chip"] = job(product, arithmetic="chip", compare=True, tolerance=0.1, report="chip.html")
     jobs["other arithmetic"] = job(gather, second_rank={"arithmetic": "chip"})
+    jobs["source"] = job(gather, source="gather.mlir")
     jobs["bad index"] = job("lookup.ttnn", inputs="bad_index.safetensors", report="bad.html")
     jobs["wrong shard"] = job(gather, inputs=part(gather, "inputs"), expected="wrong.safetensors")
     jobs["other binary"] = job(gather, second_rank={"paths": ["dtypes.ttnn"]})
@@ -144,6 +145,7 @@ def test_two_ranks(ran):
     assert "rank 1: lookup.ttnn" in (ran.folder / "bad.html").read_text()
 
     failures = {
+        "source": (1, "--source works in one process"),
         "other arithmetic": (1, "ranks 0 and 1 differ in their arithmetic"),
         "wrong shard": (42, "output 0, device 6: "),
         "bad index": (1, "rank 1: lookup.ttnn: program main, op 0 (embedding)"),

@@ -133,6 +133,7 @@ class RunOptions(CommonOptions, JudgingOptions):
 
     expected: str | None = None
     compare: bool = False
+    source: str | None = None
     expected_intermediates: str | None = None
     enable_golden: bool = False
     golden_diff_topk: int = 10
@@ -161,7 +162,7 @@ class RunOptions(CommonOptions, JudgingOptions):
         """By flag, what decides the course of a run. Of a file, only whether there is one."""
         values = {"program_index", "loops", "benchmark", "dirty_tensor_schedule", "init", "seed"}
         values |= {"ones_density", "compare", "enable_golden", "disable_ttrt_callbacks"}
-        files = {"inputs", "expected_intermediates", "save_intermediates"}
+        files = {"inputs", "source", "expected_intermediates", "save_intermediates"}
         return {
             flag_of(name): bool(value) if name in files else value
             for name, value in vars(self).items()

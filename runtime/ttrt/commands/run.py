@@ -15,6 +15,7 @@ from ttrt.commands import run_artifacts
 from ttrt.commands.card_warnings import warning_record
 from ttrt.commands.console import Console
 from ttrt.commands.options import RunOptions
+from ttrt.commands.overwrites import UsageError
 from ttrt.commands.reporting import Reporter
 from ttrt.commands.run_checks import judge_run
 from ttrt.commands.run_program import run_program
@@ -32,6 +33,8 @@ from ttrt.ir.program import Binary, Program
 def run(options: RunOptions, console: Console, *, distributed: bool = False) -> CommandResult:
     ranks = ProcessGroupTransport() if distributed else Transport()
     with ranks.together():
+        if distributed and options.source:
+            raise UsageError("--source works in one process; start this without torchrun")
         session = Session("run", options, console, writes=ranks.rank == 0)
         files = binaries_to_run(session, options)
         ranks.require_alike({"the number of binaries": len(files), **options.settings()})
@@ -45,7 +48,7 @@ def run(options: RunOptions, console: Console, *, distributed: bool = False) -> 
 
 def binaries_to_run(session: Session, options: RunOptions) -> list[Path]:
     files = session.files(".ttnn", ".ttm")
-    session.require_one(files, "save_outputs", "save_intermediates", "report")
+    session.require_one(files, "save_outputs", "save_intermediates", "report", "source")
     if not files:
         with session.attempt(" ".join(options.paths), program_index=str(options.program_index)):
             raise Error(f"{', '.join(options.paths) or 'no binary'}: there are no .ttnn files here")
@@ -96,9 +99,10 @@ def _chosen_programs(binary: Binary, options: RunOptions) -> Sequence[Program]:
     public = [program for program in binary.programs if not program.private]
     if not public:
         raise Error(f"{binary.name} has only private programs; choose one with --program-index")
-    # A tensor file or a report is about one program.
-    files = (options.inputs, options.expected, options.expected_intermediates, options.report)
-    return public[:1] if any((*files, options.save_outputs, options.save_intermediates)) else public
+    # A tensor file, a source or a report is about one program.
+    read = options.inputs, options.expected, options.expected_intermediates, options.source
+    written = options.save_outputs, options.save_intermediates, options.report
+    return public[:1] if any((*read, *written)) else public
 
 
 def _add_findings(entry: Record, ran: ProgramRun) -> None:

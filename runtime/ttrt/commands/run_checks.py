@@ -35,6 +35,9 @@ def judge_run(ran: ProgramRun, options: RunOptions) -> Judgement:
         judgement.outputs += check_outputs(
             ran.binary, ran.program, execution.outputs, values, limits, execution.comparison
         )
+    if execution.with_source:
+        judgement.comparisons.append(execution.with_source)
+        judgement.agrees_with_source = execution.with_source.passed
     if execution.comparison:
         judgement.comparisons.append(execution.comparison)
         if not execution.comparison.passed and ran.inputs.generated:

@@ -16,11 +16,13 @@ from ttrt.commands.run_record import Execution, ProgramRun
 from ttrt.commands.session import Session
 from ttrt.compare.coverage import Coverage, coverage
 from ttrt.compare.effects import rank_ops
+from ttrt.compare.findings import Comparison
 from ttrt.compare.intermediates import Recorder
 from ttrt.compare.outputs import save_outputs
 from ttrt.compare.reference import compare_ops
+from ttrt.compare.source import compare_with_source
 from ttrt.device.transport import Transport
-from ttrt.errors import located
+from ttrt.errors import Error, located
 from ttrt.executor.hooks import Hook, OpEvent
 from ttrt.executor.memory_profile import MemoryProfile, profile_memory
 from ttrt.executor.mesh import Mesh, open_mesh
@@ -41,17 +43,16 @@ def run_program(
         ranks.require_alike({"their arithmetic": str(mesh.arithmetic)})
         memory = _profile_memory(mesh, binary, program, options)
         warnings = _check_card(binary, program, options)
-        modelled = (
-            coverage(binary, program.index, mesh=mesh) if mesh.arithmetic.models_chip else None
-        )
-        warn_of_idle(modelled.idle_overrides if modelled else (), session.console)
+        modelled = _coverage(mesh, binary, program, session.console)
         references = read_references(binary, program, options)
         inputs = choose_inputs(binary, program, options, references.goldens, session.console)
         recorder = Recorder() if options.save_intermediates else None
         checkers = [hook for hook in (recorder, *references.hooks, _debugger(options)) if hook]
 
     with mesh, ranks.together():
+        with_source = _compare_with_source(binary, program, inputs, options)
         execution = _execute(mesh, binary, program, inputs, options, hooks, checkers)
+        execution.with_source = with_source
     ran = ProgramRun(
         binary, program, mesh, inputs, references, memory, warnings, modelled, execution
     )
@@ -105,6 +106,28 @@ def _coverage(mesh: Mesh, binary: Binary, program: Program, console: Console) ->
     found = coverage(binary, program.index, mesh=mesh)
     warn_of_idle(found.idle_overrides, console)
     return found
+
+
+def _coverage(mesh: Mesh, binary: Binary, program: Program, console: Console) -> Coverage | None:
+    if not mesh.arithmetic.models_chip:
+        return None
+    found = coverage(binary, program.index, mesh=mesh)
+    warn_of_idle(found.idle_overrides, console)
+    return found
+
+
+def _compare_with_source(
+    binary: Binary, program: Program, inputs: Inputs, options: RunOptions
+) -> Comparison | None:
+    """A run of its own, on a mesh of its own, so that it goes with any other check."""
+    if not options.source:
+        return None
+    mesh = _open_mesh(binary, program, options, Transport())
+    if mesh.arithmetic.models_chip:
+        raise Error("--source needs --arithmetic torch, or the chip's rounding would be blamed")
+    return compare_with_source(
+        binary, list(inputs.values), options.source, program.index, limits=options.limits, mesh=mesh
+    )
 
 
 def _execute(

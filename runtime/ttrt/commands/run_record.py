@@ -35,6 +35,8 @@ class Execution:
     """Of the last loop."""
     comparison: Comparison | None = None
     """With `--compare`."""
+    with_source: Comparison | None = None
+    """With `--source`."""
     ranking: Ranking | None = None
     """With `--compare`, in the chip's arithmetic."""
     nanoseconds: list[int] = field(default_factory=list)

@@ -8,6 +8,7 @@ from ttrt.compare.outputs import OutputCheck
 from ttrt.report.judgement import Judgement
 
 _CHECKS_SHOWN = 4
+_EXPECTED_HEADING = "  against the expected outputs:"  # A comparison has lines on the outputs too.
 
 
 def status_of(judgement: Judgement) -> Status:
@@ -25,6 +26,8 @@ def say_what_failed(judgement: Judgement, console: Console) -> None:
         heading, *findings = found.summary()
         _say_lines(findings, "bad", console)
         console.paragraph(heading, "quiet")
+    if judgement.failing_outputs and judgement.failing_comparisons:
+        console.say(_EXPECTED_HEADING)
     _say_checks(judgement.failing_outputs, "bad", "failed", console)
 
 
@@ -34,8 +37,8 @@ def say_what_passed(judgement: Judgement, console: Console) -> None:
     if len(passing) > _CHECKS_SHOWN:
         passing.sort(key=lambda check: check.verdict.badness, reverse=True)
     tone: Tone = "good" if judgement.passed else "plain"
-    if passing and judgement.comparisons:  # Those have lines about the outputs too.
-        console.say("  against the expected outputs:")
+    if passing and judgement.comparisons:
+        console.say(_EXPECTED_HEADING)
     _say_checks(passing, tone, "passed", console)
     for found in judgement.comparisons:
         if found.passed:

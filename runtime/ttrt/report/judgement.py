@@ -16,6 +16,8 @@ class Judgement:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What helps to read the verdict, and does not change it."""
+    agrees_with_source: bool = False
+    """Whether one of the comparisons is with the binary's source, and passed."""
 
     @property
     def passed(self) -> bool | None:
@@ -40,6 +42,11 @@ class Judgement:
     @property
     def diagnosis(self) -> str | None:
         """What wrong outputs mean, when no op is to blame for them."""
+        if self.agrees_with_source and self.failing_outputs:
+            return (
+                "the binary agrees with its source, but not with the expected outputs; "
+                "check that those are of this model and these inputs"
+            )
         meanings = (diagnosis(self.outputs, found) for found in self.comparisons)
         return next(filter(None, meanings), None)
 

@@ -25,7 +25,7 @@ const COLUMNS = [
     title: "Op",
     width: 150,
     key: (row) => row.label,
-    text: (row) => (row.isCause ? `${row.label} (the cause)` : row.label),
+    text: (row) => (row.isCause ? `${row.label} (cause)` : row.label),
     tone: (row) => (row.isCause ? "bad" : ""),
   },
   {
