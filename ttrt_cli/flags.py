@@ -7,6 +7,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from ttrt import Error
+from ttrt.arithmetic.overrides import NAMES
 from ttrt.cases.search import find_files
 from ttrt.commands.overwrites import UsageError
 from ttrt.compare.limits import Limits
@@ -111,10 +112,8 @@ report = click.option("--report", type=PATH, help="Write the findings as one HTM
 arithmetic = group(
     click.option(
         "--arithmetic",
-        metavar="torch|chip|exact",
-        shell_complete=lambda _, __, typed: [
-            name for name in ("torch", "chip", "exact") if name.startswith(typed)
-        ],
+        metavar="|".join(NAMES),
+        shell_complete=lambda _, __, typed: [name for name in NAMES if name.startswith(typed)],
         help="How ops round. Default: as the expected outputs were recorded, or else torch.",
     ),
     click.option(

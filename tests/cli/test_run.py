@@ -12,6 +12,8 @@ from safetensors.numpy import load_file, save_file
 
 import ttrt
 from support import PROGRAMS, normal
+from ttrt.formats.tensors.stored import WORTH_DEFERRING
+from ttrt.tensor.deferred import Deferred
 
 X = normal(2, 4, 6)  # A shard for each of two devices.
 ARTIFACTS = Path("ttrt-artifacts")
@@ -174,6 +176,21 @@ def test_the_dirty_schedule_makes_cached_functions_run_again(cli):
     assert "Hit 3, ConstEvalCacheMiss 1" in cli("run", "cached.ttnn", "--loops", 4).stdout
     said = cli("run", "cached.ttnn", "--loops", 4, "--dirty-tensor-schedule", "0:2").stdout
     assert "Hit 2, ConstEvalCacheMiss 2" in said
+
+
+def test_weights_reach_the_mesh_unread(cli, monkeypatch):
+    def submit(mesh, binary, inputs, program, *, hooks, real=ttrt.Mesh.submit):
+        given.append((*map(type, inputs), *hooks))  # A hook would make it load them all first.
+        return real(mesh, binary, inputs, program, hooks=hooks)
+
+    b, given = ttrt.Builder(), []
+    b.output(b.op("neg", b.input((WORTH_DEFERRING,), "bfloat16")))
+    b.save("large.ttnn")
+    save_file({"input_0": np.zeros(WORTH_DEFERRING, np.int8)}, "weights")
+    monkeypatch.setattr(ttrt.Mesh, "submit", submit)
+    for flags in ([], ["--inputs", "weights"]):
+        cli("run", "large.ttnn", *flags)
+    assert [issubclass(kind, Deferred) for (kind,) in given] == [True, True]
 
 
 def test_saved_intermediates_locate_a_change(run):

@@ -8,6 +8,7 @@ from ttrt.ir.locations import source_line
 from ttrt.ir.program import Op
 from ttrt.ir.specs import SPECS
 
+NAMES = ("torch", "chip", "exact")
 PHASES = {"LoFi": 1, "HiFi2": 2, "HiFi3": 3, "HiFi4": 4}
 _SETTINGS: dict[str, tuple[str, dict[str, str | bool]]] = {
     "fidelity": ("math_fidelity", {name: name for name in PHASES}),
@@ -37,6 +38,19 @@ def selects(selector: str, op: Op) -> bool:
     if selector in SPECS:
         return selector == op.name
     return f"/{source_line(op.location)}".endswith(f"/{selector}")
+
+
+def parse_arithmetic(text: str) -> tuple[str, tuple[Override, ...]]:
+    """The name, and the overrides after it. It needs no torch, so that flags are checked early."""
+    name, *words = (text.split() if isinstance(text, str) else []) or [""]
+    if name not in NAMES:
+        raise Error(
+            f"there is no arithmetic {abridged(repr(text))}; choose from {', '.join(NAMES)}"
+        )
+    overrides = tuple(map(parse_override, words))
+    if overrides and name == "torch":
+        raise Error(f"{abridged(words[0])!r} needs the arithmetic chip or exact, not torch")
+    return name, overrides
 
 
 def parse_override(text: str) -> Override:

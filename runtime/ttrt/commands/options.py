@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from ttrt.arithmetic.overrides import parse_arithmetic
 from ttrt.commands.console import Console
 from ttrt.commands.overwrites import UsageError, tensor_files
 from ttrt.compare.limits import Limits
@@ -65,10 +66,8 @@ class JudgingOptions(Options):
         if self.override and not self.arithmetic:
             raise UsageError("--override needs --arithmetic chip or --arithmetic exact")
         if self.chosen_arithmetic is not None:
-            from ttrt.arithmetic.choice import arithmetic_named  # It imports torch.
-
             try:
-                arithmetic_named(self.chosen_arithmetic)
+                parse_arithmetic(self.chosen_arithmetic)
             except Error as error:
                 raise UsageError(*error.args) from None
 

@@ -108,14 +108,6 @@ def _coverage(mesh: Mesh, binary: Binary, program: Program, console: Console) ->
     return found
 
 
-def _coverage(mesh: Mesh, binary: Binary, program: Program, console: Console) -> Coverage | None:
-    if not mesh.arithmetic.models_chip:
-        return None
-    found = coverage(binary, program.index, mesh=mesh)
-    warn_of_idle(found.idle_overrides, console)
-    return found
-
-
 def _compare_with_source(
     binary: Binary, program: Program, inputs: Inputs, options: RunOptions
 ) -> Comparison | None:
