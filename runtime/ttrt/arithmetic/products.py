@@ -17,6 +17,7 @@ _NATIVE_BFLOAT16 = _ONEDNN and torch.cpu._is_avx512_bf16_supported()
 _NATIVE_LEAST_PRODUCTS = 1 << 20
 _ONEDNN_LEAST_ROWS = 8
 _ONEDNN_LEAST_PRODUCTS = 1 << 22
+_ONEDNN_LEAST_WEIGHTS = 1 << 18  # Of a transposed weight, which it reads faster for any rows.
 _PANEL_ELEMENTS = 1 << 20  # Of a weight that is taken piece by piece, to stay in cache.
 _MKL_MOST_COLUMNS = 1 << 13  # A wider weight, such as a vocabulary's, is faster in panels.
 
@@ -80,15 +81,20 @@ def _suits_onednn(a: Shard, b: Shard) -> bool:
     """torch gives float32 products to MKL, which leaves AVX-512 unused on AMD's CPUs."""
     if not (_ONEDNN and a.dtype is torch.float32 and b.dim() == 2 and b.numel()):
         return False
-    rows = a.numel() // len(b)
-    fits = a.shape[-1:] == b.shape[:1] and (b.is_contiguous() or b.T.is_contiguous())
-    return fits and rows >= _ONEDNN_LEAST_ROWS and rows * b.numel() >= _ONEDNN_LEAST_PRODUCTS
+    depth, width = b.shape
+    if a.shape[-1:] != (depth,):
+        return False
+    is_transposed, rows = b.stride() == (1, depth), a.numel() // depth
+    if is_transposed and depth * width >= _ONEDNN_LEAST_WEIGHTS:
+        return rows > 0
+    is_large = rows >= _ONEDNN_LEAST_ROWS and rows * depth * width >= _ONEDNN_LEAST_PRODUCTS
+    return is_large and (is_transposed or b.is_contiguous())
 
 
 def _needs_panels(a: Shard, b: Shard) -> bool:
     if b.dim() != 2 or b.numel() <= _PANEL_ELEMENTS:
         return False
-    is_wide = b.shape[1] > _MKL_MOST_COLUMNS and a.numel() > len(b)
+    is_wide = b.shape[1] > _MKL_MOST_COLUMNS and a.numel() > b.shape[0]
     return b.dtype is not a.dtype or (is_wide and not _suits_onednn(a, b))
 
 

@@ -17,7 +17,6 @@ from ttrt.tensor.shards import (
     map_shards,
     once_each,
     raw_bytes,
-    spread,
     storage_address,
 )
 
@@ -38,8 +37,9 @@ class ConstEvalCache:
         self._entries: WeakValueDictionary[Hashable, _Entry] = WeakValueDictionary()
         self._latest: dict[Op, _Entry] = {}
 
-    def holds(self, address: int) -> bool:
-        return any(address in entry.storage for entry in self._latest.values())
+    def storage(self) -> set[int]:
+        """The addresses of all that it holds."""
+        return set().union(*(entry.storage for entry in self._latest.values()))
 
     def clear(self) -> None:
         self._latest.clear()
@@ -82,7 +82,9 @@ def _fingerprint(value: Shards | Deferred, borrowed: set[int]) -> Hashable:
 
     if isinstance(value, Deferred):
         return value.identity
-    return tuple(once_each(of_shard, [(shard,) for shard in spread(value, 1)]))
+    if not isinstance(value, tuple):
+        return of_shard(value)
+    return tuple(once_each(of_shard, [(shard,) for shard in value]))
 
 
 def _entry(

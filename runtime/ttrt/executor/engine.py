@@ -106,15 +106,15 @@ class Engine:
                 if observer.replaced:  # What a hook made up must not reach a later run.
                     submission.cache.clear()
 
-    def detach(self, values: list[Shards], taken: set[int], cache: ConstEvalCache) -> list[Shards]:
-        """Values for the caller to keep: whole, and in no storage that is cached or `taken`."""
+    def detach(self, values: list[Shards], taken: set[int]) -> list[Shards]:
+        """Values for the caller to keep: whole, and in no storage that is `taken`."""
 
         def own(shard: Shard) -> Shard:
             if isinstance(shard, Packed):  # Nothing can write to it.
                 return shard
             address = storage_address(shard)
             # Storage that torch cannot resize is not its own: it is a constant in the binary.
-            if address in taken or cache.holds(address) or not shard.untyped_storage().resizable():
+            if address in taken or not shard.untyped_storage().resizable():
                 return shard.clone(memory_format=torch.contiguous_format)
             taken.add(address)
             return shard.contiguous()

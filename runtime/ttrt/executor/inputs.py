@@ -9,7 +9,7 @@ from ttrt.ir.types import mesh_text
 from ttrt.tensor.boundary import Array, as_torch, coerce, is_ready
 from ttrt.tensor.deferred import Deferred
 from ttrt.tensor.sharding import split_whole
-from ttrt.tensor.shards import Shard, Shards, joined, map_shards, once_each, storage_address
+from ttrt.tensor.shards import Shard, Shards, joined, map_shards, once_each, spread, storage_address
 from ttrt.tensor.tensor import Tensor
 
 _Part = Array | Tensor | Deferred
@@ -39,23 +39,26 @@ def as_value(data: Input, port: Port, grid: Grid, borrowed: set[int]) -> Shards:
     if isinstance(data, Deferred):
         return as_value(data.keep(), port, grid, borrowed)
     converts = not isinstance(data, Tensor) or data.dtype is not port.type.dtype
-    value = _local_shards(data, port, grid)
-    is_lasting = isinstance(data, Tensor) and not data.contents.borrowed and not converts
-    is_lasting = is_lasting and getattr(data, "shape", None) == port.type.shape
+    if isinstance(data, Tensor) and not converts and data.shape == port.type.shape:
+        value = grid.own(data.contents.over(grid.shape))
+        if data.contents.borrowed:
+            borrowed.update(map(storage_address, spread(value, 1)))
+        return value
 
     def admit(shard: Shard) -> Shard:
         if shard.shape != port.type.shape:
             raise Error(f"it {port.misfit(shard.shape)}")
         converted = coerce(shard, port.type.dtype) if converts else shard
-        if not is_lasting:  # A conversion or a split has no lasting identity either.
-            borrowed.add(storage_address(converted))
+        borrowed.add(storage_address(converted))  # A conversion or a split is new each time.
         return converted
 
-    return map_shards(admit, value)
+    return map_shards(admit, _local_shards(data, port, grid))
 
 
 def as_deferred(data: Input, port: Port, grid: Grid) -> Deferred | None:
     """The value of `as_value`, made only when asked for, if `data` has yet to be loaded."""
+    if not isinstance(data, Deferred | tuple):
+        return None
     parts = data if isinstance(data, tuple) else (data,)
     pending = [part for part in parts if isinstance(part, Deferred) and not part.is_kept]
     if not parts or len(pending) < len(parts):

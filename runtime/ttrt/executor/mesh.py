@@ -98,8 +98,8 @@ class Mesh:
                 submission = engine.submission(binary, hooks)
                 values = self._admit(plan, given, late, submission)
                 returned = engine.run(plan, values, submission, hooks)
-                taken = submission.borrowed | _storage_of_tensors(given)
-                returned = engine.detach(returned, taken, submission.cache)
+                taken = submission.borrowed | submission.cache.storage() | _storage_of(given)
+                returned = engine.detach(returned, taken)
                 self._settle_inputs(plan, given, returned[len(plan.program.outputs) :])
                 outputs = zip(plan.program.outputs, returned, strict=False)
                 return [self._tensor(ref.type, value) for ref, value in outputs]
@@ -171,6 +171,6 @@ class Mesh:
         return Tensor(type, value, self.shape if self.engine.grid.size > 1 else None)
 
 
-def _storage_of_tensors(inputs: Sequence[Input]) -> set[int]:
+def _storage_of(inputs: Sequence[Input]) -> set[int]:
     values = (data.contents.value() for data in inputs if isinstance(data, Tensor))
     return {storage_address(shard) for value in values for shard in spread(value, 1)}
