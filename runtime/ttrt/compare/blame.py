@@ -4,6 +4,7 @@ An op is the cause only if its result is wrong although its operands were right,
 be followed from there to an output. Otherwise the answer is a range of ops, or that none was found.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from ttrt.ir.program import Op
 from ttrt.ir.specs import spec_of
 
 _JUMP = 8  # An error that grows this many times over at once was not inherited.
+_FAR_OFF = 0.25  # A row error beyond any approximation.
 
 
 class Blame(NamedTuple):
@@ -38,12 +40,16 @@ class Evidence:
         }
         self._checks = {check.key: check for check in checks}
 
-    def blame(self) -> Blame:
+    def blame(self, approximate: bool = False) -> Blame:
+        """If all ops are `approximate`, as on a chip, only one that is far off can be the cause."""
         failing = self._ends(lambda each: not each.passed)
         chain = self._rows_behind(failing, lambda row: not row.passed)
         for number, row in chain.items():
-            if found := self._at_row(number, row):
+            if (_is_far_off(row) or not approximate) and (found := self._at_row(number, row)):
                 return found
+        if approximate and chain:
+            name = next(check.name for check in self._checks.values() if not check.passed)
+            return Blame(f"the chip's rounding takes {name} past its limit")
         if flip := next((row for row in chain.values() if row.flipped), None):
             reason = f"no op is wrong by itself: rounding flips a decision in {place(flip.op)}"
             return Blame(reason, flip.finding("accumulated"))
@@ -157,6 +163,11 @@ def _chain(rows: Sequence[Row], checks: Sequence[OutputCheck]) -> Lineage:
     values = [Origin(row.op, (at - 1,) if at else ()) for at, row in enumerate(rows)]
     keys = [check.key for check in checks] or [(0, False)]
     return Lineage(values, dict.fromkeys(keys, (len(rows) - 1,) if rows else ()))
+
+
+def _is_far_off(row: Row) -> bool:
+    worst = row.finding("own").verdict
+    return math.isinf(worst.severity) or (worst.row_error or 0) > _FAR_OFF
 
 
 def _explains(own: Verdict, accumulated: Verdict) -> bool:

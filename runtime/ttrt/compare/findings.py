@@ -32,6 +32,8 @@ class Comparison:
     """The outputs in float64, if that is the reference."""
     own_errors_fail: bool = False
     """Whether an op that is wrong by itself fails it, even if no output suffers."""
+    approximate: bool = False
+    """Whether the run had a chip's arithmetic, in which most ops add more than their limit."""
     known_outputs: Sequence[OutputCheck] = ()
     """Checks that are reported elsewhere, but tell which outputs suffer."""
 
@@ -103,7 +105,7 @@ class Comparison:
 
     @cached_property
     def _blame(self) -> Blame:
-        return Blame("") if self.passed else self._evidence.blame()
+        return Blame("") if self.passed else self._evidence.blame(self.approximate)
 
     def __str__(self) -> str:
         return "\n".join(self.summary())

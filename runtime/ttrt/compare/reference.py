@@ -78,7 +78,8 @@ def compare_ops(
         outputs,
         checker.tracer.lineage,
         checker.exact,
-        own_errors_fail=not mesh.arithmetic.models_chip,  # No op on a chip rounds correctly.
+        own_errors_fail=not mesh.arithmetic.models_chip,
+        approximate=mesh.arithmetic.models_chip,
     )
 
 

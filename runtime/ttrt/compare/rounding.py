@@ -1,5 +1,6 @@
 """The precision that each value of a program really passes through."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -67,6 +68,8 @@ def of_result(op: Op, operands: Sequence[Rounding], target: TensorRef) -> Roundi
     is_truth = spec.work is Work.TESTS or (spec.constant and spec.constant(op) in (0, 1))
     if is_truth or not target.dtype.is_float:
         return Rounding(depth=0, truth_values=bool(is_truth) and not spec.index_results)
+    if spec.constant and _is_exact(spec.constant(op), target.dtype):
+        return Rounding(depth=0)
     steering = [op.fields.get(name) for name in (*spec.indexes, spec.condition) if name]
     data = [
         (ref, rounding)
@@ -84,6 +87,11 @@ def of_result(op: Op, operands: Sequence[Rounding], target: TensorRef) -> Roundi
         scores = bool(whole) and all(each.scores for each in whole) and len(data) > computes
     after = Rounding(before.dtype, (before.depth or 0) + computes, before.source, scores=scores)
     return after.through(target.dtype, f"op {op.index} ({op.name})")
+
+
+def _is_exact(value: float, dtype: DType) -> bool:
+    fraction, _ = math.frexp(value)
+    return math.isinf(value) or (fraction / ROUNDING_STEPS[dtype]).is_integer()
 
 
 class _Roundings(Walk[Rounding]):
