@@ -38,10 +38,11 @@ def bind_host_call(
     def function() -> _Function:
         call = host_call(op, program, functions)
         call.require_runnable(allow_native_code)
+        elements = sum(ref.type.volume for ref in (*op.operands, *op.results))
         if isinstance(call.code, Linked):
-            return partial(_call_guarded, _compiled(call.code), op)
+            return partial(call_guarded, _compiled(call.code, elements), op)
         if isinstance(call.code, Program):
-            return _Formulas(call.code, op)
+            return _Formulas(call.code, op, elements)
         return native_function(op, program)
 
     def compute(*values: Shards) -> tuple[Shards, ...]:
@@ -54,7 +55,7 @@ def bind_host_call(
 _compiled = lru_cache(maxsize=256)(Sandbox)  # Many ops and meshes call the same function.
 
 
-def _call_guarded(sandbox: Sandbox, op: Op, *shards: Shard) -> list[Shard]:
+def call_guarded(sandbox: Sandbox, op: Op, *shards: Shard) -> list[Shard]:
     pairs = zip(op.operands, shards, strict=True)
     operands = [(ref.type, raw_bytes(shard).numpy()) for ref, shard in pairs]
     results = [torch.empty(ref.shape, dtype=CARRIERS[ref.dtype]) for ref in op.results]
@@ -66,12 +67,12 @@ def _call_guarded(sandbox: Sandbox, op: Op, *shards: Shard) -> list[Shard]:
 class _Formulas:
     """A TTIR function. It runs on the host, so a chip's arithmetic does not apply to it."""
 
-    def __init__(self, function: Program, call: Op) -> None:
+    def __init__(self, function: Program, call: Op, elements: int) -> None:
         self._function, self._results = function, call.results
         grid = Grid((1, 1), Transport())
         self._steps = [(op, bind(op, grid, TORCH)) for op in function.ops]
         self._dead_after = _last_uses(function)
-        self._require_room(sum(ref.type.volume for ref in (*call.operands, *call.results)))
+        self._require_room(elements)
 
     def __call__(self, *shards: Shard) -> list[Shard]:
         inputs = zip(self._function.inputs, shards, strict=True)

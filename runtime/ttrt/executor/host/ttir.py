@@ -33,16 +33,19 @@ def lower(function: Operation) -> Program:
                 operands = [values[operand] for operand in op.operands]
                 if op.name == "func.return":
                     builder.output(*operands)
-                    return builder.build().programs[0]
+                    break
                 values.update(zip(op.results, _lower_op(builder, op, operands), strict=False))
-        raise Error("it does not return")
+        else:
+            raise Error("it does not return")
+        return builder.build().programs[0]
 
 
 def _lower_op(builder: Builder, op: Operation, operands: list[TensorRef]) -> list[TensorRef]:
-    rule = RULES.get(op.name.removeprefix("ttir.")) if op.dialect == "ttir" else None
+    is_known = op.dialect == "ttir" or op.name == "tensor.empty"
+    rule = RULES.get(op.name.partition(".")[2]) if is_known else None
     if rule is None or op.regions:
         raise UnsupportedError("ttrt does not run this op on the host")
-    if op.custom is not None:  # Only `ttir.empty() : type` is printed so.
+    if op.custom is not None:  # Only `empty() : type` is printed so.
         declared = [op.source.value(op.custom.rpartition(":")[2], op.start)]
     else:
         declared = op.result_types

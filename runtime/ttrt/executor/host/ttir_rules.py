@@ -6,7 +6,7 @@ know is an error.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ttrt.builder import Builder
@@ -41,7 +41,7 @@ class Site:
         type = TensorType(self.shape if out is None else tuple(out), dtype or self.types[0].dtype)
         return self.builder.op(name, *operands, out=type, location=self.location, **fields)
 
-    def results_of(self, name: str, *operands: TensorRef, **fields: Any) -> Sequence[TensorRef]:
+    def add(self, name: str, *operands: TensorRef | None, **fields: Any) -> Sequence[TensorRef]:
         """Add a TTNN op that gives all the declared results."""
         return self.builder.add(name, *operands, out=self.types, location=self.location, **fields)
 
@@ -77,7 +77,7 @@ def _same_as(name: str, *known: str, **defaults: Any) -> Rule:
     def rule(site: Site, *operands: TensorRef, **attributes: Any) -> Sequence[TensorRef]:
         if unknown := attributes.keys() - {*known, *defaults}:
             raise UnsupportedError(f"ttrt does not know its attribute {min(unknown)!r:.60}")
-        return site.results_of(name, *operands, **defaults | attributes)
+        return site.add(name, *operands, **defaults | attributes)
 
     return rule
 
@@ -267,6 +267,15 @@ def _image(input: TensorRef, flattened: Attribute | None) -> dict[str, int]:
     return dict(zip(names, sizes, strict=True))
 
 
+def _windowed(site: Site, name: str, *operands: TensorRef | None, **fields: Any) -> list[TensorRef]:
+    """A TTNN convolution or pool, whose results always have their first three axes flattened."""
+    if not site.types[0].dtype.is_float:
+        raise UnsupportedError("only floats are supported")
+    flat = (1, 1, math.prod(site.shape[:3]), site.shape[3])
+    flattened = replace(site, types=[replace(type, shape=flat) for type in site.types])
+    return [site.reshape(ref, site.shape) for ref in flattened.add(name, *operands, **fields)]
+
+
 def _sides(padding: int | list[int]) -> list[int]:
     """TTIR has them as top, left, bottom, right."""
     sides = _pair(padding)
@@ -287,12 +296,13 @@ def _conv2d(
     groups: int,
     flattened_compat_info: Attribute | None = None,
     **axes: int,
-) -> TensorRef:
+) -> list[TensorRef]:
     channels_last = {"batch_dim": 0, "height_dim": 1, "width_dim": 2, "channel_dim": 3}
     if channels_last | axes != channels_last:
         raise UnsupportedError("only a convolution with its channels last is supported")
     top, left, bottom, right = _sides(padding)
-    return site.op(
+    return _windowed(
+        site,
         "conv2d",
         *(input, weight, bias),
         in_channels=input.shape[3],
@@ -329,15 +339,15 @@ def _window(
 
 
 @_rule("max_pool2d")
-def _max_pool(site: Site, input: TensorRef, **window: Any) -> TensorRef:
-    return site.op("max_pool2d", input, **_window(input, **window))
+def _max_pool(site: Site, input: TensorRef, **window: Any) -> list[TensorRef]:
+    return _windowed(site, "max_pool2d", input, **_window(input, **window))
 
 
 @_rule("max_pool2d_with_indices")
 def _max_pool_with_indices(
     site: Site, input: TensorRef, *_destinations: TensorRef, **window: Any
 ) -> Sequence[TensorRef]:
-    return site.results_of("max_pool2d_with_indices", input, **_window(input, **window))
+    return _windowed(site, "max_pool2d_with_indices", input, **_window(input, **window))
 
 
 @_rule("avg_pool2d")
@@ -350,10 +360,11 @@ def _average_pool(
     **window: Any,
 ) -> TensorRef:
     fields = _window(input, **window)
+    if fields["dilation"] != [1, 1] or (divisor_override is not None and fields["ceil_mode"]):
+        raise UnsupportedError("dilation is not supported, nor divisor_override with ceil_mode")
+    counts_all = count_include_pad or divisor_override is not None
+    (means,) = _windowed(site, "avg_pool2d", input, count_include_pad=counts_all, **fields)
     if divisor_override is None:
-        return site.op("avg_pool2d", input, count_include_pad=count_include_pad, **fields)
-    if fields["ceil_mode"]:
-        raise UnsupportedError("divisor_override is not supported with ceil_mode")
-    means = site.op("avg_pool2d", input, count_include_pad=True, **fields)
+        return means
     factor = math.prod(fields["kernel_size"]) / divisor_override
     return site.op("multiply", means, _full(site, fill_value=factor))

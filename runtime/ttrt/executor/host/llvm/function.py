@@ -11,7 +11,6 @@ from ttrt.executor.host.llvm.records import Block, Function, Global, Instruction
 from ttrt.executor.host.llvm.types import I1, POINTER, Scalar, Type, scalars
 from ttrt.executor.host.llvm.writer import NOTHING, Value, Writer
 
-_OPTIMIZED_LINES = 20_000  # Past this, the optimizer can take far more than linear time.
 _PARTS_PER_INSTRUCTION = 32  # Keeping the scalars of a struct costs memory, but little.
 _CALL_STEPS = 32  # About what a function of libm takes.
 
@@ -99,9 +98,8 @@ class _Translator:
         name = f"function{self._library.number(self._function.name)}"
         parts = (part for value in parameters for part in value.typed_parts())
         signature = ", ".join(["ptr noalias %state", "ptr %result", *parts])
-        effort = "optnone" if len(self._out.lines) > _OPTIMIZED_LINES else ""
         room = max((callee.result.size for callee in self._callees.values()), default=0)
-        opening = f'define void @{name}({signature}) noinline {effort} "no-builtins" {{'
+        opening = f'define void @{name}({signature}) noinline "no-builtins" {{'
         return "\n".join([opening, f"%returned = alloca [{room} x i8]", *self._out.lines, "}"])
 
     def _define(self, name: str, value: Value) -> Value:

@@ -49,10 +49,22 @@ def row(number: str, column: int) -> str:
     return f"getelementptr %State, ptr %state, i64 0, i32 1, i64 {number}, i64 {column}"
 
 
+_STATE_TYPE = f"%State = type {{ [6 x i64], [{BUFFERS} x [2 x i64]] }}"
+
+# What a guarded function knows of `RUNTIME`, which is compiled once.
+DECLARATIONS = f"""
+{_STATE_TYPE}
+declare void @ttrt.stop(ptr nocapture, i64, i64) cold nounwind
+declare i64 @ttrt.malloc(ptr nocapture, i64) nounwind
+declare void @ttrt.free(ptr nocapture, i64) nounwind
+declare void @ttrt.memmove(ptr nocapture, i64, i64, i64) nounwind
+declare void @ttrt.memset(ptr nocapture, i64, i8, i64) nounwind
+"""
+
 # Each of these leaves `fault` set if it refuses. A step stands for about one instruction, so they
 # charge for the bytes that they touch.
 RUNTIME = f"""
-%State = type {{ [6 x i64], [{BUFFERS} x [2 x i64]] }}
+{_STATE_TYPE}
 
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
@@ -60,7 +72,7 @@ declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 
 ; Notes why and where the function stops. A fault or a line that a callee has noted is kept.
-define internal void @stop(ptr %state, i64 %fault, i64 %line) cold noinline {{
+define void @ttrt.stop(ptr %state, i64 %fault, i64 %line) {{
   %fault.at = {field("fault")}
   %line.at = {field("line")}
   %old.fault = load i64, ptr %fault.at
@@ -77,7 +89,7 @@ define internal void @stop(ptr %state, i64 %fault, i64 %line) cold noinline {{
 define internal i1 @require(ptr %state, i1 %holds, i64 %fault) {{
   br i1 %holds, label %done, label %refuse
 refuse:
-  call void @stop(ptr %state, i64 %fault, i64 0)
+  call void @ttrt.stop(ptr %state, i64 %fault, i64 0)
   br label %done
 done:
   ret i1 %holds
@@ -113,7 +125,7 @@ define internal ptr @resolve(ptr %state, i64 %pointer, i64 %bytes, i64 %fault) {
   ret ptr %result
 }}
 
-define internal i64 @guarded.malloc(ptr %state, i64 %bytes) noinline {{
+define i64 @ttrt.malloc(ptr %state, i64 %bytes) {{
   %left.at = {field("bytes_left")}
   %left = load i64, ptr %left.at
   %fits = icmp ule i64 %bytes, %left
@@ -148,7 +160,7 @@ refuse:
   ret i64 0
 }}
 
-define internal void @guarded.free(ptr %state, i64 %pointer) noinline {{
+define void @ttrt.free(ptr %state, i64 %pointer) {{
   %is.null = icmp eq i64 %pointer, 0
   br i1 %is.null, label %done, label %look.up
 look.up:
@@ -187,7 +199,7 @@ define internal void @release(ptr %state, i64 %number) {{
   ret void
 }}
 
-define internal void @guarded.memmove(ptr %state, i64 %to, i64 %from, i64 %bytes) noinline {{
+define void @ttrt.memmove(ptr %state, i64 %to, i64 %from, i64 %bytes) {{
   %is.empty = icmp eq i64 %bytes, 0
   br i1 %is.empty, label %done, label %look.up
 look.up:
@@ -206,7 +218,7 @@ done:
   ret void
 }}
 
-define internal void @guarded.memset(ptr %state, i64 %to, i8 %byte, i64 %bytes) noinline {{
+define void @ttrt.memset(ptr %state, i64 %to, i8 %byte, i64 %bytes) {{
   %is.empty = icmp eq i64 %bytes, 0
   br i1 %is.empty, label %done, label %look.up
 look.up:
@@ -223,7 +235,7 @@ done:
 }}
 
 ; For the caller, once it has copied the results out.
-define void @release_all(ptr %state) {{
+define void @ttrt.release_all(ptr %state) {{
 start:
   %borrowed.at = {field("borrowed_count")}
   %count.at = {field("buffer_count")}

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-import llvmlite.binding as llvm
-
 from ttrt import limits
 from ttrt.errors import Error, abridged
+from ttrt.executor.host.llvm.compiler import is_valid
 from ttrt.executor.host.llvm.function import Allowance, Translated, translate
-from ttrt.executor.host.llvm.guards import RUNTIME
+from ttrt.executor.host.llvm.guards import DECLARATIONS
 from ttrt.executor.host.llvm.library import Library
 from ttrt.executor.host.llvm.records import Function, Global
 from ttrt.executor.host.llvm.types import POINTER, VOID
@@ -19,14 +18,6 @@ class Linked:
     entry: str
     globals: dict[int, Global]  # By buffer number.
 
-    def parse(self) -> llvm.ModuleRef:
-        module = llvm.parse_assembly(self.ir, llvm.create_context())
-        try:
-            module.verify()
-        except RuntimeError as error:  # The translation has checked all else.
-            raise Error("it uses a value on a path that does not define it") from error
-        return module
-
 
 def link(library: Library, entry: str, allowance: Allowance) -> Linked:
     """`entry` has upstream's calling convention: it takes and returns arrays of tensors."""
@@ -37,13 +28,14 @@ def link(library: Library, entry: str, allowance: Allowance) -> Linked:
         raise Error(f"{abridged(entry)} does not take and return arrays of tensors")
     parts = _CallGraph(library, allowance).translate_from(function)
     declarations = sorted({line for part in parts for line in part.declarations})
-    linked = Linked(
-        "\n".join([RUNTIME, *declarations, *(part.text for part in parts)]),
+    ir = "\n".join([DECLARATIONS, *declarations, *(part.text for part in parts)])
+    if not is_valid(ir):  # The translation has checked all else.
+        raise Error("it uses a value on a path that does not define it")
+    return Linked(
+        ir,
         f"function{library.number(entry)}",
         {number: constant for part in parts for number, constant in part.globals.items()},
     )
-    linked.parse()
-    return linked
 
 
 class _CallGraph:

@@ -104,7 +104,7 @@ def _zero(_: Writer, op: Instruction, operands: list[Value]) -> Value:
 
 
 def _guarded_call(out: Writer, result: str, name: str, *arguments: str) -> str:
-    call = f"call {result} @guarded.{name}(ptr %state, {', '.join(arguments)})"
+    call = f"call {result} @ttrt.{name}(ptr %state, {', '.join(arguments)})"
     returned = out.do(call) if result == "void" else out.let(call)
     out.require_no_fault()
     return returned or ""

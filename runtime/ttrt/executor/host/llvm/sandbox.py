@@ -1,4 +1,4 @@
-"""Compile a linked function for this CPU, and call it on buffers of its own."""
+"""Call a linked function on buffers of its own, within a budget."""
 
 import ctypes
 import math
@@ -6,12 +6,12 @@ import mmap
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
 from ttrt import limits
 from ttrt.errors import Error
+from ttrt.executor.host.llvm.compiler import compile_ir, runtime
 from ttrt.executor.host.llvm.guards import BUFFERS, OFFSET_BITS, Fault, State
 from ttrt.executor.host.llvm.linker import Linked
 from ttrt.ir.types import TensorType
@@ -32,33 +32,25 @@ _FAULTS = {
     Fault.DIVISION: "it divides an integer by zero, or the lowest integer by -1",
     Fault.UNREACHABLE: "it reaches llvm.unreachable",
 }
+_OPTIMIZED_ELEMENTS = 2**15  # With fewer, optimizing takes longer than it saves.
+_OPTIMIZED_LINES = 20_000  # With more, it can take far more than linear time.
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint64)
+_Release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 class Sandbox:
-    def __init__(self, linked: Linked) -> None:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        # As upstream compiles it: for the baseline of the CPU's family.
-        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-        module = linked.parse()
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        tuning = llvm.create_pipeline_tuning_options(speed_level=1)
-        tuning.loop_unrolling = False
-        builder = llvm.create_pass_builder(machine, tuning)
-        builder.getModulePassManager().run(module, builder)
-        self._engine = llvm.create_mcjit_compiler(module, machine)
-        _require_symbols(module)
-        self._engine.finalize_object()
-        entry, release = map(self._engine.get_function_address, (linked.entry, "release_all"))
-        self._entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint64)(
-            entry
-        )
-        self._release_all = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(release)
-        self._globals = linked.globals
+    def __init__(self, linked: Linked, elements: int) -> None:
+        """`elements` is the number in a call's operands and results."""
+        optimize = elements >= _OPTIMIZED_ELEMENTS and linked.ir.count("\n") <= _OPTIMIZED_LINES
+        self._release_all = _Release(runtime().get_function_address("ttrt.release_all"))
+        self._engine = compile_ir(linked.ir, optimize=optimize)
+        self._entry = _Entry(self._engine.get_function_address(linked.entry))
+        self._globals, self._elements = linked.globals, elements
 
     def call(self, operands: Sequence[Dense], results: Sequence[Dense]) -> None:
         """Fill in `results`. The operands are not changed."""
-        budget = _budget([type for type, _ in (*operands, *results)])
+        elements = self._elements
+        budget = _Budget(limits.host_function_steps(elements), limits.host_function_bytes(elements))
         memory = _Memory(budget)
         for row, constant in sorted(self._globals.items()):
             memory.add_global(row, constant.size, constant.pattern)
@@ -74,21 +66,9 @@ class Sandbox:
             self._release_all(ctypes.byref(state))
 
 
-def _require_symbols(module: llvm.ModuleRef) -> None:
-    """LLVM would end the process over a function that the C library lacks."""
-    for name in (function.name for function in module.functions if function.is_declaration):
-        if not name.startswith("llvm.") and not llvm.address_of_symbol(name):
-            raise Error(f"this machine's C library has no {name}")
-
-
 class _Budget(NamedTuple):
     steps: int
     bytes: int
-
-
-def _budget(types: Sequence[TensorType]) -> _Budget:
-    elements = sum(type.volume for type in types)
-    return _Budget(limits.host_function_steps(elements), limits.host_function_bytes(elements))
 
 
 class _Memory:

@@ -87,7 +87,7 @@ class Writer:
         self.start_block(go_on)
 
     def stop(self, fault: Fault) -> None:
-        self.do(f"call void @stop(ptr %state, i64 {fault}, i64 {self.source_line})")
+        self.do(f"call void @ttrt.stop(ptr %state, i64 {fault}, i64 {self.source_line})")
         self.do("ret void")
 
     def require_no_fault(self) -> None:
