@@ -32,7 +32,7 @@ _FAULTS = {
     Fault.DIVISION: "it divides an integer by zero, or the lowest integer by -1",
     Fault.UNREACHABLE: "it reaches llvm.unreachable",
 }
-_OPTIMIZED_ELEMENTS = 2**15  # With fewer, optimizing takes longer than it saves.
+OPTIMIZED_ELEMENTS = 2**15  # With fewer, optimizing takes longer than it saves.
 _OPTIMIZED_LINES = 20_000  # With more, it can take far more than linear time.
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint64)
 _Release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
@@ -41,7 +41,7 @@ _Release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 class Sandbox:
     def __init__(self, linked: Linked, elements: int) -> None:
         """`elements` is the number in a call's operands and results."""
-        optimize = elements >= _OPTIMIZED_ELEMENTS and linked.ir.count("\n") <= _OPTIMIZED_LINES
+        optimize = elements >= OPTIMIZED_ELEMENTS and linked.ir.count("\n") <= _OPTIMIZED_LINES
         self._release_all = _Release(runtime().get_function_address("ttrt.release_all"))
         self._engine = compile_ir(linked.ir, optimize=optimize)
         self._entry = _Entry(self._engine.get_function_address(linked.entry))
