@@ -171,3 +171,23 @@ def test_deferred_inputs_are_the_same_values_and_weights_are_not_kept():
         torch.testing.assert_close(mesh.submit(binary, late)[0].to_torch(), x @ -weight)
     assert [source.is_kept for source in late] == [True, False]
     assert mesh.stats == {"ConstEvalCacheMiss": 1, "ConstEvalCacheHit": 1}
+
+
+def test_a_weight_with_a_folded_batch_norm_is_scaled_by_its_fan_in():
+    b = ttrt.Builder()
+    x, weight, variance = b.input((8, 400)), b.input((400, 50)), b.input((1, 50))
+    b.output(b.op("matmul", x, b.op("multiply", weight, b.op("rsqrt", variance))))
+    _, weight, variance = ttrt.generate_inputs(b.build())
+    assert weight.std() == pytest.approx(1 / 20, rel=0.05) and variance.min() > 0
+
+
+def test_host_code_gets_positive_vectors_and_scaled_weights():
+    b = ttrt.Builder()
+    b.libraries.append(b"never loaded")
+    given = [b.input(shape, place="host") for shape in ((400, 50), (50, 400), (50,))]
+    types = [tensor_type(shape, place="host") for shape in ((50, 400), (400, 50))]
+    down, up = b.add("cpu", *given, func_name="fold", out=types)
+    b.output(b.op("matmul", b.op("matmul", b.input((8, 400)), b.to_device(up)), b.to_device(down)))
+    up, down, variance, _ = ttrt.generate_inputs(b.build())
+    assert [up.std(), down.std()] == pytest.approx([400**-0.5, 50**-0.5], rel=0.05)
+    assert variance.min() > 0

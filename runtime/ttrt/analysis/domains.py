@@ -23,6 +23,8 @@ def input_domains(flow: Dataflow) -> list[frozenset[Domain]]:
 
 
 def _own_needs(node: Node) -> Iterator[tuple[Value, frozenset[Domain]]]:
+    if node.spec.is_opaque:  # Host code folds batch norms, and any vector may be a variance.
+        yield from ((v, frozenset({Domain.POSITIVE})) for v in node.operands if v.type.is_vector)
     power = _fixed_power(node)
     for field, domain in node.spec.domains.items():
         if (value := node.operand(field)) and not (power is not None and _is_natural(power)):

@@ -141,6 +141,11 @@ class TensorType:
         return self.memory is not None
 
     @property
+    def is_vector(self) -> bool:
+        """Whether at most one dimension is longer than 1."""
+        return sum(size > 1 for size in self.shape) <= 1
+
+    @property
     def volume(self) -> int:
         return math.prod(self.shape)
 

@@ -42,6 +42,8 @@ class OpSpec:
     """Why ttrt does not run it."""
     steers: bool = False
     """Whether the executor runs it by itself, with no formula."""
+    is_opaque: bool = False
+    """Whether it runs code that analyses do not see into."""
     tuning: tuple[str, ...] = ()
     """Fields, beyond those of every op, that only steer the hardware."""
 
