@@ -19,6 +19,7 @@ GROUPS = {
     "host": host_ops.conversions,
     "embedding": host_ops.embedding,
     "startup": processes.startup,
+    "check": processes.check,
     "memory": processes.memory,
     "scaling": scaling.tenfold,
     "ranks": processes.ranks,
@@ -31,6 +32,9 @@ def main() -> None:
     parser.add_argument("--ttnn-python", type=Path, help="a Python that has ttnn 0.81.1")
     parser.add_argument("--jax-python", type=Path, help="a Python that has jax and safetensors")
     parser.add_argument("--decode", type=Path, help="a decode step of Falcon3-7B, for 7b")
+    parser.add_argument(
+        "--dump", type=Path, help="a large program, such as GPT-OSS-120B, for check"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - GROUPS.keys():
         parser.error(f"there is no group {min(unknown)}")
@@ -38,7 +42,7 @@ def main() -> None:
     capability = torch.backends.cpu.get_cpu_capability()
     print(f"{platform.machine()} {capability}, {os.cpu_count()} cores, torch {torch.__version__}\n")
     print(HEADER)
-    peers = Peers(arguments.ttnn_python, arguments.jax_python, arguments.decode)
+    peers = Peers(arguments.ttnn_python, arguments.jax_python, arguments.decode, arguments.dump)
     for name in arguments.groups or GROUPS:
         for row in GROUPS[name](peers):
             print(row, flush=True)

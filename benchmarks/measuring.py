@@ -26,6 +26,8 @@ class Peers(NamedTuple):
     jax: Path | None
     decode: Path | None = None
     """A compiled decode step of Falcon3-7B, to run in place of the one that is built."""
+    dump: Path | None = None
+    """A large program to check, in place of GPT-2."""
 
 
 @dataclass

@@ -30,6 +30,14 @@ def startup(_: Peers) -> Iterator[Row]:
     yield Row("Load and verify 2,378 ops, whole process", loading, "`import torch`", peer, 0.3)
 
 
+def check(peers: Peers) -> Iterator[Row]:
+    path = (peers.dump or LARGE / "gpt2_124m_bf16.ttnn").absolute()
+    ops = sum(len(program.ops) for program in ttrt.load(path).programs)
+    runs = interleaved(5, whole_process(*TTRT, "check", path), IMPORT_TORCH)
+    ours, peer = ([usage.seconds for usage in column] for column in runs)
+    yield Row(f"`ttrt check` on {ops:,} ops, whole process", ours, "`import torch`", peer, 3.0)
+
+
 def _live_bytes(binary: ttrt.Binary) -> int:
     """The most bytes of results that the program keeps at once. Weights are counted apart."""
     program = binary.programs[0]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from scripts.card import generate, mock
+from scripts.card import generate, mock, sweep
 from scripts.card.records import MESHES, Case, write_cases
 
 _PATIENCE_SECONDS = 240
@@ -45,13 +45,16 @@ def verdicts(cases: list[Case], system: str, variables: dict[str, str]) -> Itera
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="a .jsonl.xz file")
-    parser.add_argument("--count", type=int, required=True)
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("--count", type=int, help="this many random programs")
+    which.add_argument("--sweep", action="store_true", help="each op in every dtype and layout")
     parser.add_argument("--seed", required=True)
     parser.add_argument("--family", action="append", help="only this family of generate.py")
     parser.add_argument("--compile-kernels", action="store_true", help="some 4 s for each case")
     parser.add_argument("--scratch", type=Path, help="where to keep ttnn's builds between runs")
     options = parser.parse_args()
-    cases = list(islice(generate.cases(options.seed, options.family), options.count))
+    drawn = islice(generate.cases(options.seed, options.family), options.count)
+    cases = list(sweep.cases(options.seed) if options.sweep else drawn)
     answered: list[Case] = []
     with tempfile.TemporaryDirectory() as temporary:
         for system in MESHES:

@@ -4,6 +4,7 @@ import ttnn
 
 from scripts.card import convert
 from ttrt.ir.types import TensorRef
+from ttrt.ir.windows import padding_sides
 
 CALLS = {}
 COLLECTIVES = (
@@ -244,7 +245,8 @@ def _convolution(a, sizes="input_height input_width"):
 
 def _transposed(a):
     slices = convert.slice_config(a.conv2d_slice_config)
-    return _convolution(a) | {"padding": a.padding[:2], "dram_slice_config": slices}
+    padding = [size for sides in padding_sides(a.name, a.padding) for size in sides]
+    return _convolution(a) | {"padding": padding, "dram_slice_config": slices}
 
 
 @_op("conv1d conv2d")

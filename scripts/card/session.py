@@ -60,7 +60,19 @@ class Replay(Walk):
         self._retained += [holder[0] for holder in outputs]
         return outputs
 
-    def either(self, op, choices, returned):
+    def trace(self, trace, operands):
+        """The runtime reads an operand back if the capture takes it from the host."""
+
+        def run(body, holders):
+            pairs = zip(body.program.inputs, holders, strict=True)
+            placed = [
+                held if ref.type.on_device else [ttnn.from_device(*held)] for ref, held in pairs
+            ]
+            return self.body(body, placed)
+
+        return trace.follow(operands, run)
+
+    def either(self, op, choices):
         return choices[0]
 
     def _can_ask(self, op):
@@ -74,7 +86,9 @@ class Replay(Walk):
             self._remarks.append((op, f"refused: {refusal(error)}"))
             return None
         for ref, given in zip(op.results, map(convert.type_of, results), strict=True):
-            if given != ref.type:
+            # A mock device reads zeros, so it cuts a dynamic slice to nothing.
+            if given != ref.type and op.name != "slice_dynamic":
                 self._remarks.append((op, f"gives {given}, not {ref.type}"))
+            if given != ref.type:
                 return None
         return results

@@ -100,7 +100,8 @@ def _target(description: Record, chip: Chip, mesh_shape: MeshShape) -> Target:
     figures, regions = description["chip_descs"][0], dict(chip)
     grid, dram, l1 = figures["grid_size"], regions[BufferType.DRAM], regions[BufferType.L1]
     alignments = dram.page_alignment, l1.page_alignment
-    return Target(mesh_shape, grid["y"], grid["x"], *alignments, figures["l1_size"], l1.size)
+    sizes = grid["y"], grid["x"], *alignments, figures["l1_size"], l1.size
+    return Target(figures["arch"], mesh_shape, *sizes)
 
 
 def _breaches(

@@ -5,11 +5,11 @@ from functools import partial
 
 from ttrt.ir.card.convolution_plan import Convolution, best_plan, plan, slice_plan
 from ttrt.ir.card.launch import (
-    BF8,
     BF16,
     DRAM,
     F32,
     FLOATS,
+    HEIGHT,
     INTERLEAVED,
     RECONFIGURE,
     RELAYOUT,
@@ -17,12 +17,13 @@ from ttrt.ir.card.launch import (
     RETYPE,
     ROW_MAJOR,
     TILED,
+    U32,
     Launch,
     accumulates_in_float32,
 )
 from ttrt.ir.card.reshape import is_view, reshape_into_result, reshaped
 from ttrt.ir.card.sliding import SHARDINGS, Image, Split, require_room_for_slices, run_in_l1
-from ttrt.ir.card.storage import in_dram, is_sharded
+from ttrt.ir.card.storage import in_dram, is_sharded, sharding
 from ttrt.ir.fields import DTYPES, LAYOUTS, Record
 from ttrt.ir.program import Op
 from ttrt.ir.types import TILE, BufferType, TensorType
@@ -39,12 +40,11 @@ def convolve(card: Launch) -> None:
 
 def _convolve(card: Launch) -> None:
     op, convolution = card.op, _convolution(card)
-    card.expect("input weight", FLOATS)
-    card.expect("result", (F32, BF16, BF8))
+    _check_dtypes(card, convolution)
     slicing = op.fields.get("conv2d_slice_config")
     is_whole = slicing["slice_type"] == "L1Full" if slicing else not in_dram(card["input"])
     is_sliced = not is_whole and not convolution.is_matmul
-    if is_sliced:
+    if is_sliced and "output_padding" not in op.fields:
         card.expect("input", buffer=BufferType.DRAM)
     if card.is_refused:
         return
@@ -56,6 +56,20 @@ def _convolve(card: Launch) -> None:
     else:
         _prepare_weights(card, convolution)
         _in_l1(card, convolution)
+
+
+def _check_dtypes(card: Launch, convolution: Convolution) -> None:
+    """ttnn looks at the dtypes only on some of its paths."""
+    input, is_plain = card["input"], card.op["groups"] == 1 and not convolution.is_matmul
+    keeps_weight = is_plain and not _config(card.op).get("weights_dtype")
+    card.expect("weight", (*FLOATS, U32) if keeps_weight else FLOATS)
+    if convolution.is_matmul:
+        card.expect("input", FLOATS)
+    elif not card.result.dtype.is_float:
+        layout = (
+            sharding(input) if is_sharded(input) else best_plan(convolution, card.target).layout
+        )
+        card.expect("result", FLOATS if layout is HEIGHT else None)
 
 
 def convolve_transposed(card: Launch) -> None:
@@ -169,7 +183,8 @@ def _in_l1(card: Launch, convolution: Convolution) -> None:
 def _in_slices(card: Launch, convolution: Convolution, slicing: Record) -> None:
     """The image is unflattened first. So is the result, unless one slice is enough."""
     op, image, result = card.op, convolution.image, card.result
-    card.gives(memory=DRAM)
+    if "output_padding" not in op.fields:
+        card.gives(memory=DRAM)
     planner = partial(slice_plan, convolution, card.target)
     is_whole = require_room_for_slices(card, image, planner, slicing, unit=TILE)
     sizes = op.fields.get("input_height", 1), op.fields.get("input_width") or op["input_length"]

@@ -92,7 +92,7 @@ def clamp_scalar(card: Launch) -> None:
     input = card["input"]
     card.expect("input", (*FLOATS, I32))
     has_whole_bounds = isinstance(card.op["min"], int) and isinstance(card.op["max"], int)
-    card.gives(input.dtype if input.dtype.is_float or has_whole_bounds else None, input.layout)
+    card.gives(input.dtype if input.dtype.is_float or has_whole_bounds else F32, input.layout)
 
 
 def clamp_tensor(card: Launch) -> None:

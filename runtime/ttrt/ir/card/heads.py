@@ -19,7 +19,8 @@ from ttrt.ir.card.launch import (
     WIDTH,
     Launch,
 )
-from ttrt.ir.card.storage import is_sharded, matrix, place, shard, width
+from ttrt.ir.card.layout import tilized
+from ttrt.ir.card.storage import is_sharded, matrix, place, shard, tiles, width
 from ttrt.ir.types import TILE, BufferType
 
 _PAD_HEADS = "Pad the heads, or use reshape and permute."
@@ -49,6 +50,13 @@ def update_cache(card: Launch) -> None:
     card.meets_host = True  # The runtime reads the index.
     _check_cache(card)
     _require_whole_rows(card, "input", matrix(card["input"])[0])
+    card.kernel(_update_bytes(card, TILE))
+
+
+def _update_bytes(card: Launch, users: int) -> int:
+    """A row of tiles for each user, and six on their way out of tiles and back."""
+    cache = card["cache"]
+    return (users + 6) * tiles(width(cache)) * cache.dtype.tile_bytes
 
 
 def paged_fill_cache(card: Launch) -> None:
@@ -69,6 +77,7 @@ def paged_update_cache(card: Launch) -> None:
     if card.has("page_table"):
         check_page_table(card)
     _require_whole_rows(card, "input", matrix(input)[0])
+    card.kernel(_update_bytes(card, input.shape[1]))
     if is_sharded(input):
         card.require(
             place(input).cores == input.shape[1], "each user of `input` needs a core", RESHARD
@@ -76,8 +85,7 @@ def paged_update_cache(card: Launch) -> None:
 
 
 def rotary_embedding(card: Launch) -> None:
-    input, cos, sin = card["input"], card["cos_cache"], card["sin_cache"]
-    card.expect("input cos_cache sin_cache", layout=TILED)
+    input, cos, sin = (tilized(card, card[name]) for name in ("input", "cos_cache", "sin_cache"))
     card.expect("result", sharding=(INTERLEAVED, HEIGHT, BLOCK))
     length = input.padded_shape[-1]
     rule = "a head is one tile wide, or an even number of tiles"
@@ -97,6 +105,8 @@ def join_heads(card: Launch) -> None:
             shard(input)[0] % input.padded_shape[-2] == 0 and shard(input)[1] == matrix(input)[1]
         )
         card.require(holds, "a shard of `input` must be whole heads", RESHARD)
+    else:  # Two rows of tiles of the result.
+        card.run(2 * tiles(width(card.result)) * input.dtype.tile_bytes)
     card.gives(input.dtype, TILED)
 
 

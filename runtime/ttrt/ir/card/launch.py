@@ -54,6 +54,7 @@ class Breach(NamedTuple):
 class Target(NamedTuple):
     """What the rules need to know of the machine."""
 
+    arch: str
     mesh_shape: MeshShape
     rows: int
     columns: int
@@ -173,8 +174,8 @@ class Launch:
             (memory, memory and (memory.buffer, memory.layout) == place),
         ):
             if given is not None and not holds and not self.is_refused:
-                name = f"result {position}" if position else "result"
-                rule = f"the {name} that ttnn gives is {given}"
+                name = f"result {position}" if position else "the result"
+                rule = f"{name} that ttnn gives is {given}"
                 self.breach(rule, f"it is declared {describe(declared)}", _REDECLARE, Harm.RESULT)
 
     def temporary(self, type: TensorType, role: str, key: Hashable = None) -> Temporary:

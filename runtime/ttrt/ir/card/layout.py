@@ -14,6 +14,7 @@ from ttrt.ir.card.launch import (
     TILED,
     U8,
     UNSHARD,
+    Harm,
     Launch,
 )
 from ttrt.ir.card.storage import (
@@ -62,13 +63,11 @@ def untilized(card: Launch, type: TensorType) -> TensorType:
 
 def retile(card: Launch, like: TensorType) -> None:
     """An op that worked on a row-major copy of `like` gives its result the layout of that."""
-    if like.layout is TILED:
-        rows = replace(
-            card.result, dtype=BF16 if like.dtype.is_block_float else like.dtype, layout=ROW_MAJOR
-        )
-        if not is_sharded(rows):
-            check_tilize(card, card.temporary(rows, "row-major result").type)
-    card.gives(None if like.dtype.is_block_float else like.dtype, like.layout)
+    dtype = BF16 if like.dtype.is_block_float else like.dtype
+    if like.layout is TILED and not is_sharded(card.result):
+        rows = replace(card.result, dtype=dtype, layout=ROW_MAJOR)
+        check_tilize(card, card.temporary(rows, "row-major result").type)
+    card.gives(dtype, like.layout)
 
 
 def swapped(type: TensorType, first: int, second: int) -> TensorType:
@@ -95,6 +94,11 @@ def through(card: Launch, stages: list[TensorType], role: str) -> None:
         if previous:
             card.release(previous)
         previous = made
+
+
+def require_stays_on_host(card: Launch, input: TensorType) -> None:
+    holds = input.on_device or not card.result.on_device
+    card.require(holds, "a host tensor stays on the host", "Move it with to_device.", Harm.RESULT)
 
 
 def fill_padding(card: Launch, type: TensorType) -> None:

@@ -165,9 +165,9 @@ def _check_config(card: Launch, product: _Product, config: Record) -> None:
 
 def _blocks(config: Record) -> tuple[int, int]:
     """The part of the result, in tiles, that a core computes at once."""
-    return config.get("out_block_h", config["per_core_m"]), config.get(
-        "out_block_w", config["per_core_n"]
-    )
+    if "out_block_h" in config:
+        return config["out_block_h"], config["out_block_w"]
+    return config["per_core_m"], config["per_core_n"]
 
 
 def _check_blocks(card: Launch, product: _Product, config: Record) -> None:

@@ -23,8 +23,15 @@ from ttrt.ir.card.launch import (
     UNSHARD,
     Launch,
 )
-from ttrt.ir.card.layout import fill_padding, retile, turned, untilized
-from ttrt.ir.card.storage import fills_tiles, is_sharded, shard, sharding
+from ttrt.ir.card.layout import (
+    check_tilize,
+    fill_padding,
+    require_stays_on_host,
+    retile,
+    turned,
+    untilized,
+)
+from ttrt.ir.card.storage import fills_tiles, is_sharded, shard, sharding, width
 from ttrt.ir.shapes import axis
 from ttrt.ir.types import TILE, TensorType
 
@@ -55,9 +62,11 @@ def concat(card: Launch) -> None:
     inputs = [ref.type for ref in card.op.operands]
     first, rank = inputs[0], len(inputs[0].shape)
     dim = axis(card.op["dim"], rank)
-    card.require(len(set(map(is_sharded, inputs))) == 1, "all inputs are sharded, or none", UNSHARD)
     tiled = [type for type in inputs if type.layout is TILED]
     is_padded = any(type.padded_shape[dim - rank] != type.shape[dim] for type in tiled)
+    if not is_padded and (dim < rank - 1 or all(width(type) % TILE == 0 for type in inputs)):
+        rule = "all inputs are sharded, or none"
+        card.require(len(set(map(is_sharded, inputs))) == 1, rule, UNSHARD)
     if len(inputs) > 1 and (is_padded or (tiled and rank == 1)):
         rule = "tiles that are joined within a tile cannot mix with row-major inputs"
         card.require(len(tiled) == len(inputs), rule, RELAYOUT)
@@ -93,7 +102,8 @@ def slice_dynamic(card: Launch) -> None:
 
 def pad(card: Launch) -> None:
     input, padding, result = card["input"], card.op["padding"], card.result
-    if any(padding):
+    require_stays_on_host(card, input)
+    if input.on_device and any(padding):
         card.expect("input", (F32, BF16, BF8, I32, U32, U16))
     if input.layout is TILED:
         rule = "a tiled tensor cannot be padded at the front"
@@ -107,8 +117,8 @@ def repeat(card: Launch) -> None:
     input = card["input"]
     if input.layout is TILED and input.shape[-2:] != card.result.shape[-2:]:
         untilized(card, input)
-        retile(card, input)
-    card.gives(layout=input.layout)
+        check_tilize(card, untilized(card, replace(input, shape=card.result.shape, memory=DRAM)))
+    _keeps_storage(card, input)
 
 
 def repeat_interleave(card: Launch) -> None:
@@ -131,6 +141,8 @@ def gather(card: Launch) -> None:
     _require_no_tiled_vector(card)
     fill_padding(card, replace(input, memory=DRAM))
     turned(card, replace(card.result, layout=input.layout), card.op["dim"], -1)
+    if input.shape and (card.op["dim"] + 1) % len(input.shape) and not is_sharded(card["index"]):
+        card.gives(memory=card["index"].memory)  # Where it is transposed back to.
     _keeps_storage(card, input)
 
 

@@ -96,7 +96,7 @@ def batch_norm(card: Launch) -> None:
     card.require(len({each.dtype for each in parameters}) <= 1, rule, RETYPE)
     rule = "the statistics, `weight` and `bias` must be [1, channels, 1, 1]"
     card.require(all(len(each.shape) == 4 for each in parameters), rule, RESHAPE)
-    card.gives(card["input"].dtype, TILED)
+    card.gives(card["input"].dtype, TILED, card["input"].memory)
 
 
 def group_norm(card: Launch) -> None:
@@ -108,6 +108,8 @@ def group_norm(card: Launch) -> None:
     rule = f"the rows of `input` must be a multiple of {TILE} in all, and in each shard"
     rows = shard(input)[0] if is_sharded(input) else matrix(input)[0]
     card.require(rows % TILE == 0, rule, RESHAPE)
+    if not is_sharded(input) and card.target.arch == "Blackhole":
+        card.expect("input", layout=TILED)
     card.expect("weight bias", (F32, BF16), ROW_MAJOR)
     for name in filter(card.has, ("weight", "bias")):
         rule = f"`{name}` must be folded into rows of {TILE}"

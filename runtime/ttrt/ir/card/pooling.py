@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from ttrt.ir.card.launch import (
-    BF4,
-    BF8,
     BF16,
     BLOCK,
+    F32,
     HEIGHT,
     RECONFIGURE,
     RELAYOUT,
     RESHAPE,
+    RETYPE,
     ROW_MAJOR,
     TILED,
+    U16,
     UNSHARD,
     WIDTH,
     Launch,
@@ -52,7 +53,8 @@ def pool(card: Launch) -> None:
     op, input = card.op, card["input"]
     sizes, sides = (op["input_height"], op["input_width"]), padding_sides(op.name, op["padding"])
     down, across = windows(sizes, op["kernel_size"], op["stride"], op["dilation"], sides)
-    card.expect("input", (BF16, BF8, BF4))
+    # The halo op takes other integers for bfloat16, which shows in the result's type.
+    card.require(input.dtype not in (F32, U16), "`input` cannot be float32 or uint16", RETYPE)
     fits = max(down.before, down.after) <= down.kernel // 2 and across.before <= across.kernel // 2
     card.require(fits, "the padding is at most half the kernel", "Pad in an op of its own.")
     asked = SHARDINGS.get(op.fields.get("applied_shard_scheme") or "")

@@ -18,7 +18,7 @@ from ttrt.ir.card.launch import (
     Launch,
 )
 from ttrt.ir.card.layout import fill_padding, swapped, through, turned
-from ttrt.ir.card.storage import is_sharded, tiles
+from ttrt.ir.card.storage import check_shards, is_sharded, tiles
 from ttrt.ir.shapes import axis, with_size
 from ttrt.ir.types import TILE, TensorType
 
@@ -45,7 +45,9 @@ def _reduce(card: Launch, *, sums: bool, skips_transposes: bool = False) -> None
     card.expect("input", (F32, BF16, BF8, U32, I32))
     fill_padding(card, input)
     dims = sorted({axis(dim, rank) for dim in card.op.fields.get("dim_arg") or range(rank)})
-    card.gives(input.dtype, TILED if input.layout is TILED else None)
+    card.gives(input.dtype, TILED if input.layout is TILED or not sums else None)
+    if input.layout is ROW_MAJOR and is_sharded(card.result):
+        check_shards(card, replace(card.result, layout=TILED))
     if input.layout is ROW_MAJOR or is_sharded(card.result) or card.is_refused:
         return
     # Partial sums of bfloat16 are kept in float32.
@@ -88,7 +90,8 @@ def argmax(card: Launch) -> None:
 
 
 def sort(card: Launch) -> None:
-    card.expect("input", (F32, BF16, U16))
+    if card["input"].shape and card["input"].shape[card.op["dim"]] > 1:
+        card.expect("input", (F32, BF16, U16))
     _give_positions(card, card["input"])
 
 
@@ -101,7 +104,7 @@ def topk(card: Launch) -> None:
 
 def _give_positions(card: Launch, input: TensorType) -> None:
     length = input.shape[card.op["dim"]] if input.shape else 1
-    if len(card.op.results) > 1 and length > 1:
+    if len(card.op.results) > 1:
         is_wide = input.dtype in (F32, U16) or length >= _SHORT_INDEX_LIMIT
         card.gives(U32 if is_wide else U16, position=1)
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ttrt.ir.card.launch import BF16, DRAM, F32, I32, RESHAPE, RETYPE, ROW_MAJOR, U32, Launch
-from ttrt.ir.card.storage import in_dram, is_sharded, tiles
+from ttrt.ir.card.layout import require_stays_on_host
+from ttrt.ir.card.storage import in_dram, is_sharded, tiles, width
 from ttrt.ir.types import TILE, Shape, TensorType
 
 _FACE = TILE // 2
@@ -22,6 +23,7 @@ def reshape(card: Launch) -> None:
     if input.on_device and not is_view(input, card.result):
         _move(card, input, card.result, is_result=True)
     card.gives(input.dtype, input.layout)
+    require_stays_on_host(card, input)
 
 
 def reshaped(card: Launch, type: TensorType, shape: Shape) -> TensorType:
@@ -61,11 +63,21 @@ def _move(card: Launch, before: TensorType, after: TensorType, *, is_result: boo
         card.place_results()
     else:
         card.temporary(after, "reshaped copy")
+    if before.layout is ROW_MAJOR and width(before) != width(after):
+        card.kernel(_row_buffer_bytes(card, before, after))
     stacks = _stack(before.shape), _stack(after.shape)
     is_small = _tile_count(stacks[1]) <= card.target.cores  # Its table, if it has one, is tiny.
     if before.layout is not ROW_MAJOR and before.shape != after.shape and not is_small:
         table = TensorType(_table_shape(*stacks), U32, ROW_MAJOR, DRAM)
         card.temporary(table, "table of moves", (stacks, before.dtype, before.memory, after.memory))
+
+
+def _row_buffer_bytes(card: Launch, before: TensorType, after: TensorType) -> int:
+    """Two rows of the source and one of the result, for each of up to two kernels."""
+    source, target = (width(type) * type.dtype.bits // 8 for type in (before, after))
+    is_even = max(source, target) % min(source, target) == 0
+    is_aligned = target % card.target.l1_alignment == 0 or not in_dram(after)
+    return (2 * source + target) * (2 if is_even and is_aligned else 1)
 
 
 def _stack(shape: Shape) -> Stack:

@@ -128,11 +128,13 @@ def run_in_l1(card: Launch, plan: Plan, *, moves_halo: bool, frees_input: bool =
         if moves_halo:
             card.release(halo)
             card.temporary(plan.halo, halo.role)
-    if is_sharded(card.result):
-        card.place_results()
+    if is_sharded(card.result) and place(card.result).cores == place(plan.result).cores:
+        card.run(plan.buffer_bytes)
     else:
-        card.temporary(plan.result, "sharded result")
-    card.kernel(plan.buffer_bytes)
+        made = card.temporary(plan.result, "sharded result")
+        card.kernel(plan.buffer_bytes)
+        if is_sharded(card.result):  # Most likely ttnn's own choice, which this plan has missed.
+            card.release(made)
 
 
 def require_room_for_slices(

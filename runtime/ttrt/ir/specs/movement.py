@@ -77,7 +77,7 @@ declare(
 )
 declare("transpose", work=Work.REORDERS, shape=_transpose_shape, on_card=movement.transpose)
 declare("concat", work=Work.MOVES, shape=_concat_shape, on_card=movement.concat)
-declare("pad", work=Work.MOVES, shape=_pad_shape, on_card=movement.pad)
+declare("pad", work=Work.MOVES, shape=_pad_shape, on_card=movement.pad, takes_host=True)
 declare("repeat", work=Work.MOVES, shape=_repeat_shape, on_card=movement.repeat)
 declare(
     "repeat_interleave",
