@@ -54,6 +54,14 @@ def test_a_changed_shard_exits_42_naming_the_case_output_and_device(cli):
     assert "device 5" in suite.find("testcase/failure").get("message")
 
 
+def test_a_recorded_case_tells_the_axes_of_an_all_reduce_apart(tmp_path):
+    for axis, status in ((0, "pass"), (1, "test_error")):
+        b = ttrt.Builder((2, 2))
+        b.output(b.op("all_reduce", b.input((4, 4)), cluster_axis=axis))
+        b.save(tmp_path / "a.ttnn")
+        assert ttrt.run_case(tmp_path / "a.ttnn", update=axis == 0).status == status
+
+
 def test_nothing_to_compare_is_not_a_pass(cli):
     assert "nothing was tested" in cli("test", ".", status=1).stderr
     save_binary("new.ttnn")

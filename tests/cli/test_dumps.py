@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ttrt
-from support import PROGRAMS
+from support import DATA, PROGRAMS, normal
 from ttrt.cases.search import find_cases
 
 CASE = PROGRAMS / "core" / "embedding"
@@ -56,3 +57,13 @@ def test_text_that_cannot_be_read_is_not_passed_over(cli, dumps):
     assert "Git LFS pointer" in ttrt.run_case(case).messages[0]
     Path("d/moved.mlir").symlink_to("nowhere")
     assert "d/moved.mlir: No such file" in cli("run", "d", status=1).stderr
+
+
+def test_inputs_and_expected_outputs_may_be_whole_tensors(cli):
+    x, w = normal(2, 8), normal(8, 3)
+    np.savez("in.npz", args_0=x, w=w)
+    command = "run", DATA / "dumps" / "sharded_2025.mlir", "--inputs", "in.npz", "--expected"
+    np.savez("right.npz", x @ w, -x)
+    assert cli(*command, "right.npz").stdout.endswith("PASS\n")
+    np.savez("wrong.npz", x @ w, np.hstack([-x[:, :4], x[:, 4:]]))
+    assert "output 1, device 1: " in cli(*command, "wrong.npz", status=42).stdout

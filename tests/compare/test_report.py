@@ -177,7 +177,9 @@ def test_the_page_has_the_commands_verdict_time_and_words(
 ):
     monkeypatch.chdir(tmp_path)
     b = ttrt.Builder()
-    b.output(b.op("neg", b.op("abs", b.input((4, 8), name="pixels"))))
+    prepare = b.function("prepare")
+    prepare.output(prepare.op("abs", prepare.input((4, 8))))
+    b.output(b.op("neg", b.op("neg", *b.load_cached(prepare, b.input((4, 8), name="pixels")))))
     b.save("m.ttnn")
     np.save("want.npy", normal(4, 8))
     words = f"run m.ttnn {flags} --report report.html"

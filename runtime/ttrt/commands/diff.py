@@ -35,7 +35,7 @@ def diff(options: DiffOptions, console: Console) -> int:
         console.phrases(f"{second.name}:", f"against {first.name}")
         say_what_failed(judgement, console)
         say_what_passed(judgement, console)
-        reporter.write(judgement, program=second.program(options.program_index))
+        reporter.write(judgement, (second, second.program(options.program_index)))
     return exit_status([Outcome(second.name, status_of(judgement))])
 
 

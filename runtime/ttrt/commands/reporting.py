@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
+from ttrt.compare.effects import Ranking
 from ttrt.errors import Error
+from ttrt.executor.memory_profile import MemoryProfile
+from ttrt.ir.program import Binary, Program
 from ttrt.report.data import Report
 from ttrt.report.judgement import Judgement
 from ttrt.report.page import write_page
@@ -17,10 +20,16 @@ class Reporter:
     def __init__(self, path: str | None, title: str, command: Sequence[str]) -> None:
         self._path, self._title, self._command = path, title, command
 
-    def write(self, judgement: Judgement, **parts: Any) -> None:
-        """`parts` are fields of a `Report`."""
+    def write(
+        self,
+        judgement: Judgement,
+        ran: tuple[Binary, Program] | None = None,
+        memory: MemoryProfile | None = None,
+        ranking: Ranking | None = None,
+    ) -> None:
         if self._path:
-            write_page(self._path, Report(self._title, judgement, self._command, **parts))
+            report = Report(self._title, judgement, self._command, ran, memory, ranking)
+            write_page(self._path, report)
 
     def __enter__(self) -> Self:
         return self

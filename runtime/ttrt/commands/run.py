@@ -79,8 +79,7 @@ def run_binary(
                 if session.writes:
                     judgement = judge_run(ran, options)
                     print_summary(ran, judgement, options, session.console)
-                    ranking = ran.execution.ranking
-                    reporter.write(judgement, program=program, memory=ran.memory, ranking=ranking)
+                    reporter.write(judgement, (binary, program), ran.memory, ran.execution.ranking)
                     outcome.add(status_of(judgement), judgement.failures)
             _add_findings(entry, ran)
             timings[f"program_index_{program.index}"] = _upstream_timings(ran.execution.nanoseconds)

@@ -12,18 +12,22 @@ from ttrt.compare.effects import Ranking
 from ttrt.compare.findings import Comparison, Row
 from ttrt.compare.outputs import OutputCheck
 from ttrt.compare.verdict import Verdict
-from ttrt.compare.wording import place
+from ttrt.compare.wording import counted, place
 from ttrt.errors import abridged
 from ttrt.executor.memory_profile import MemoryProfile
+from ttrt.ir.calls import CachedCall, Linker
 from ttrt.ir.fields import Record
 from ttrt.ir.locations import source_line
 from ttrt.ir.ports import input_ports
-from ttrt.ir.program import Op, Program
+from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.specs import spec_of
 from ttrt.ir.types import TensorRef
 from ttrt.report.judgement import Judgement
 
 _LONGEST_TEXT = 2000  # A constant's MLIR can run to megabytes.
+
+_Place = tuple[str, int]
+"""A program's name, and the id of one of its tensors."""
 
 
 @dataclass
@@ -32,8 +36,8 @@ class Report:
     judgement: Judgement
     command: Sequence[str] = ()
     """The words of the command line. The default is this process's."""
-    program: Program | None = None
-    """The one that ran, for the names of its inputs."""
+    ran: tuple[Binary, Program] | None = None
+    """What ran, for the names of its inputs."""
     memory: MemoryProfile | None = None
     ranking: Ranking | None = None
 
@@ -45,6 +49,7 @@ def report_data(report: Report) -> Record:
     devices = sorted({device for row in shown.rows for device in (*row.accumulated, *row.own)})
     checks = [(check, "the expected outputs") for check in judgement.outputs]
     checks += [(c, found.reference) for found in judgement.comparisons for c in found.checks]
+    names = _input_names(*report.ran) if report.ran else {}
     return {
         "passed": judgement.passed,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -55,7 +60,7 @@ def report_data(report: Report) -> Record:
         "reference": _text(shown.reference),
         "focus": _focus(shown),
         "devices": devices,
-        "rows": list(_rows(shown.rows, report.program, devices, pool)),
+        "rows": list(_rows(shown.rows, names, devices, pool)),
         "checks": [_check(check, against, pool) for check, against in checks],
         "memory": _memory(report.memory, shown.rows) if report.memory else None,
         "ranking": _ranking(report.ranking, shown.rows) if report.ranking else None,
@@ -101,9 +106,11 @@ def _text(text: str) -> str:
 def _why_it_passes(judgement: Judgement) -> str:
     if judgement.passed is None:
         return "there was nothing to compare with"
-    if judgement.outputs or any(found.checks for found in judgement.comparisons):
-        return "the outputs are within their limits"
-    return "no op is past its limit"
+    if not (judgement.outputs or any(found.checks for found in judgement.comparisons)):
+        return "no op is past its limit"
+    drifting = sum(not row.passed for found in judgement.comparisons for row in found.rows)
+    harmless = f", so the drift in {counted(drifting, 'result')} does no harm" if drifting else ""
+    return f"the outputs are within their limits{harmless}"
 
 
 def _focus(found: Comparison) -> Record | None:
@@ -119,14 +126,26 @@ def _focus(found: Comparison) -> Record | None:
     }
 
 
+def _input_names(binary: Binary, program: Program) -> dict[_Place, str]:
+    """The program's inputs, also where a cached function has them as its own."""
+    ports = zip(program.inputs, input_ports(program), strict=True)
+    names = {ref.id: str(port) for ref, port in ports}
+    passed: defaultdict[_Place, set[int]] = defaultdict(set)
+    for op, link in Linker(binary.programs).body(program.index).links.items():
+        if isinstance(link, CachedCall):
+            callee = link.callees[0].program
+            for operand, ref in zip(op.operands, callee.inputs, strict=True):
+                passed[callee.name, ref.id].add(operand.id)
+    passed |= {(program.name, id): {id} for id in names}
+    only = {at: id for at, (id, *others) in passed.items() if not others}
+    return {at: names[id] for at, id in only.items() if id in names}
+
+
 def _rows(
-    rows: Sequence[Row], program: Program | None, devices: list[int], pool: _VerdictPool
+    rows: Sequence[Row], names: dict[_Place, str], devices: list[int], pool: _VerdictPool
 ) -> Iterator[Record]:
-    # By program and tensor, where the value that it holds at this step came from.
-    origins: dict[tuple[str, int], Record] = {}
-    for port in input_ports(program) if program else ():
-        assert program
-        origins[program.name, program.inputs[port.index].id] = {"name": str(port), "isInput": True}
+    # Where the value came from that each tensor holds at this step.
+    origins: dict[_Place, Record] = {at: {"name": n, "isInput": True} for at, n in names.items()}
     for step, row in enumerate(rows):
         op = row.op
         if not step or rows[step - 1].op is not op or not row.result:  # Results share operands.
