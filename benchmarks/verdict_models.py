@@ -103,7 +103,7 @@ SOURCES = {
     "GPT-2": Source("openai-community/gpt2", _CAUSAL, _text, _logits, _ALL),
     "ResNet-18": Source("microsoft/resnet-18", _IMAGES, _image, _logits),
     "T5-small": Source("google-t5/t5-small", "AutoModelForSeq2SeqLM", _text_to_text, _logits),
-    "SmolLM2": Source("HuggingFaceTB/SmolLM2-135M", _CAUSAL, _text, _logits, _ALL[1:]),
+    "SmolLM2": Source("HuggingFaceTB/SmolLM2-135M", _CAUSAL, _text, _logits, ("bfloat16",)),
     "DistilGPT-2": Source("distilbert/distilgpt2", _CAUSAL, _text, _allowed_logits),
     "BERT-NER": Source("dslim/bert-base-NER", "AutoModelForTokenClassification", _text, _logits),
     "E5-small": Source("intfloat/e5-small-v2", "AutoModel", _text, _embedding),

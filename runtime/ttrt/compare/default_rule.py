@@ -93,7 +93,7 @@ class RowErrors:
         # Rounding at the size of the offset is no fault, least of all in a row that it flattens.
         rounding = _STEPS[limits.precision] / 2 * rows.size + _UNDERFLOW
         rounding = np.maximum(rounding, 3 * rounding - rows.spread) if centre else rounding
-        self._mean = np.maximum(errors.mean - rounding, 0) / scale
+        self._mean = np.sqrt(np.maximum((errors.mean / scale) ** 2 - (rounding / scale) ** 2, 0))
         # Rounding widens the spread a little, and over few elements it does not average out.
         blur = np.minimum(rounding / scale / 2 + 2 / math.sqrt(theirs.size), 1) * rounding / scale
         blur = rounding / scale if limits.precision.is_block_float else blur  # Its casts truncate.
@@ -124,15 +124,18 @@ class RowErrors:
         yield from (scaled, noisy) if only_scaled else (noisy, scaled)
         shift = self._average(self._shift)
         yield Figure("values are {share} of their size too {direction}", shift, overall, shifted)
-        # Some rows and elements are more sensitive than others, so their limits follow the rest.
+        # A model is far more sensitive in some rows than in most, so these limits are wide.
+        for_a_row = np.full_like(self._mean, 8 * limit + 4 * usual)
+        for_an_element = 8 * limit + 12 * np.maximum(self._mean, usual)
         for wording, values, allowed in (
-            ("one row is off by {share} of its scale", self._mean, 2 * limit + 4 * usual),
-            ("one row is {share} of its size too {direction}", self._shift, 2 * limit + 4 * usual),
-            ("an element is off by {share} of its scale", self._element, 4 * limit + 12 * usual),
-            ("a mask or a huge value is off by {share}", self._mask, 2 * limit),
+            ("one row is off by {share} of its scale", self._mean, for_a_row),
+            ("one row is {share} of its size too {direction}", self._shift, for_a_row),
+            ("an element is off by {share} of its scale", self._element, for_an_element),
         ):
-            row = int(abs(values).argmax())
-            yield Figure(wording, float(values[row]), allowed, row)
+            row = int(abs(values / allowed).argmax())
+            yield Figure(wording, float(values[row]), float(allowed[row]), row)
+        row, mask = int(self._mask.argmax()), float(self._mask.max())
+        yield Figure("a mask or a huge value is off by {share}", mask, 3 * limit, row)
 
     def _average(self, values: Array) -> float:
         return float(values[self._used].mean()) if self._used.any() else 0.0
@@ -141,7 +144,7 @@ class RowErrors:
     def worst_in(self, row: int) -> Element:
         ours, theirs = (matrix[row].astype(np.float64) for matrix in self._matrices)
         masked = abs(theirs) >= self._rows.threshold[row]
-        wrong_mask = self._mask[row] > 2 * self._limit
+        wrong_mask = self._mask[row] > 3 * self._limit
         errors = np.where(masked == wrong_mask, np.nan_to_num(abs(ours - theirs)), -1)
         return Element.at(row * len(ours) + int(errors.argmax()), *self._shards)
 

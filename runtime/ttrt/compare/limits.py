@@ -11,13 +11,13 @@ from ttrt.ir.types import DType
 _NAMES = ("pcc", "atol", "rtol", "tolerance")
 
 _ROW_ERRORS = {
-    DType.FLOAT32: 1e-3,
-    DType.BFLOAT16: 0.06,
-    DType.BFLOAT8_B: 0.1,
+    DType.FLOAT32: 0.0015,
+    DType.BFLOAT16: 0.035,
+    DType.BFLOAT8_B: 0.055,
     DType.BFLOAT4_B: 0.4,
 }
 _USUAL_DEPTH = 64  # The depth at which those hold.
-_LEAST_GROWTH, _MOST_GROWTH = 0.4, 1.6
+_LEAST_GROWTH, _MOST_GROWTH = 0.5, 1.6
 
 _OWN_ROW_ERRORS = {
     DType.FLOAT32: 1e-4,
@@ -75,6 +75,7 @@ class DefaultLimits(Limits):
     row_error: float = 0.0
     """The mean error that rows may have, as a share of their scale."""
     precision: DType = DType.FLOAT32
+    """The narrowest type that the values themselves were rounded to."""
     basis: str = ""
 
     def __str__(self) -> str:
@@ -86,12 +87,13 @@ class DefaultLimits(Limits):
 def default_limits(rounding: Rounding) -> DefaultLimits:
     """For all the error since the inputs. It grows slowly with depth, as that of models does."""
     dtype, depth = rounding.dtype, rounding.depth
-    growth = ((MODEL_DEPTH if depth is None else depth) / _USUAL_DEPTH) ** 0.25
+    growth = ((MODEL_DEPTH if depth is None else depth) / _USUAL_DEPTH) ** (1 / 6)
     limit = _ROW_ERRORS[dtype] * min(max(growth, _LEAST_GROWTH), _MOST_GROWTH)
     limit = max(limit, _OWN_ROW_ERRORS[dtype])
     basis = f"{dtype} from {rounding.source}" if rounding.source else str(dtype)
     basis += f" at depth {depth}" if depth else ""
-    return DefaultLimits(row_error=float(f"{limit:.2g}"), precision=dtype, basis=basis)
+    precision = DType.BFLOAT16 if rounding.summed else dtype
+    return DefaultLimits(row_error=float(f"{limit:.2g}"), precision=precision, basis=basis)
 
 
 OWN_LIMITS = {

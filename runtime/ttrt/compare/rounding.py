@@ -41,12 +41,14 @@ class Rounding(NamedTuple):
     """Whether it holds only zeros and ones, which every type holds exactly."""
     scores: bool = False
     """Whether it comes straight from a product with a weight, as logits do."""
+    summed: bool = False
+    """Whether `dtype` is a block float's whose steps a product has since averaged out."""
 
     def through(self, dtype: DType, source: str = "") -> "Rounding":
         """After it is also rounded to `dtype`."""
-        if narrowest(self.dtype, dtype) is self.dtype:
-            return self
-        return self._replace(dtype=dtype, source=source)
+        if narrowest(self.dtype, dtype) is not self.dtype:
+            return self._replace(dtype=dtype, source=source, summed=False)
+        return self._replace(summed=False) if self.summed and dtype.is_block_float else self
 
 
 def of_input(position: int, ref: TensorRef) -> Rounding:
@@ -60,7 +62,10 @@ def merged(roundings: Sequence[Rounding]) -> Rounding:
     worst = max(roundings, key=lambda each: ROUNDING_STEPS[each.dtype])
     depth = max(MODEL_DEPTH if each.depth is None else each.depth for each in roundings)
     truth_values = all(each.truth_values for each in roundings)
-    return Rounding(worst.dtype, depth, worst.source, truth_values)
+    blocks = [each.summed for each in roundings if each.dtype.is_block_float]
+    return Rounding(
+        worst.dtype, depth, worst.source, truth_values, summed=min(blocks, default=False)
+    )
 
 
 def of_result(op: Op, operands: Sequence[Rounding], target: TensorRef) -> Rounding:
@@ -85,7 +90,9 @@ def of_result(op: Op, operands: Sequence[Rounding], target: TensorRef) -> Roundi
     else:  # A bias, a scale or a mask leaves logits as logits.
         whole = [each for ref, each in data if each.depth and ref.shape[-1:] == target.shape[-1:]]
         scores = bool(whole) and all(each.scores for each in whole) and len(data) > computes
-    after = Rounding(before.dtype, (before.depth or 0) + computes, before.source, scores=scores)
+    summed = before.summed or (before.dtype.is_block_float and spec.weight is not None)
+    depth = (before.depth or 0) + computes
+    after = Rounding(before.dtype, depth, before.source, scores=scores, summed=summed)
     return after.through(target.dtype, f"op {op.index} ({op.name})")
 
 
