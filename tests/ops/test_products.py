@@ -19,7 +19,8 @@ SHAPES = [
     ((2, 64, 128), (2, 128, 64)),  # Large enough to stay in bfloat16.
     ((2, 16, 300), (300, 500)),  # Large enough for oneDNN.
     ((16, 1100), (1100, 1000)),  # Large enough to be widened in pieces.
-    ((1, 2, 120), (120, 9000)),  # Wide enough for MKL to get it in panels.
+    ((1, 1100), (1100, 500)),  # One row, as in a decode step.
+    ((1, 8, 120), (120, 9000)),  # Wide enough for MKL to get it in panels.
 ]
 
 
@@ -34,7 +35,7 @@ def test_every_route_gives_numpys_product(
     monkeypatch, stored, result, bias_rank, transposed, native
 ):
     monkeypatch.setattr(products, "_NATIVE_BFLOAT16", native)
-    monkeypatch.setattr(products, "_ONEDNN", native and torch.backends.mkldnn.is_available())
+    monkeypatch.setattr(products, "_AVX512", native)
     for left, right in SHAPES:
         a, b = (torch.from_numpy(normal(*shape)).to(stored) for shape in (left, right))
         b = b.mT.contiguous().mT if transposed else b

@@ -10,14 +10,15 @@ from ttrt.tensor.shards import Shard
 
 # Unlike the CPU's own flags, this follows a cap that is set with ATEN_CPU_CAPABILITY.
 _AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-_ONEDNN: bool = _AVX512 and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+_MKL: bool = torch.backends.mkl.is_available()  # type: ignore[no-untyped-call]
 # Without these instructions, torch's bfloat16 product is many times slower than its float32 one.
-_NATIVE_BFLOAT16 = _ONEDNN and torch.cpu._is_avx512_bf16_supported()
+_NATIVE_BFLOAT16 = _ONEDNN and _AVX512 and torch.cpu._is_avx512_bf16_supported()
 # Below these sizes, setting oneDNN up takes longer than the product.
 _NATIVE_LEAST_PRODUCTS = 1 << 20
-_ONEDNN_LEAST_ROWS = 8
 _ONEDNN_LEAST_PRODUCTS = 1 << 22
-_ONEDNN_LEAST_WEIGHTS = 1 << 18  # Of a transposed weight, which it reads faster for any rows.
+_ONEDNN_LEAST_WEIGHTS = 1 << 19
+_FEW_ROWS = 8  # Below this, reading the weight takes longer than multiplying by it.
 _PANEL_ELEMENTS = 1 << 20  # Of a weight that is taken piece by piece, to stay in cache.
 _MKL_MOST_COLUMNS = 1 << 13  # A wider weight, such as a vocabulary's, is faster in panels.
 
@@ -78,17 +79,18 @@ def _product(a: Shard, b: Shard, bias: Shard | None) -> Shard:
 
 
 def _suits_onednn(a: Shard, b: Shard) -> bool:
-    """torch gives float32 products to MKL, which leaves AVX-512 unused on AMD's CPUs."""
-    if not (_ONEDNN and a.dtype is torch.float32 and b.dim() == 2 and b.numel()):
+    """torch gives float32 products to MKL. On AMD's CPUs, that leaves AVX-512 unused, and reads a
+    transposed weight slowly."""
+    if not (_ONEDNN and _MKL and a.dtype is torch.float32 and b.dim() == 2):
         return False
     depth, width = b.shape
-    if a.shape[-1:] != (depth,):
+    if not (a.numel() and a.shape[-1:] == (depth,)):
         return False
-    is_transposed, rows = b.stride() == (1, depth), a.numel() // depth
-    if is_transposed and depth * width >= _ONEDNN_LEAST_WEIGHTS:
-        return rows > 0
-    is_large = rows >= _ONEDNN_LEAST_ROWS and rows * depth * width >= _ONEDNN_LEAST_PRODUCTS
-    return is_large and (is_transposed or b.is_contiguous())
+    rows, is_transposed = a.numel() // depth, b.stride() == (1, depth)
+    if rows < _FEW_ROWS:
+        return is_transposed and depth * width >= _ONEDNN_LEAST_WEIGHTS
+    is_dense = is_transposed or b.is_contiguous()
+    return _AVX512 and is_dense and rows * depth * width >= _ONEDNN_LEAST_PRODUCTS
 
 
 def _needs_panels(a: Shard, b: Shard) -> bool:
