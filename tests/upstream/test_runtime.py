@@ -442,3 +442,25 @@ MISUSES = {
 def test_misuse_is_explained(message):
     with pytest.raises(ttrt.Error, match=message):
         MISUSES[message](opened(1, 2))
+
+
+def test_a_hook_can_call_a_host_function_on_other_tensors():
+    b, type = ttrt.Builder(), "tensor<2x3xf32>"
+    b.source = f"""module {{ ttcore.cpu_module {{ builtin.module {{
+      func.func @f(%x: {type}) -> {type} {{
+        %y = "ttir.neg"(%x) : ({type}) -> {type}
+        return %y : {type}
+      }}
+    }} }} }}"""
+    ref = b.input((2, 3), layout="row_major", place="host")
+    b.output(b.op("cpu", ref, func_name="f_helper", out=ref.type))
+    x, other, seen = noise(2, 3), noise(2, 3, seed=1), []
+
+    def post_op(_, program, op):
+        seen.extend(rt.invoke_cpu_op(program, op, [owned(other)]))
+        with pytest.raises(ttrt.Error, match=r"its inputs must be float32\[2, 3\]"):
+            rt.invoke_cpu_op(program, op, [owned(noise(3, 2))])
+
+    rt.DebugHooks.get(post_op=post_op)
+    (y,) = rt.submit(opened(1, 1), load_binary_from_bytes(b.to_bytes()), 0, [owned(x)])
+    assert [fetched(each)[0].tolist() for each in (y, *seen)] == [(-x).tolist(), (-other).tolist()]

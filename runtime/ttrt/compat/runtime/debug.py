@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ttrt.compat.binary import BinaryHandle, DataType
@@ -10,16 +10,21 @@ from ttrt.compat.runtime.arguments import expect
 from ttrt.compat.runtime.buffers import data_type
 from ttrt.compat.runtime.tensors import Tensor, live
 from ttrt.compat.runtime.transfers import get_num_shards, to_host
-from ttrt.errors import Error
+from ttrt.errors import Error, located
 from ttrt.executor.hooks import Frame, Hook, OpEvent
+from ttrt.executor.host.call import bind_host_call
+from ttrt.executor.inputs import as_value
 from ttrt.ir import types
+from ttrt.ir.ports import Port
 from ttrt.ir.program import Op
+from ttrt.tensor.shards import joined
 from ttrt.tensor.tensor import Tensor as CoreTensor
 
 
 @dataclass(frozen=True)
 class CallbackContext:
     _frame: Frame
+    _allow_native_code: bool
 
 
 @dataclass(frozen=True)
@@ -74,13 +79,13 @@ def unregister_hooks() -> None:
     _hooks._callbacks.clear()
 
 
-def registered_hooks(binary: BinaryHandle) -> list[Hook]:
-    return [_Relay(binary)] if _hooks._callbacks else []
+def registered_hooks(binary: BinaryHandle, allow_native_code: bool) -> list[Hook]:
+    return [_Relay(binary, allow_native_code)] if _hooks._callbacks else []
 
 
 class _Relay(Hook):
-    def __init__(self, binary: BinaryHandle) -> None:
-        self._binary = binary
+    def __init__(self, binary: BinaryHandle, allow_native_code: bool) -> None:
+        self._binary, self._allow_native_code = binary, allow_native_code
 
     def before_program(self, frame: Frame) -> None:
         self._call("pre_program", frame)
@@ -96,7 +101,7 @@ class _Relay(Hook):
 
     def _call(self, name: str, frame: Frame, *op: OpContext) -> None:
         if callback := _hooks._callbacks.get(name):
-            callback(self._binary, CallbackContext(frame), *op)
+            callback(self._binary, CallbackContext(frame, self._allow_native_code), *op)
 
 
 def _op(handle: OpContext) -> Op:
@@ -162,6 +167,30 @@ def update_tensor_in_pool(
         counts = get_num_shards(old), get_num_shards(tensor_handle)
         raise Error("the tensor in the pool has {} shards, and the new one has {}".format(*counts))
     frame.replace(ref, new.from_device().reshape(ref.shape))
+
+
+def invoke_cpu_op(
+    program_context_handle: CallbackContext, op_context_handle: OpContext, inputs: Sequence[Tensor]
+) -> list[Tensor]:
+    """Call the host function of a `cpu` op on other host tensors. The run is not changed."""
+    frame, op = _frame(program_context_handle), _op(op_context_handle)
+    with located(op):
+        if op.name != "cpu":
+            raise Error("it calls no host function")
+        given = [live(tensor, "an input") for tensor in inputs]
+        if [t.type for t in given] != [ref.type for ref in op.operands]:
+            raise Error(f"its inputs must be {', '.join(str(ref.type) for ref in op.operands)}")
+        grid, allowed = frame.grid, program_context_handle._allow_native_code
+        functions = frame.binary.host_functions
+        compute = bind_host_call(op, frame.program, functions, grid, allow_native_code=allowed)
+        ports = (Port("input", at, ref.type, grid.shape) for at, ref in enumerate(op.operands))
+        values = [as_value(t, port, grid, set()) for t, port in zip(given, ports, strict=True)]
+        results = zip(op.results, compute(*values), strict=True)
+    mesh_shape = grid.shape if grid.size > 1 else None
+    return [
+        Tensor(CoreTensor(ref.type, joined(grid.everywhere(value)), mesh_shape))
+        for ref, value in results
+    ]
 
 
 class DebugStats:

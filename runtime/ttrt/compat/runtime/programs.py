@@ -42,9 +42,8 @@ def submit(
             core.retain = handle.is_kept()
         before = mesh.stats.copy()
         try:
-            outputs = mesh.submit(
-                binary, tensors, program.index, hooks=registered_hooks(executable)
-            )
+            hooks = registered_hooks(executable, mesh.engine.allow_native_code)
+            outputs = mesh.submit(binary, tensors, program.index, hooks=hooks)
         finally:
             for name, count in (mesh.stats - before).items():
                 DebugStats.get().increment_stat(name, count)
