@@ -101,6 +101,18 @@ def test_point_to_point(dtype):
         assert_array_equal(shards, wanted.reshape(8, 3))
 
 
+@pytest.mark.parametrize("hooks", [[], [ttrt.Hook()]], ids=["fast", "watched"])
+def test_point_to_point_returns_the_buffer_that_it_writes_to(hooks):
+    b = ttrt.Builder((1, 2))
+    x = b.input((1,))
+    buffer = b.op("neg", x)
+    for sender in 0, 1:
+        route = {"sender_coord": [0, sender], "receiver_coord": [0, 1 - sender]}
+        b.output(b.op("point_to_point", x, buffer, **route))
+    for output in submit(b, [np.float32([1]), np.float32([2])], hooks=hooks):
+        assert [shard.item() for shard in output.contents.shards()] == [2, 1]
+
+
 @pytest.mark.parametrize(
     ("name", "fields"),
     [

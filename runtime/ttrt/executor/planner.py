@@ -64,7 +64,8 @@ class Planner:
                 return Step(op, frees=None if freed.id in body.returned_ids else freed)
             if spec.steers:
                 return Step(op, self._steering(op, body.program))
-            return Step(op, bind(op, self._grid, self._arithmetic), body.writes(op))
+            compute = bind(op, self._grid, self._arithmetic)
+            return Step(op, compute, body.writes(op), mirrors=body.mirrors.get(op, ()))
         except Exception as error:
             raise explained(error, op)  # noqa: B904
 

@@ -47,6 +47,8 @@ class Step(NamedTuple):
     calls: bool = False
     """Whether it runs other programs. If so, `compute` takes the submission first."""
     frees: TensorRef | None = None
+    mirrors: tuple[TensorRef, ...] = ()
+    """Other names of the buffer that it writes to and returns."""
 
     @property
     def targets(self) -> tuple[TensorRef, ...]:
@@ -62,6 +64,7 @@ class Step(NamedTuple):
             except Exception as error:
                 raise self.blame(error)  # noqa: B904
             pool.update(zip((ref.id for ref in self.targets), results, strict=True))
+            pool.update((ref.id, results[0]) for ref in self.mirrors)
 
     def blame(self, error: Exception) -> Exception:
         """What to raise for a failure of `compute`. In a call, only a hook raises no `Error`."""

@@ -42,6 +42,7 @@ class Tape:
                 registers = self._emit(step, step.compute, sources)
                 last_use.update(dict.fromkeys(sources + registers, self._instructions[-1]))
             homes.update(zip((ref.id for ref in step.targets), registers, strict=True))
+            homes.update((ref.id, registers[0]) for ref in step.mirrors)
         self._outputs = [homes[id] for id in output_ids]
         for register in last_use.keys() - self._outputs:
             if register >= first_result:

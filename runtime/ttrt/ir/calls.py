@@ -37,6 +37,27 @@ class Body:
         return spec_of(op).written(op)
 
     @cached_property
+    def mirrors(self) -> dict[Op, tuple[TensorRef, ...]]:
+        """For an op that writes to a buffer and returns it, the buffer's other names that are
+        still to be read. Those get the new value too."""
+        reading = [(at, op) for at, op in enumerate(self.ops) if not spec_of(op).frees]
+        names: dict[TensorRef, list[TensorRef]] = {}
+        writers: list[tuple[int, Op, list[TensorRef]]] = []
+        for at, op in reading:
+            spec = spec_of(op)
+            if spec.writes and op.results and spec.returns_operand and spec.returns_operand(op):
+                written = op.operands[-1]
+                shared = names[op.results[0]] = names.setdefault(written, [written])
+                writers.append((at, op, [ref for ref in shared if ref != written]))
+                shared.append(op.results[0])
+        last_read = {ref: at for at, op in reading for ref in op.operands} if writers else {}
+        last_read |= dict.fromkeys(self.returned, len(self.ops))
+        return {
+            op: tuple(ref for ref in others if last_read.get(ref, 0) > at)
+            for at, op, others in writers
+        }
+
+    @cached_property
     def updated(self) -> list[int]:
         """The positions of the inputs that it writes in place."""
         positions = {ref.id: position for position, ref in enumerate(self.program.inputs)}
