@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from ttrt.commands.options import QueryOptions
-from ttrt.commands.query import COMPILER_HASHES, query
-from ttrt.device.system import SYSTEMS
+from ttrt.commands.query import query
+from ttrt.device.system import COMPILER_HASHES, SYSTEMS
 from ttrt_cli import flags
 from ttrt_cli.terminal import open_console
 

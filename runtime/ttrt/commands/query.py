@@ -6,15 +6,9 @@ from pathlib import Path
 from ttrt.commands.console import Console
 from ttrt.commands.options import QueryOptions
 from ttrt.commands.session import CommandResult, Session
-from ttrt.device.system import descriptor_of, parse_descriptor, resolve_system
+from ttrt.device.system import COMPILER_HASHES, descriptor_of, parse_descriptor, resolve_system
 from ttrt.formats.binaries.json_form import to_json
 from ttrt.formats.ttnn.schemas import SCHEMA_HASH
-
-COMPILER_HASHES = {
-    "jax-tt-plugin-0.1.0": "38882bf3c157629e029334c0770b9b7055709cfaee405b090ba8312063fa8df8",
-    "jax-tt-plugin-0.1.3": "f0b54f1568f8f39c9910f4e652cd40fa551fdb1bf4172fab3710429031c23159",
-}
-"""The descriptor hashes of known compilers, which `--schema-hash` takes by name."""
 
 
 def descriptor_for(system: str | None, schema_hash: str | None) -> bytes:

@@ -82,6 +82,12 @@ SYSTEMS = {
     "p150": _Machine(_BLACKHOLE, (1, 1), 1),
 }
 
+COMPILER_HASHES = {
+    "jax-tt-plugin-0.1.0": "38882bf3c157629e029334c0770b9b7055709cfaee405b090ba8312063fa8df8",
+    "jax-tt-plugin-0.1.3": "f0b54f1568f8f39c9910f4e652cd40fa551fdb1bf4172fab3710429031c23159",
+}
+"""The descriptor hashes of known compilers, which `--schema-hash` takes by name."""
+
 
 def system_for(devices: int) -> str:
     """The smallest Wormhole system with that many chips."""

@@ -52,7 +52,7 @@ class JaxModel:
                     "the function returns no array, so there is nothing to compile"
                 )
             # The arrays that the function closes over are its weights.
-            self.constants = [jax.numpy.asarray(each) for each in closed.consts]
+            self.constants = [jax.device_put(each) for each in closed.consts]
             self.arguments = [Argument(f"constant_{at}", True) for at in range(len(closed.consts))]
             self.arguments += [
                 _argument(path, names, weights) for path, leaf in keyed if _is_array(leaf)

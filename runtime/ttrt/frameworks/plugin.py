@@ -1,13 +1,14 @@
 """What is known of the installed compiler without loading it."""
 
-import importlib.metadata
 import mmap
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ttrt.compare.source.extra import INSTALL
+from ttrt.compare.source.extra import INSTALL, plugin_entries
+from ttrt.device.system import COMPILER_HASHES
 from ttrt.errors import Error
 
 _HASH = re.compile(rb"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
@@ -23,9 +24,11 @@ class Plugin(NamedTuple):
         stats = (library.stat() for library in self.libraries)
         return f"{self.release} {[(stat.st_size, stat.st_mtime_ns) for stat in stats]}"
 
-    def possible_hashes(self) -> list[str]:
+    def possible_hashes(self) -> Iterator[str]:
         """A compiler takes only a system descriptor with its own schema hash, and does not say
         what that is. But the hash is among the few strings of its form in the libraries."""
+        if known := COMPILER_HASHES.get(self.release.replace(" ", "-")):
+            yield known
         found: list[bytes] = []
         for library in self.libraries:
             with (
@@ -33,14 +36,14 @@ class Plugin(NamedTuple):
                 mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
             ):
                 found += _HASH.findall(data)
-        return [each.decode() for each in dict.fromkeys(reversed(found))]
+        yield from (each.decode() for each in dict.fromkeys(reversed(found)))
 
 
 @cache
 def installed_plugin() -> Plugin:
     """The JAX plugin for Tenstorrent's cards, from whichever package brings it."""
-    for entry in importlib.metadata.entry_points(group="jax_plugins"):
-        if entry.dist and re.search(r"(?:\b|_|lib)tt(?:\b|_)", f"{entry.name} {entry.value}"):
+    for entry in plugin_entries():
+        if entry.dist:
             files = [Path(str(file.locate())) for file in entry.dist.files or ()]
             libraries = (file for file in files if ".so" in file.suffixes and file.stat().st_size)
             return Plugin(f"{entry.dist.name} {entry.dist.version}", tuple(libraries))
