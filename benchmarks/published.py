@@ -57,10 +57,10 @@ def smollm2() -> Iterator[Any]:
     module, ids = _language_model()
     cache = transformers.StaticCache(module.config, CACHE_LENGTH)
     for steps in 1, 3:
-        model = ttrt.compile(module, ids, past_key_values=cache)
+        model = ttrt.compile(module, ids, cache=cache)
         for _ in range(steps):
-            yield model.compare(ids, past_key_values=cache)
-            ids = model(ids, past_key_values=cache).logits[:, -1:].argmax(-1)
+            yield model.compare(ids, cache=cache)
+            ids = model(ids, cache=cache).logits[:, -1:].argmax(-1)
 
 
 MODELS = {
@@ -81,14 +81,14 @@ class _Decoder:
 
     @torch.no_grad()
     def __call__(self) -> None:
-        logits = self.model(self.tokens[-1], past_key_values=self.cache).logits
+        logits = self.model(self.tokens[-1], cache=self.cache).logits
         self.tokens.append(logits[:, -1:].argmax(-1))
 
 
 def decode(_: Peers) -> Iterator[Row]:
     module, ids = _language_model()
     ours = _Decoder(module, ids, transformers.StaticCache(module.config, CACHE_LENGTH))
-    ours.model = ttrt.compile(module, ours.tokens[-1], past_key_values=ours.cache)
+    ours.model = ttrt.compile(module, ours.tokens[-1], cache=ours.cache)
     eager = _Decoder(module, ids, transformers.DynamicCache(config=module.config))
     mine, theirs = interleaved(NEW_TOKENS, timed(ours), timed(eager))
     require(all(map(torch.equal, ours.tokens, eager.tokens)), "the tokens of transformers")

@@ -6,7 +6,20 @@ import jax
 import jax.numpy as jnp
 import jax_models as m
 import numpy as np
-from corpus_kit import BF16, BLOCK, EXACT, F32, FLOAT, HALF, I32, U32, Case, integers, normal
+from corpus_kit import (
+    BF16,
+    BLOCK,
+    EXACT,
+    F32,
+    FLOAT,
+    HALF,
+    I32,
+    U32,
+    Case,
+    integers,
+    normal,
+    on_cpu,
+)
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.sharding import PartitionSpec as P
@@ -486,7 +499,7 @@ def with_parameters(build):
 
     def marked(r, mesh):
         function, *rest = build(r, mesh)
-        if mesh.devices.flat[0].platform == "cpu":
+        if on_cpu(mesh):
             return function, *rest
         return (
             lambda x, *weights: function(x, *(mark(*pair) for pair in enumerate(weights)))

@@ -1,24 +1,8 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from ttrt.formats.binaries.json_form import from_json, to_json
-from ttrt_cli.main import cli as group
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch):
-    """Runs `ttrt` in this process, in an empty folder, and requires an exit status of it."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("TTRT_SYSTEM", raising=False)
-
-    def invoke(*arguments, status=0):
-        result = CliRunner().invoke(group, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return invoke
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import torch
 
-from ttrt.arithmetic.choice import arithmetic_named
 from ttrt.compare.source import xla
 from ttrt.compare.source.alignment import Alignment
 from ttrt.compare.source.arrangement import Arrangement, likeliest
@@ -48,7 +47,7 @@ class Pairing:
         engine = self.mesh.engine
         if engine.grid.transport.ranks > 1:
             raise UnsupportedError("a comparison with the source runs in one process, not torchrun")
-        if engine.arithmetic is arithmetic_named("chip"):
+        if engine.arithmetic.models_chip:
             raise UnsupportedError(
                 "the chip's rounding would be taken for the compiler's errors; compare with the "
                 "source in the default arithmetic"

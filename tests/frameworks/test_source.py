@@ -1,0 +1,136 @@
+"""Blame against the source, on real miscompiles and on faults that a hook plants."""
+
+import re
+from pathlib import Path
+
+import jax
+import pytest
+import torch
+
+import ttrt
+from benchmarks import planted
+from support import PROGRAMS
+from ttrt.compare.source import compare_with_source
+from ttrt.frameworks.compiler import compile_stablehlo
+
+PLANTS = {plant.function.__name__: plant for plant in planted.PLANTS}
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "source_op"),
+    [
+        ("tanh_gelu", "matmul", "stablehlo.tanh"),
+        ("integer_cumsum", "cumsum", "stablehlo.reduce_window"),
+    ],
+)
+def test_a_miscompile_is_blamed_and_cut_out(name, op, source_op, cli):
+    model, args = PLANTS[name].compiled(layers=2)
+    found = model.compare(*args)
+    assert not found.passed
+    assert (found.cause.source, found.cause.op.name) == (PLANTS[name].line, op)
+    assert "also" not in str(found)
+
+    model.save("whole", *args)
+    files = "--inputs", "whole.inputs.safetensors", "--source", "whole.stablehlo.mlir"
+    cli("extract", "whole.ttnn", *files, "--ops", found.cause.op.index, "-o", "suite/cut")
+    cli("test", "suite", status=42)
+    excerpt = Path("suite/cut.stablehlo.mlir").read_text()
+    assert source_op in excerpt
+    assert "stablehlo.rsqrt" not in excerpt
+    assert len(excerpt) + Path("suite/cut.ttnn").stat().st_size < 20_000
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """A binary and a dump as the plugin itself exports them, with no labels of ours."""
+    folder, args = tmp_path_factory.mktemp("exported"), planted.arguments(2)
+    traced = jax.jit(planted.transformer(jax.nn.silu, 2)).trace(*args)
+    text = traced.lower(lowering_platforms=("tt",)).as_text(debug_info=True)
+    compile_stablehlo(text, options={"export_path": str(folder)})
+    (binary,), (dump,) = folder.glob("*.ttnn"), folder.glob("irs/shlo_[0-9]*.mlir")
+    return ttrt.load(binary), jax.tree.leaves(args), dump
+
+
+class Spoil(ttrt.Hook):
+    def __init__(self, op, change):
+        self.op, self.change = op, change
+
+    def after_op(self, event):
+        if event.op is self.op:
+            event.replace_result(self.change(event.results[0].to_torch()))
+
+
+def test_a_healthy_export_lines_up(exported):
+    found = compare_with_source(*exported)
+    assert (found.passed, found.first_failure, found.suspects) == (True, None, [])
+    assert not any(row.departs for row in found.rows)
+    products = [op for op in exported[0].programs[0].ops if op.name == "matmul"]
+    assert set(products) <= {row.op for row in found.rows}
+
+
+@pytest.mark.parametrize(
+    ("name", "which", "change"),
+    [
+        ("matmul", 3, lambda x: x * 1.01),
+        ("matmul", -1, lambda x: x.roll(1, -1)),
+        ("softmax", 1, torch.zeros_like),
+        ("add", -2, lambda x: x.where(x < 2, torch.nan)),
+    ],
+)
+def test_the_op_that_is_spoiled_is_the_one_blamed(exported, name, which, change):
+    op = [op for op in exported[0].programs[0].ops if op.name == name][which]
+    found = compare_with_source(*exported, hooks=[Spoil(op, change)])
+    assert (found.passed, found.cause.op) == (False, op)
+    assert re.fullmatch(r"planted\.py:\d+", found.cause.source)
+
+
+def test_an_error_that_no_output_suffers_from_is_not_blamed(exported):
+    ops = exported[0].programs[0].ops
+    (scores,) = next(op for op in ops if op.name == "softmax").operands
+    op = next(op for op in ops if scores in op.results)
+    found = compare_with_source(*exported, hooks=[Spoil(op, lambda x: x + 1)])
+    assert (found.passed, found.first_failure) == (True, None)
+
+
+def test_another_programs_source_is_refused(exported):
+    binary = ttrt.load(PROGRAMS / "core/embedding.ttnn")
+    with pytest.raises(ttrt.Error, match=r"is not the source of .*: it has 14 inputs"):
+        compare_with_source(binary, ttrt.generate_inputs(binary), exported[2])
+
+
+ADD = """func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %0 = stablehlo.add %x, %x : tensor<2x3xf32>
+  return %0 : tensor<2x3xf32>
+}"""
+TTIR = ADD.replace("stablehlo.add %x, %x :", '"ttir.abs"(%x) : (tensor<2x3xf32>) ->')
+
+
+def test_the_compile_command_locates_ops_in_a_file_that_has_no_locations(cli):
+    Path("add.mlir").write_text(ADD.replace("\n", "\r\n"), "utf-8-sig")
+    cli("compile", "add.mlir", "--system", "p150", "--option", "enable_const_eval=false")
+    cli("run", "add.ttnn", "--source", "add.mlir")
+    Path("add.mlir").write_text(ADD.replace("stablehlo.add", "stablehlo.multiply"))
+    output = cli("run", "add.ttnn", "--source", "add.mlir", status=42).output
+    assert re.search(r"add\.mlir:2: ttnn\.add \(op \d\) departs from stablehlo\.multiply", output)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "status", "message"),
+    [
+        (b"module {}", (), 1, "no function named main"),
+        (ADD[:70].encode(), (), 1, "not StableHLO that JAX can read"),
+        (b"ML\xefR\x0b", (), 1, "MLIR bytecode"),
+        (
+            TTIR.encode(),
+            (),
+            1,
+            "a later stage",
+        ),
+        (ADD.encode(), ("-o", "in.mlir"), 2, "which this command reads"),
+        (ADD.encode(), ("--option", "fast"), 2, "NAME=VALUE"),
+    ],
+)
+def test_the_compile_command_refuses_bad_input(cli, content, flags, status, message):
+    Path("in.mlir").write_bytes(content)
+    assert message in cli("compile", "in.mlir", *flags, status=status).output
+    assert [(path.name, path.read_bytes()) for path in Path().iterdir()] == [("in.mlir", content)]
