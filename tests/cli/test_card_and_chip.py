@@ -8,6 +8,8 @@ from safetensors import safe_open
 
 import ttrt
 
+pytest_plugins = ["pytester"]
+
 
 def arithmetic_of(path):
     with safe_open(path, "np") as file:
@@ -15,13 +17,14 @@ def arithmetic_of(path):
 
 
 @pytest.fixture
-def refused(cli):
+def refused(cli, tmp_path):
     """A recorded case whose matmul has a row-major operand."""
     b = ttrt.Builder()
     x = b.input((32, 32), "bfloat16", "row_major")
     b.output(b.op("matmul", x, b.input((32, 32), "bfloat16"), location="model.py:4"))
     b.save("m.ttnn")
     assert ttrt.run_case("m.ttnn", update=True).passed
+    return tmp_path / "m.ttnn"
 
 
 def test_a_run_mentions_the_cards_warnings_and_fails_only_if_strict(cli, refused):
@@ -40,6 +43,15 @@ def test_a_case_mentions_them_and_fails_only_if_strict(refused):
     assert outcome.passed and not outcome.messages and "would refuse" in outcome.warnings[0]
     outcome = ttrt.run_case("m.ttnn", strict=True)
     assert outcome.status == "error" and "would refuse" in outcome.messages[0]
+
+
+def test_a_suite_takes_both_flags(cli, refused, pytester):
+    case = str(refused)
+    for flags, result in (([], "passed"), (["--ttrt-strict"], "failed")):
+        assert pytester.runpytest_inprocess("--ttrt", case, *flags).parseoutcomes() == {result: 1}
+    assert "choose from" in str(pytester.runpytest("--ttrt", case, "--ttrt-arithmetic=x").stdout)
+    said = cli("test", case, "--strict", "--arithmetic", "chip", status=1).stdout
+    assert "a card would refuse" in said and "1 case in the chip's arithmetic: 0 exact" in said
 
 
 @pytest.fixture
