@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from ttrt.cases.card import mention, refusal
-from ttrt.commands.console import counted
 from ttrt.commands.describe import worst_elements
 from ttrt.commands.options import RunOptions
 from ttrt.commands.run_record import ProgramRun, References
 from ttrt.compare.checker import FileChecker
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.compare.outputs import check_outputs, read_expected
-from ttrt.compare.wording import place
+from ttrt.compare.wording import counted, place
 from ttrt.errors import Error
 from ttrt.executor.memory_profile import MemoryProfile
 from ttrt.ir.program import Binary, Op, Program

@@ -1,10 +1,11 @@
 """What `ttrt run` prints about a program that has run."""
 
-from ttrt.commands.console import Console, counted
+from ttrt.commands.console import Console
 from ttrt.commands.describe import count_nonfinite, describe_values
 from ttrt.commands.options import RunOptions
 from ttrt.commands.run_record import ProgramRun
 from ttrt.commands.summary import say_what_failed, say_what_passed
+from ttrt.compare.wording import counted
 from ttrt.ir.ports import input_ports, output_ports
 from ttrt.ir.types import mesh_text
 from ttrt.report.judgement import Judgement

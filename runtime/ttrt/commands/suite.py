@@ -8,9 +8,10 @@ from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL, beside
 from ttrt.cases.outcome import Outcome, Status, exit_status, write_junit
 from ttrt.cases.search import find_cases
 from ttrt.cases.suite import run_cases
-from ttrt.commands.console import Console, counted
+from ttrt.commands.console import Console
 from ttrt.commands.options import SuiteOptions, warn_of_idle
 from ttrt.commands.overwrites import require_no_overwrite
+from ttrt.compare.wording import counted
 
 _MESSAGES_SHOWN = 5
 

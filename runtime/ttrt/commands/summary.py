@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from ttrt.cases.outcome import Status
-from ttrt.commands.console import Console, Tone, counted
+from ttrt.commands.console import Console, Tone
 from ttrt.compare.outputs import OutputCheck
+from ttrt.compare.wording import counted
 from ttrt.report.judgement import Judgement
 
 _CHECKS_SHOWN = 4
