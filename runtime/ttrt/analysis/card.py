@@ -66,6 +66,8 @@ def check_card(
 
     The card is the one that the binary was compiled for, unless `system` names another.
     """
+    if not isinstance(binary, Binary):
+        raise Error(f"expected a binary from ttrt.load, not {type(binary).__name__}")
     public = [each for each in binary.programs if not each.private]
     description = _description(binary, system)
     chip = chip_regions(description, l1_small_size, trace_region_size)
@@ -121,18 +123,17 @@ def _breaches(
 
 def _launch(op: Op, target: Target) -> Launch:
     card, spec = Launch(op, target), spec_of(op)
+    inherited = {(ref.shape, ref.type.memory) for ref in op.operands}
+    for ref in op.operands + op.results:
+        # A row-major result can take over an operand's shards as they are, padding and all.
+        is_taken_over = ref.type.layout is not TILED and (ref.shape, ref.type.memory) in inherited
+        if is_sharded(ref.type) and not (is_taken_over and ref in op.results):
+            check_shards(card, ref.type)
+    has_valid_shards = not card.breaches
     if not spec.takes_host:
         on_device = all(ref.type.on_device for ref in op.operands)
         card.require(on_device, "the operands must be on the device", "Move them with to_device.")
-    inherited = {(ref.shape, ref.type.memory) for ref in op.operands}
-    # A row-major result can take over an operand's shards as they are, padding and all.
-    made = (
-        r for r in op.results if r.type.layout is TILED or (r.shape, r.type.memory) not in inherited
-    )
-    for ref in (*op.operands, *made):
-        if is_sharded(ref.type):
-            check_shards(card, ref.type)
-    if spec.on_card and not card.breaches:
+    if spec.on_card and has_valid_shards:
         try:
             spec.on_card(card)
         except (ArithmeticError, LookupError, ValueError, TypeError, Error):

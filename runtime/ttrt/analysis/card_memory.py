@@ -1,10 +1,11 @@
 """A card's memory along a program, with all that ttnn allocates within its ops."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
 from ttrt.analysis.footprint import Buffer, Simulation
 from ttrt.device.memory import Allocator, Block, Chip
-from ttrt.errors import Error, OutOfMemoryError
+from ttrt.errors import Error
 from ttrt.ir.calls import Body
 from ttrt.ir.card.launch import Breach, Buffers, Consume, Harm, Launch, Release, Temporary
 from ttrt.ir.program import Op
@@ -15,6 +16,7 @@ _REMEDIES = {
     "sooner, or shard over more devices.",
     BufferType.L1: "Keep more tensors in DRAM, shard over more cores, or use a narrower dtype.",
 }
+_MOST_SHORTAGES = 200
 _SMALLER_KERNEL = "Use smaller blocks, slices or dtypes, or move tensors from L1 to DRAM."
 
 
@@ -35,7 +37,7 @@ class _CardSimulation(Simulation):
         self.breaches: list[tuple[Op, Breach]] = []
         self._launches, self._op = launches, next(iter(body.ops), None)
         self._cached_by_ttnn: dict[Hashable, Block | None] = {}
-        self._is_out_of_dram = False
+        self._shortages: Counter[BufferType] = Counter()
 
     def op(self, op: Op, operands: list[Buffer], targets: Sequence[TensorRef]) -> list[Buffer]:
         self._op, launch = op, self._launches.get(op)
@@ -65,11 +67,11 @@ class _CardSimulation(Simulation):
 
     def place(self, type: TensorType, owner: object) -> Block | None:
         try:
-            return super().place(type, owner)
-        except OutOfMemoryError:
-            self._report_shortage(type, owner)
+            if not type.on_device or self.allocator.has_room(type):
+                return super().place(type, owner)
         except Error:
-            pass  # The rules for shard specs have named the fault.
+            return None  # The rules for shard specs have named the fault.
+        self._report_shortage(type, owner)
         return None
 
     def _free(self, block: Block | None) -> None:
@@ -77,12 +79,12 @@ class _CardSimulation(Simulation):
             self.allocator.free(block)
 
     def _report_shortage(self, type: TensorType, owner: object) -> None:
-        """Of DRAM only the first, since the same live tensors are behind those that follow."""
         assert type.memory is not None
         buffer = type.memory.buffer
-        if buffer is BufferType.DRAM and self._is_out_of_dram:
+        self._shortages[buffer] += 1
+        # Of DRAM only the first, since the same live tensors are behind those that follow.
+        if self._shortages[buffer] > (1 if buffer is BufferType.DRAM else _MOST_SHORTAGES):
             return
-        self._is_out_of_dram |= buffer is BufferType.DRAM
         found = self.allocator.shortage(type)
         if not isinstance(owner, Op):
             found = f"for {owner}, {found}"

@@ -134,6 +134,11 @@ class Allocator:
     def gap_at_bottom(self, buffer: BufferType) -> int:
         return self._gaps[buffer].sizes.get(0, 0)
 
+    def has_room(self, type: TensorType) -> bool:
+        assert type.memory is not None
+        buffer = type.memory.buffer
+        return bytes_per_bank(type, self.regions[buffer]) <= self.largest_gap(buffer)
+
     def allocate(self, type: TensorType, owner: object) -> Block:
         assert type.memory is not None
         buffer = type.memory.buffer

@@ -3,7 +3,6 @@
 import math
 
 from ttrt.ir.card.launch import (
-    BF4,
     BF16,
     FLOATS,
     I32,
@@ -18,7 +17,7 @@ from ttrt.ir.card.launch import (
     Launch,
 )
 from ttrt.ir.card.layout import untilized
-from ttrt.ir.card.storage import fills_tiles, row_bytes
+from ttrt.ir.card.storage import row_bytes
 from ttrt.ir.types import TILE, TensorType
 
 
@@ -51,7 +50,7 @@ def all_gather(card: Launch) -> None:
 
 def all_reduce(card: Launch) -> None:
     _require_peers(card)
-    if not fills_tiles(card["input"]):
+    if card["input"].layout is ROW_MAJOR or len(card["input"].shape) < 2:
         card.expect("input", (*FLOATS, I32))
     _require_sum(card)
 
@@ -74,7 +73,7 @@ def mesh_partition(card: Launch) -> None:
 
 def point_to_point(card: Launch) -> None:
     input = card["input"]
-    card.require(input.dtype is not BF4, "`input` cannot be bfloat4_b", RETYPE)
+    card.require(not input.dtype.is_block_float, "`input` cannot be a block float", RETYPE)
     is_aligned = input.layout is TILED or row_bytes(input) % card.target.l1_alignment == 0
     card.require(is_aligned, f"a row is a multiple of {card.target.l1_alignment} bytes", RELAYOUT)
 

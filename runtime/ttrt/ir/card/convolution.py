@@ -61,8 +61,7 @@ def _convolve(card: Launch) -> None:
 def _check_dtypes(card: Launch, convolution: Convolution) -> None:
     """ttnn looks at the dtypes only on some of its paths."""
     input, is_plain = card["input"], card.op["groups"] == 1 and not convolution.is_matmul
-    keeps_weight = is_plain and not _config(card.op).get("weights_dtype")
-    card.expect("weight", (*FLOATS, U32) if keeps_weight else FLOATS)
+    card.expect("weight", (*FLOATS, U32) if is_plain else FLOATS)
     if convolution.is_matmul:
         card.expect("input", FLOATS)
     elif not card.result.dtype.is_float:
@@ -77,7 +76,10 @@ def convolve_transposed(card: Launch) -> None:
         rule = f"a `{name}` on the device must have been prepared"
         is_ready = not card[name].on_device or _is_prepared(card, name)
         card.require(is_ready, rule, "Keep it on the host, or prepare it.")
-    card.expect("weight", (F32, BF16) if not _is_prepared(card, "weight") else None)
+    if not _is_prepared(card, "weight"):
+        card.expect("weight", (F32, BF16, U32))
+    if card.has("bias") and not _is_prepared(card, "bias"):
+        card.expect("bias", layout=ROW_MAJOR)
     slicing = card.op.fields.get("conv2d_slice_config")
     if slicing and slicing["slice_type"] != "L1Full":
         rule = "with a slice config, the config needs weights_dtype"
@@ -213,7 +215,7 @@ def conv3d(card: Launch) -> None:
     for name in filter(card.has, ("weight", "bias")):
         parameter = card[name]
         if len(parameter.shape) == 2:  # ttnn prepares any other.
-            card.expect(name, layout=TILED)
+            card.expect(name, layout=TILED if name == "bias" else None)
             card.require(parameter.on_device, f"`{name}` must be on the device", "Use to_device.")
         rule = f"`{name}` must have the dtype of `input`"
         card.require(parameter.dtype is input.dtype, rule, RETYPE)

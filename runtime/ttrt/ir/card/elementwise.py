@@ -11,6 +11,7 @@ from ttrt.ir.card.launch import (
     RETYPE,
     ROW_MAJOR,
     TILED,
+    U8,
     U16,
     U32,
     UNSHARD,
@@ -76,6 +77,14 @@ def check_broadcast(card: Launch, lhs: TensorType, rhs: TensorType) -> None:
         tilized(card, lhs)
         tilized(card, rhs)
     card.gives(layout=ROW_MAJOR if in_rows else TILED)
+
+
+def compare(card: Launch) -> None:
+    """uint8 is compared as uint16."""
+    if {card["lhs"].dtype, card["rhs"].dtype} <= {U8, U16}:
+        _check_broadcast_rank(card, card["lhs"], card["rhs"])
+    else:
+        binary(*FLOATS, I32, U32, U16, U8, mixes_floats=True)(card)
 
 
 def multiply(card: Launch) -> None:

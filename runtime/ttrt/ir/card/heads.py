@@ -60,9 +60,9 @@ def _update_bytes(card: Launch, users: int) -> int:
 
 
 def paged_fill_cache(card: Launch) -> None:
-    card.expect("cache input", FLOATS, TILED, [INTERLEAVED])
+    card.expect("cache input", FLOATS, sharding=[INTERLEAVED])
     card.expect("page_table", (I32,), sharding=[INTERLEAVED])
-    card.expect("batch_idx_tensor", (I32, U32), ROW_MAJOR)
+    card.expect("batch_idx_tensor", (I32, U32), ROW_MAJOR, buffer=BufferType.DRAM)
     rule = "`input` must have the cache's dtype"
     card.require(card["input"].dtype is card["cache"].dtype, rule, RETYPE)
 

@@ -17,6 +17,7 @@ from ttrt.ir.card.launch import (
     Launch,
     accumulates_in_float32,
 )
+from ttrt.ir.card.layout import tilized
 from ttrt.ir.card.norm_buffers import group_norm_bytes, row_norm_bytes, softmax_bytes
 from ttrt.ir.card.storage import (
     is_sharded,
@@ -32,9 +33,17 @@ from ttrt.ir.types import TILE, ceil_div
 
 def softmax(card: Launch) -> None:
     input, rank = card["input"], len(card["input"].shape)
-    card.expect("input", (F32, BF16, BF8), TILED)
+    if not rank or not input.volume:
+        return
+    dim = card.op["dimension"] % rank
+    # ttnn means to tile for the last dimension, but compares it after a reshape to rank 4.
+    if rank <= 4 and dim + 4 - rank == rank - 1:
+        tilized(card, input)
+    else:
+        card.expect("input", layout=TILED)
+    card.expect("input", (F32, BF16, BF8))
     card.gives(input.dtype, TILED)
-    if 0 < rank <= 4 and card.op["dimension"] % rank == rank - 1:
+    if rank <= 4 and dim == rank - 1:
         card.run(softmax_bytes(card))
     elif input.dtype is F32:
         rule = "float32 needs fp32_dest_acc_en, but along the last of at most four dimensions"

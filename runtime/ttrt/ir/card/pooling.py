@@ -14,6 +14,7 @@ from ttrt.ir.card.launch import (
     RETYPE,
     ROW_MAJOR,
     TILED,
+    U8,
     U16,
     UNSHARD,
     WIDTH,
@@ -54,7 +55,8 @@ def pool(card: Launch) -> None:
     sizes, sides = (op["input_height"], op["input_width"]), padding_sides(op.name, op["padding"])
     down, across = windows(sizes, op["kernel_size"], op["stride"], op["dilation"], sides)
     # The halo op takes other integers for bfloat16, which shows in the result's type.
-    card.require(input.dtype not in (F32, U16), "`input` cannot be float32 or uint16", RETYPE)
+    is_refused = input.dtype in (F32, U16) or (input.dtype, input.layout) == (U8, ROW_MAJOR)
+    card.require(not is_refused, f"`input` cannot be {input.dtype}", RETYPE)
     fits = max(down.before, down.after) <= down.kernel // 2 and across.before <= across.kernel // 2
     card.require(fits, "the padding is at most half the kernel", "Pad in an op of its own.")
     asked = SHARDINGS.get(op.fields.get("applied_shard_scheme") or "")

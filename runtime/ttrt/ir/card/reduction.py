@@ -45,7 +45,10 @@ def _reduce(card: Launch, *, sums: bool, skips_transposes: bool = False) -> None
     card.expect("input", (F32, BF16, BF8, U32, I32))
     fill_padding(card, input)
     dims = sorted({axis(dim, rank) for dim in card.op.fields.get("dim_arg") or range(rank)})
-    card.gives(input.dtype, TILED if input.layout is TILED or not sums else None)
+    card.gives(
+        input.dtype,
+        TILED if input.layout is TILED or not sums or not input.dtype.is_float else None,
+    )
     if input.layout is ROW_MAJOR and is_sharded(card.result):
         check_shards(card, replace(card.result, layout=TILED))
     if input.layout is ROW_MAJOR or is_sharded(card.result) or card.is_refused:
@@ -66,7 +69,9 @@ def _reduce(card: Launch, *, sums: bool, skips_transposes: bool = False) -> None
 
 
 def prod(card: Launch) -> None:
-    card.expect("input", FLOATS if len(card["input"].shape) < 2 else (F32, BF16, BF8))
+    is_whole = len(card["input"].shape) < 2 or not card.has("dim_arg")
+    card.expect("input", FLOATS if is_whole else (F32, BF16, BF8))
+    card.gives(layout=TILED)
     if not card.has("dim_arg"):
         card.expect("input", sharding=[INTERLEAVED])
 
@@ -85,7 +90,9 @@ def argmax(card: Launch) -> None:
         card.expect("input", (F32, BF16))
         card.require(card.has("dim"), "a tiled argmax needs a dimension", RELAYOUT)
     else:
-        card.expect("input", (F32, BF16, I32, U32, U16))
+        rank = len(card["input"].shape)
+        is_last = not card.has("dim") or axis(card.op["dim"], rank) == rank - 1
+        card.expect("input", (F32, BF16, I32, U32, U16) if is_last else (F32, BF16))
     card.gives(U32, ROW_MAJOR)
 
 
@@ -112,7 +119,7 @@ def _give_positions(card: Launch, input: TensorType) -> None:
 def sampling(card: Launch) -> None:
     card.expect("input_values", (BF16,), TILED, [INTERLEAVED])
     card.expect("input_indices", (I32, U32), ROW_MAJOR, [INTERLEAVED])
-    card.expect("k", (U32,), ROW_MAJOR)
+    card.expect("k", (U32, I32), ROW_MAJOR)
     card.expect("p temp", (BF16,), ROW_MAJOR)
     *batch, users, length = card["input_values"].shape
     rule = f"`input_values` must be [1, 1, users, candidates], with at most {TILE} users"
