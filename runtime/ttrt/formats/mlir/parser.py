@@ -80,14 +80,17 @@ class _Outline(Scanner):
         text = self.text[start : self.position]
         if "//" in text:
             text = _BEFORE_COMMENT.sub(r"\1", text)
-        if name in self._source.aliases.maps[0] or (self._has_module and text[:4] != "loc("):
+        definitions = self._source.document.aliases.setdefault(name, [])
+        is_repeated = definitions and definitions[-1][0] == self._source.number
+        if is_repeated or (self._has_module and text[:4] != "loc("):
             self._next_dump()
-        self._source.aliases[name] = text.strip()
+        definitions.append((self._source.number, text.strip()))
 
     def _next_dump(self) -> None:
-        if len(self._source.aliases.maps) >= bounds.MODULES:
+        if self._source.number >= bounds.MODULES:
             raise self.error(f"the file is past the limit of {bounds.MODULES:,} modules")
-        self._source, self._has_module = Source(self._source.document, self._source), False
+        self._source = Source(self._source.document, self._source.number + 1)
+        self._has_module = False
 
     def _resources(self) -> None:
         resources = self._source.document.resources

@@ -2,8 +2,8 @@
 
 import re
 from bisect import bisect
-from collections import ChainMap
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 from ttrt.errors import abridged
@@ -20,6 +20,8 @@ class Document:
     def __init__(self, text: str) -> None:
         self.text = text
         self.resources: dict[str, str] = {}
+        self.aliases: dict[str, list[tuple[int, str]]] = {}
+        """Each alias's definitions in order, with the numbers of their dumps."""
         self.context = Context(self.resources)
         # Aliases may refer to each other many times. Counting what the text expands to keeps the
         # work linear in its size, here and in all that reads the values.
@@ -53,9 +55,8 @@ class Document:
 class Source:
     """One dump of a document. Dumps that were saved in one file reuse the names of aliases."""
 
-    def __init__(self, document: Document, previous: "Source | None" = None) -> None:
-        self.document = document
-        self.aliases: ChainMap[str, str] = previous.aliases.new_child() if previous else ChainMap()
+    def __init__(self, document: Document, number: int = 1) -> None:
+        self.document, self.number = document, number
         self._expanded: dict[str, str] = {}
         self._locations: dict[str, str] = {}
         self._values: dict[str, tuple[Any, int]] = {}
@@ -104,10 +105,13 @@ class Source:
         return self._substitute(text, position)
 
     def _definition(self, name: str, position: int) -> str:
-        text = self.aliases.get(name)
-        if text is None:
+        """That of this dump, or else of the latest before it."""
+        definitions = self.document.aliases.get(name, [])
+        count = bisect(definitions, self.number, key=itemgetter(0))
+        if not count:
             hint = "; the text may be cut off" if name.startswith("#loc") else ""
             raise self.document.error(f"{abridged(name, 60)} is not defined{hint}", position)
+        _, text = definitions[count - 1]
         # Inside another location, a location has no `loc(...)` of its own.
         return text[4:-1] if text.startswith("loc(") else text
 
