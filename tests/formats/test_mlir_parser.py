@@ -93,6 +93,12 @@ def test_text_past_a_limit_is_refused(text, message):
         load(text)
 
 
+def test_ops_are_counted_before_any_is_parsed(monkeypatch):
+    monkeypatch.setattr("ttrt.limits.OPS", 2)
+    with pytest.raises(ttrt.Error, match="past the limit of 2 ops"):
+        load("module {" + '"ttnn.x"() is not well-formed\n' * 3)
+
+
 def test_the_size_of_the_text_is_bounded(monkeypatch):
     monkeypatch.setattr(bounds, "CHARACTERS", 100)
     with pytest.raises(ttrt.Error, match="past the limit of 100 characters"):

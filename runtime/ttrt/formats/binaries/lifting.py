@@ -27,6 +27,16 @@ def own_fields(table: Table) -> dict[str, Type]:
     return fields
 
 
+@cache
+def _flattened_fields(table: Table) -> list[tuple[str, Type, bool]]:
+    """The name and type of each field that an op keeps, and whether it holds results."""
+    return [
+        (name, field.type, catalog.is_result(table.name, name))
+        for name, field in table.fields.items()
+        if not catalog.is_selector(table, name)
+    ]
+
+
 def field_defaults(table: Table) -> dict[str, Any]:
     return {catalog.FIELD_ALIASES.get(name, name): f.default for name, f in table.fields.items()}
 
@@ -95,10 +105,8 @@ class Lifter:
         operands: list[TensorRef],
         results: list[TensorRef],
     ) -> None:
-        for name, (_, type, _) in table.fields.items():
+        for name, type, is_result in _flattened_fields(table):
             value = body[name]
-            if catalog.is_selector(table, name):
-                continue
             if isinstance(type, Union) and value is not None:
                 member = type.members[body[f"{name}_type"]]
                 if name in catalog.SPREAD_FIELDS:
@@ -107,7 +115,6 @@ class Lifter:
                 if catalog.wraps_one_value(type):
                     ((inner, (_, type, _)),) = member.fields.items()
                     value = value[inner]
-            is_result = catalog.is_result(table.name, name)
             if catalog.holds_tensors(type):
                 many = isinstance(type, Vector)
                 refs = [self._ref(item) for item in (value if many else [value]) or () if item]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ttrt.formats.mlir.scanner import COMMENT, STRING, ParseError, Scanner, token
+from ttrt.formats.mlir.scanner import COMMENT, STRING, ParseError, Scanner, balanced, token
 from ttrt.formats.mlir.source import Document, Source
 from ttrt.formats.mlir.syntax import Argument, Block, Operation, Region
 from ttrt.formats.mlir.values import NAME, FunctionType, Symbol, unquoted
@@ -24,6 +24,12 @@ _TYPE_NAME = token(r"[#!]?[A-Za-z_][\w$.]*+|(?=[(<])")
 _KEYWORD = token(r"([a-z_]\w*+)")
 _SYMBOL = token(rf"@({NAME})")
 _LOCATION = token(r"loc\s*+(?=\()")
+_INSIDE = balanced(6)
+_USUAL_OP = token(
+    rf'(?P<op>(?:(?P<result>%\w++) = )?"(?P<name>[\w.]++)")\((?P<operands>%\w++(?:, %\w++)*+)?\)'
+    rf"(?: <(?P<attributes>\{{{_INSIDE}\}})>)? : (?P<operand_types>\({_INSIDE}\))"
+    rf" -> (?P<result_types>\(\)|tensor<{_INSIDE}>)"
+)
 _NAMES_USED = re.compile(rf"{STRING}|{COMMENT}|([%^@]{_ID}(?:#\d++)?)")
 # A line that cannot start an op, and so carries on the one before it.
 _CONTINUED_LINE = re.compile(
@@ -58,17 +64,34 @@ class OperationParser(Scanner):
         return op.name
 
     def operation(self) -> Operation:
-        op, is_generic = self._operation_head()
-        (
-            OperationParser._generic
-            if is_generic
-            else _CUSTOM_FORMS.get(op.name, OperationParser._unknown)
-        )(self, op)
+        op = self._usual_operation() or self._any_operation()
         if op.custom is None:
             self._check_counts(op)
             if self.match(_LOCATION):
                 op.location_text = self.group()
         op.end = self.position
+        return op
+
+    def _usual_operation(self) -> Operation | None:
+        """Most ops are spaced as the compiler prints them, and one pattern takes those apart."""
+        if not (found := self.match(_USUAL_OP)):
+            return None
+
+        def value(part: str) -> Any:
+            return self._source.value(found[part], found.start(part))
+
+        op = Operation(found["name"], self._source, found.start("op"))
+        op.results = [found["result"]] if found["result"] else []
+        op.operands = found["operands"].split(", ") if found["operands"] else []
+        op.attributes = value("attributes") if found["attributes"] else {}
+        op.operand_types, results = value("operand_types"), value("result_types")
+        op.result_types = results if isinstance(results, list) else [results]
+        return op
+
+    def _any_operation(self) -> Operation:
+        op, is_generic = self._operation_head()
+        custom = _CUSTOM_FORMS.get(op.name, OperationParser._unknown)
+        (OperationParser._generic if is_generic else custom)(self, op)
         return op
 
     def _operation_head(self) -> tuple[Operation, bool]:

@@ -1,7 +1,9 @@
 """Parse a file of MLIR: its aliases, resources and modules, and any lines of a log around them."""
 
+import itertools
 import re
 
+from ttrt import limits
 from ttrt.errors import Error
 from ttrt.formats.mlir import bounds
 from ttrt.formats.mlir.operations import OperationParser, explained
@@ -10,6 +12,7 @@ from ttrt.formats.mlir.source import ALIAS, Document, Source
 from ttrt.formats.mlir.syntax import Module, Operation
 from ttrt.formats.mlir.values import NAME, unquoted
 
+_GENERIC_OP = re.compile(r'"ttnn\.\w++"\([%)]')
 _DEFINITION = token(rf"({ALIAS})\s*+=")
 _LAST_WORD = token(r"[#!a-z]\w*+\s*+\Z")
 _LOG_LINE = token(r"[-=*\[\dA-Z\x1b][^\n]*+")  # No MLIR starts like this.
@@ -22,6 +25,8 @@ def parse_module(text: str) -> Module:
     """Parse a file. The body of each function waits until it is used."""
     if len(text) > bounds.CHARACTERS:
         raise Error(f"its text is past the limit of {bounds.CHARACTERS:,} characters")
+    if next(itertools.islice(_GENERIC_OP.finditer(text), limits.OPS, None), None):
+        raise Error(f"it is past the limit of {limits.OPS:,} ops")
     document = Document(text)
     with explained(document):
         # Aliases may follow their uses, so all are gathered before any op is parsed.

@@ -14,15 +14,15 @@ _OPENERS, _CLOSERS = "<([{", ">)]}"
 _NOT_BRACKETS = rf"{STRING}|{COMMENT}|->|[<>]=|[-/]"
 
 
-def _balanced(depth: int, stop: str = "") -> str:
+def balanced(depth: int, stop: str = "") -> str:
     """Matches text whose brackets nest at most `depth` deep, up to a bare character of `stop`."""
-    group = rf"|[<(\[{{]{_balanced(depth - 1)}[>)\]}}]" if depth else ""
+    group = rf"|[<(\[{{]{balanced(depth - 1)}[>)\]}}]" if depth else ""
     return rf'(?:[^-/"<>()\[\]{{}}{stop}]++|{_NOT_BRACKETS}{group})*+'
 
 
 # A pattern passes shallow groups far faster than a loop over their brackets does.
-_SHALLOW = re.compile(_balanced(3))
-_SHALLOW_LINE = re.compile(_balanced(2, r"\n"))
+_SHALLOW = re.compile(balanced(3))
+_SHALLOW_LINE = re.compile(balanced(2, r"\n"))
 _BRACKET = re.compile(rf'{STRING}|{COMMENT}|->|[<>]=|(["<>()\[\]{{}}])')
 _SPACE = re.compile(SPACE)
 _CUT_OFF = "the text is cut off"
