@@ -94,7 +94,7 @@ def _spellings(enum: Scalar) -> dict[str, str]:
 
 def _enum(value: Any, enum: Scalar) -> str | int:
     if isinstance(value, int):
-        return enum.names.get(value, _scalar(value, enum))
+        return enum.names.get(value, int(_scalar(value, enum)))
     name = data_type(value) if "BFloat16" in enum.numbers else word(value)
     if _plain(name) not in _spellings(enum):
         raise UnsupportedError(f"ttrt does not know the value {name:.60}")
