@@ -57,9 +57,7 @@ class Ranking:
     def lines(self, most: int = 8) -> list[str]:
         if not self.effects:
             return [f"no op has a measurable effect on the outputs (error {self.total:.1e})"]
-        heading = (
-            f"ops by the error that they alone cause in the outputs ({self.total:.1e} in all):"
-        )
+        heading = f"the outputs' RMS error is {self.total:.1e}; by themselves, these ops cause:"
         return [heading, *(line for each in self.effects[:most] for line in wrapped(str(each), 2))]
 
     def __str__(self) -> str:

@@ -36,6 +36,9 @@ class _Variant:
             return held
         return self._under.shard(real) if self._under else real
 
+    def value(self, real: Shards) -> Shards:
+        return map_shards(self.shard, real)
+
     def file(self, reals: Sequence[Shards], values: Sequence[Shards]) -> None:
         for real, value in zip(reals, values, strict=True):
             for key, shard in _by_device(real, value):
@@ -48,7 +51,7 @@ class Isolation(Hook):
 
     def __init__(self, groups: Sequence[Collection[Op]]) -> None:
         self.effects: list[float] = []
-        """Once the run is over: the error that each group causes in the output that it harms most."""
+        """After the run: the error that each group causes in the output that it harms most."""
         self.total = 0.0
         """The same for the real run."""
         self._reference = _Variant()
@@ -76,9 +79,7 @@ class Isolation(Hook):
             if not variant.differs(operands):
                 return otherwise
             try:
-                return compute(
-                    *(map_shards(lambda s: widen(variant.shard(s)), v) for v in operands)
-                )
+                return compute(*(map_shards(widen, variant.value(each)) for each in operands))
             except Error:  # It has drifted to an index that the real run never uses.
                 return otherwise
 
