@@ -162,6 +162,11 @@ class Arithmetic:
             queries, keys, values, mask, is_causal=causal, scale=scale, enable_gqa=True
         )[..., : value.shape[-1]]
 
+    def quantize(self, steps: Shard, zero_point: Shard | float, dtype: torch.dtype) -> Shard:
+        """Whole numbers that fit `dtype`. Ties go to the even step."""
+        bounds = torch.iinfo(dtype)
+        return (steps.round().double() + zero_point).clamp(bounds.min, bounds.max)
+
     def rotate(self, values: Shard, cos: Shard, rotated: Shard, sin: Shard) -> Shard:
         """`values * cos + rotated * sin`."""
         return (values * cos).addcmul_(rotated, sin)

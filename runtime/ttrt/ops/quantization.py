@@ -1,7 +1,5 @@
 """Affine quantization, with a scale and zero point for the whole tensor or along one axis."""
 
-import torch
-
 from ttrt.errors import Error
 from ttrt.ops.registry import Result, op
 from ttrt.tensor.casts import CARRIERS
@@ -27,12 +25,10 @@ def _along(term: Shard | float, input: Shard, axis: int | None) -> Shard | float
 def quantize(
     input: Shard, axis: int | None, scale: Shard | float, zero_point: Shard | int, result: Result
 ) -> Shard:
-    """Ties go to the even step, and the result saturates."""
     if result.type.dtype.is_float:
         raise Error(f"its result must be an integer type, not {result.type.dtype}")
-    steps = (input / _along(scale, input, axis)).round()
-    bounds = torch.iinfo(CARRIERS[result.type.dtype])
-    return (steps.double() + _along(zero_point, input, axis)).clamp(bounds.min, bounds.max)
+    steps, offset = input / _along(scale, input, axis), _along(zero_point, input, axis)
+    return result.arithmetic.quantize(steps, offset, CARRIERS[result.type.dtype])
 
 
 @op("dequantize")

@@ -1,14 +1,15 @@
 """A convolution is a matmul of patches and weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch.nn import functional
 
-from ttrt.arithmetic.chip.core import Core
-from ttrt.arithmetic.chip.matmul import quick_product
-from ttrt.ir.types import TILE, DType, ceil_div
+from ttrt.arithmetic.chip.convolution_blocks import Blocks
+from ttrt.arithmetic.chip.core import Core, truncated
+from ttrt.arithmetic.chip.matmul import quick_sums
+from ttrt.ir.types import DType, round_up
 from ttrt.tensor.shards import Shard
 
 _SUMMED_AT_ONCE = 16  # Channels in one step of the accumulator.
@@ -24,40 +25,56 @@ def _patches(
     return input.movedim(1, -1)
 
 
-def _by_group(values: Shard, groups: int, spare: int) -> Shard:
-    """[..., taps, channels] as [groups, rows, inner], with `spare` zeros after each tap."""
-    split = torch.unflatten(values, -1, (groups, -1)).movedim(-2, 0)
-    return (functional.pad(split, (0, spare)) if spare else split).flatten(-2).flatten(1, -2)
+def _in_blocks(values: Shard, blocks: Blocks) -> Iterator[Shard]:
+    """[groups, rows, taps, channels] as blocks of [groups, rows, inner], in the kernel's order."""
+    for taps in torch.split(values, blocks.taps, -2):
+        for block in torch.split(taps, blocks.channels, -1):
+            spare = blocks.channels - block.shape[-1]
+            yield (functional.pad(block, (0, spare)) if spare else block).flatten(-2)
+
+
+def _product(
+    core: Core, patches: Shard, weight: Shard, bias: Shard | None, blocks: Blocks, dtype: DType
+) -> Shard:
+    """Between blocks, sums are stored in the result's dtype and read back as an operand is."""
+    pairs = list(zip(_in_blocks(patches, blocks), _in_blocks(weight, blocks), strict=True))
+    by_packer = len(pairs) - (bias is None) if core.packer_sums else 0
+    stored = DType.FLOAT32 if core.wide and by_packer > 1 else dtype
+    dst = None
+    for number, (left, right) in enumerate(pairs):
+        held = None if dst is None else core.pack(dst, stored)
+        if held is not None and not 1 < by_packer > number:
+            dst = quick_sums(core, left, right.mT, truncated(held, 10))
+        else:
+            dst = quick_sums(core, left, right.mT, None)
+            dst = dst if held is None else held + core.pack(dst, stored)
+    assert dst is not None
+    return dst if bias is None else core.add(core.pack(dst, stored), bias)
 
 
 def convolve(
     core: Core,
-    input: Shard,
+    padded: Shard,
     weight: Shard,
     bias: Shard | None,
-    steps: tuple[Sequence[int], Sequence[int], Sequence[int]],
-    groups: int,
+    steps: tuple[Sequence[int], Sequence[int]],
+    blocks: Blocks,
     dtype: DType,
 ) -> Shard:
-    """`steps` is the stride, padding and dilation. Operands and result are in torch's order."""
-    (stride, padding, dilation), (outputs, channels, *kernel) = steps, weight.shape
-    padded = functional.pad(input, [side for both in reversed(padding) for side in (both, both)])
-    patches = _patches(padded, kernel, stride, dilation)
-    # The chip spreads grouped weights over all channels, so no step sums two taps of a group.
-    spare = -channels % _SUMMED_AT_ONCE if groups > 1 and not core.wide else 0
-    matrix = _by_group(weight.movedim(1, -1).flatten(1, -2), 1, spare)[0]
-    matrix = torch.unflatten(matrix, 0, (groups, -1)).mT
+    """`steps` is the stride and dilation. Operands and result are in torch's order."""
+    outputs, channels, *kernel = weight.shape
+    groups, axes = padded.shape[1] // channels, len(kernel)
+    patches = _patches(padded, kernel, *steps)
+    if groups > 1:  # The chip spreads grouped weights over all channels, so no step sums two taps.
+        blocks = Blocks(channels if core.wide else round_up(channels, _SUMMED_AT_ONCE), blocks.taps)
+    matrix = torch.unflatten(weight.flatten(2).mT, 0, (groups, -1))
     bias = None if bias is None else bias.reshape(groups, 1, -1)
-    block = ceil_div(ceil_div(matrix.shape[1], TILE), kernel[0])
-
-    per_line = (
-        math.prod((len(patches), *patches.shape[2 : 1 + len(kernel)])) * groups * matrix.shape[1]
-    )
+    per_line = patches[:, :1].numel()
     parts = []
     for lines in torch.split(patches, max(_PATCH_ELEMENTS // max(per_line, 1), 1), 1):
-        rows = _by_group(lines.flatten(1 + len(kernel), -2), groups, spare)
-        sums = quick_product(core, rows, matrix, bias, dtype, block)
-        parts.append(sums.movedim(0, 1).reshape(*lines.shape[: 1 + len(kernel)], outputs))
+        rows = lines.reshape(-1, math.prod(kernel), groups, channels).movedim(2, 0)
+        sums = _product(core, rows, matrix, bias, blocks, dtype)
+        parts.append(sums.movedim(0, 1).reshape(*lines.shape[: 1 + axes], outputs))
     return torch.cat(parts, 1).movedim(-1, 1)
 
 

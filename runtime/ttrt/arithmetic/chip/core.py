@@ -1,5 +1,6 @@
 """One Tensix core, set up for a kernel: its instructions, on torch tensors."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 
 from ttrt.arithmetic.chip import loops, matrix_unit
 from ttrt.arithmetic.chip.lanes import WIDTH, Array
-from ttrt.ir.types import TILE, DType, ceil_div
+from ttrt.ir.types import TILE, DType, ceil_div, round_up
 from ttrt.tensor.casts import rounded_by_packer
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.threads import share_out
@@ -37,13 +38,20 @@ def _words(values: Shard) -> Array:
     return values.view(_WORDS[values.dtype]).numpy()
 
 
-def _in_vectors(values: Shard, shape: torch.Size, dtype: torch.dtype) -> Array:
-    count = shape.numel()
-    if values.shape == shape and values.dtype is dtype and not count % WIDTH:
-        return _words(values.contiguous()).reshape(-1)
-    room = torch.empty(count + -count % WIDTH, dtype=dtype)
-    room[:count].view(shape).copy_(values)
-    return _words(room)
+def _as_rows(values: Shard, shape: torch.Size, width: int, dtype: torch.dtype) -> Array:
+    """An operand of `loops.apply`, for a result of `shape` that is taken in rows of `width`."""
+    count = values.numel()
+    if count == 1:
+        return _words(values.to(dtype)).reshape(1, 1)
+    if width == shape[-1]:
+        outer = tuple(itertools.dropwhile((1).__eq__, values.shape[:-1]))
+        if outer == shape[len(shape) - 1 - len(outer) : -1]:  # Its rows repeat.
+            return _words(values.to(dtype).contiguous()).reshape(-1, values.shape[-1])
+    elif count == width == shape.numel():
+        return _words(values.to(dtype).contiguous()).reshape(1, width)
+    room = torch.empty(round_up(shape.numel(), width), dtype=dtype)
+    room[: shape.numel()].view(shape).copy_(values)
+    return _words(room).reshape(-1, width)
 
 
 @dataclass(frozen=True)
@@ -69,10 +77,14 @@ class Core:
         shape = x.shape if x.shape == y.shape else _broadcast(x.shape, y.shape)
         packs = dtype is DType.BFLOAT16
         carrier = x.dtype if packs and x.dtype is y.dtype else torch.float32
-        xs, ys = _in_vectors(x, shape, carrier), _in_vectors(y, shape, carrier)
-        out = torch.empty(len(xs), dtype=carrier)
+        if not (count := shape.numel()):
+            return torch.empty(shape, dtype=torch.bfloat16 if packs else torch.float32)
+        width = shape[-1] if shape and not shape[-1] % WIDTH else round_up(count, WIDTH)
+        xs = _as_rows(x, shape, width, carrier)
+        ys = xs if y is x else _as_rows(y, shape, width, carrier)
+        out = torch.empty(ceil_div(count, width), width, dtype=carrier)
         loops.apply(instruction, xs, ys, _words(out), self.phases, self.wide, self.wormhole, packs)
-        out = out[: shape.numel()].view(shape)
+        out = (out[0, :count] if count < width else out).view(shape)
         if dtype.is_block_float:
             return self.pack(out, dtype)
         return out.bfloat16() if packs else out
@@ -92,6 +104,11 @@ class Core:
             return rounded_by_packer(values, dtype, precise=False)
         if dtype is DType.FLOAT32:
             return values.float()
+        return Core(self.wormhole, wide=True).apply(loops.PACK, values, values, dtype)
+
+    def flush(self, values: Shard) -> Shard:
+        """Denormals become zero, in one pass."""
+        dtype = DType.BFLOAT16 if values.dtype is torch.bfloat16 else DType.FLOAT32
         return Core(self.wormhole, wide=True).apply(loops.PACK, values, values, dtype)
 
     def matmul(

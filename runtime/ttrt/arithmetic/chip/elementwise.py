@@ -1,51 +1,101 @@
 """Elementwise kernels. They take no config: Dst is wide if any tensor is float32."""
 
+import torch
+from torch.nn import functional
+
 from ttrt.arithmetic.base import Formula, Match
-from ttrt.arithmetic.chip import functions, loops
+from ttrt.arithmetic.chip import loops
+from ttrt.arithmetic.chip.core import flushed
 from ttrt.arithmetic.chip.kernel import Kernel
 from ttrt.ir.fields import ACTIVATION_FIELDS
 from ttrt.ir.types import DType
 from ttrt.tensor.shards import Shard
 
+_RUN = 16  # Values of a block float that share an exponent.
 # The instruction of the matrix unit, then of the vector unit.
 _INSTRUCTIONS = {
     "add": (loops.MATRIX_ADD, loops.ADD),
     "subtract": (loops.MATRIX_SUBTRACT, loops.SUBTRACT),
     "multiply": (loops.MATRIX_MULTIPLY, loops.MULTIPLY),
-    "divide": (loops.MATRIX_MULTIPLY, loops.DIVIDE),
+    "divide": (loops.DIVIDE, loops.DIVIDE),
     "maximum": (loops.MAXIMUM, loops.MAXIMUM),
     "minimum": (loops.MINIMUM, loops.MINIMUM),
 }
 
 
-class OneOperand(Kernel):
+class _Elementwise(Kernel):
     is_configurable = False
 
-    def closeness(self) -> Match:
-        return Match.EXACT if self.is_looked_up(self.op.name) else Match.APPROXIMATE
-
-
-class TwoOperands(Kernel):
-    is_configurable = False
-
-    def closeness(self) -> Match:
-        is_fused = any(self.op.fields.get(name) for name in ACTIVATION_FIELDS)
-        return Match.APPROXIMATE if is_fused else Match.EXACT
+    @property
+    def reads_padding(self) -> bool:
+        """Whether results for a tile's padding share an exponent with real ones."""
+        return self.dtype.is_block_float and (1, *self.op.results[0].shape)[-1] % _RUN > 0
 
     def function(self, name: str, formula: Formula) -> Formula:
+        compute = self._function(name, formula)
+        if not (self.reads_padding and name == self.op.name):
+            return compute
+        width = (1, *self.op.results[0].shape)[-1]
+
+        def with_padding(*operands: Shard, **fields: object) -> Shard:
+            """The padding is taken to be zeros, as it is when a tensor comes from the host."""
+            padded = (
+                functional.pad(x, (0, -width % _RUN)) if x.shape[-1:] == (width,) else x
+                for x in operands
+            )
+            results = torch.atleast_1d(compute(*padded, **fields))
+            return self.core.pack(results, self.dtype)[..., :width]
+
+        return with_padding
+
+    def _function(self, name: str, formula: Formula) -> Formula:
+        return super().function(name, formula)
+
+
+class OneOperand(_Elementwise):
+    def closeness(self) -> Match:
+        is_exact = self.is_looked_up(self.op.name) and not self.reads_padding
+        return Match.EXACT if is_exact else Match.APPROXIMATE
+
+
+class TwoOperands(_Elementwise):
+    def closeness(self) -> Match:
+        is_fused = any(self.op.fields.get(name) for name in ACTIVATION_FIELDS)
+        return Match.APPROXIMATE if is_fused or self.reads_padding else Match.EXACT
+
+    def _function(self, name: str, formula: Formula) -> Formula:
         if name not in _INSTRUCTIONS:
-            return super().function(name, formula)
+            return super()._function(name, formula)
         dtypes = {ref.dtype for ref in self.op.operands}
         if name in ("add", "subtract"):
             on_vector_unit = dtypes == {DType.FLOAT32}
         else:
             on_vector_unit = not any(dtype.is_block_float for dtype in dtypes)
         instruction = _INSTRUCTIONS[name][on_vector_unit]
-        inverts = name == "divide" and not on_vector_unit
+        return lambda lhs, rhs, **_: self.core.apply(instruction, lhs, rhs, self.dtype)
 
-        def compute(lhs: Shard, rhs: Shard, **_: object) -> Shard:
-            if inverts:
-                rhs = self.core.pack(functions.reciprocal(self.core, rhs), self.op["rhs"].dtype)
-            return self.core.apply(instruction, lhs, rhs, self.dtype)
 
-        return compute
+class Selection(Kernel):
+    """Comparisons, and the largest or smallest value. Denormals count as zero."""
+
+    is_configurable = False
+
+    def closeness(self) -> Match:
+        return Match.EXACT
+
+    def function(self, name: str, formula: Formula) -> Formula:
+        if name != self.op.name:
+            return super().function(name, formula)
+        if len(self.op.operands) == 1:
+            return lambda input, **fields: self.core.flush(formula(input, **fields))
+        return lambda lhs, rhs: formula(flushed(lhs), flushed(rhs)).to(lhs.dtype)
+
+
+class Quantize(Kernel):
+    is_configurable, takes_integers = False, True
+
+    def quantize(self, steps: Shard, zero_point: Shard | float, dtype: torch.dtype) -> Shard:
+        """Ties go away from zero once the zero point is added. Even an int32 gets 8 bits."""
+        shifted = (steps + zero_point).float().double()
+        nearest = (shifted.abs() + 0.5).floor().copysign(shifted)
+        return nearest.clamp(-127, 127) if dtype.is_signed else nearest.clamp(0, 255)

@@ -5,10 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 
 import torch
+from torch.nn import functional
 
 from ttrt.arithmetic.base import Dims, Match, Sizes
 from ttrt.arithmetic.chip import attention, convolution, loops, matmul, norms, reductions
 from ttrt.arithmetic.chip.blocking import Blocking, blocking_of
+from ttrt.arithmetic.chip.convolution_blocks import blocks_of
 from ttrt.arithmetic.chip.core import Core
 from ttrt.arithmetic.chip.kernel import Kernel, config
 from ttrt.ir.fields import Record
@@ -95,8 +97,17 @@ class Convolution(Kernel):
     ) -> Shard:
         if self.op["input"].dtype is self.op["weight"].dtype is DType.BFLOAT16:
             input, weight = input.bfloat16(), weight.bfloat16()
-        steps = _per_axis(input, stride, padding, dilation)
-        return convolution.convolve(self.core, input, weight, bias, steps, groups, self.dtype)
+        strides, sides, gaps = _per_axis(input, stride, padding, dilation)
+        padded = functional.pad(input, [side for both in reversed(sides) for side in (both, both)])
+        if groups == 1 and {*weight.shape[2:], *strides} == {1} and not any(sides):
+            # ttnn hands it to the matmul kernel.
+            rows, matrix = input.movedim(1, -1), weight.flatten(1).T
+            sums = matmul.quick_product(self.core, rows, matrix, bias, self.dtype, 1)
+            return sums.movedim(-1, 1)
+        positions = self.op.results[0].type.volume // len(weight)
+        blocks = blocks_of(self.op, self.hardware, padded.shape, weight.shape, positions)
+        steps = strides, gaps
+        return convolution.convolve(self.core, padded, weight, bias, steps, blocks, self.dtype)
 
     def convolve_transposed(
         self,
@@ -123,10 +134,14 @@ class Reduction(Kernel):
         return config("HiFi3" if self.hardware.is_wormhole else "HiFi4", wide=True)
 
     def sum(self, values: Shard, dims: Dims, keep: bool) -> Shard:
-        return reductions.reduce(self.core, values, dims, keep, self.op["input"].dtype, mean=False)
+        return self._reduce(values, dims, keep, mean=False)
 
     def mean(self, values: Shard, dims: Dims, keep: bool) -> Shard:
-        return reductions.reduce(self.core, values, dims, keep, self.op["input"].dtype, mean=True)
+        return self._reduce(values, dims, keep, mean=True)
+
+    def _reduce(self, values: Shard, dims: Dims, keep: bool, mean: bool) -> Shard:
+        stored = values if self.op["input"].dtype is DType.FLOAT32 else values.bfloat16()
+        return reductions.reduce(self.core, stored, dims, keep, mean, self.hardware.cores)
 
 
 class Softmax(Kernel):

@@ -16,6 +16,10 @@ class Hardware:
     """What is free for a kernel's buffers."""
 
     @property
+    def cores(self) -> int:
+        return self.rows * self.columns
+
+    @property
     def is_wormhole(self) -> bool:
         return self.name == WORMHOLE.name
 

@@ -33,6 +33,7 @@ class Kernel(Arithmetic):
     models_chip = True
     is_configurable: ClassVar[bool] = True
     """Whether ttnn takes a compute config for it."""
+    takes_integers: ClassVar[bool] = False
 
     def __init__(
         self, op: Op, hardware: Hardware, overrides: Sequence[Override], exact: bool

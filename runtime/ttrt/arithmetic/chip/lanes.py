@@ -73,6 +73,10 @@ def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     return builder.call(function, operands)
 
 
+def _nonzero(builder: Any, x: Any) -> Any:
+    return builder.icmp_signed("!=", x, _ZEROS)
+
+
 def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, x, y: builder.sext(builder.icmp_signed(symbol, x, y), _WORDS)
 
@@ -124,9 +128,17 @@ def smaller(typing: Any, x: Any, y: Any) -> Any:
 @_instruction
 def where(typing: Any, condition: Any, x: Any, y: Any) -> Any:
     def emit(builder: Any, condition: Any, x: Any, y: Any) -> Any:
-        return builder.select(builder.icmp_signed("!=", condition, _ZEROS), x, y)
+        return builder.select(_nonzero(builder, condition), x, y)
 
     return _LANES(condition, x, y), _lowering(emit)
+
+
+@_instruction
+def any_lane(typing: Any, x: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        return builder.icmp_signed("!=", builder.bitcast(_nonzero(builder, x), _WORD), _WORD(0))
+
+    return types.boolean(x), _lowering(emit)
 
 
 @_instruction

@@ -3,7 +3,7 @@
 import torch
 
 from ttrt.arithmetic import products
-from ttrt.arithmetic.chip.core import Core, flushed, truncated
+from ttrt.arithmetic.chip.core import Core, truncated
 from ttrt.ir.types import TILE, DType, ceil_div
 from ttrt.tensor.shards import Shard
 
@@ -45,27 +45,42 @@ def exact_product(
     return dst if bias is None else core.add(core.pack(dst, partials), bias)
 
 
+def _as_read(core: Core, a: Shard, b: Shard) -> tuple[Shard, Shard]:
+    """The bits of each operand that the multiplier reads."""
+    left = truncated(a, _LEFT_BITS[core.phases > 2])
+    right = truncated(b, _RIGHT_BITS[core.phases > 1])
+    left, right = (core.flush(x) if x.numel() <= _LARGEST_FLUSHED else x for x in (left, right))
+    return left, right
+
+
+def quick_sums(core: Core, a: Shard, b: Shard, dst: Shard | None) -> Shard:
+    """`dst + a @ b`. A wide Dst gets a plain product of the bits that the multiplier reads.
+
+    That leaves out the rounding of products within a sum, which is the main error in a narrow Dst.
+    """
+    if not core.wide:
+        return core.matmul(a, b, dst)
+    left, right = _as_read(core, a, b)
+    sums = products.multiply(left, right, None, torch.float32)
+    if core.phases == 3:  # The low parts never meet.
+        lows = left - truncated(left, _LEFT_BITS[0]), right - truncated(right, _RIGHT_BITS[0])
+        sums -= products.multiply(*lows, None, torch.float32)
+    return sums if dst is None else sums.add_(dst)
+
+
 def quick_product(
     core: Core, a: Shard, b: Shard, bias: Shard | None, dtype: DType, block: int
 ) -> Shard:
-    """A plain product of the bits that the multiplier reads.
-
-    That leaves out the rounding of products within a sum. It is the main error if Dst is narrow,
-    or if neither the operands nor the result lose a bit, and then the exact product is used.
-    """
-    if not core.wide:
+    """Like `exact_product`, which it is wherever the rounding within sums is the main error."""
+    if not core.wide or (dtype is DType.FLOAT32 and _loses_no_bit(core, a, b)):
         return exact_product(core, a, b, bias, dtype, block)
-    left, right = (
-        truncated(a, _LEFT_BITS[core.phases > 2]),
-        truncated(b, _RIGHT_BITS[core.phases > 1]),
-    )
-    if dtype is DType.FLOAT32 and right.equal(b) and (core.phases > 2 or left.equal(a)):
-        return exact_product(core, a, b, bias, dtype, block)
-    left, right = (flushed(x) if x.numel() <= _LARGEST_FLUSHED else x for x in (left, right))
-    if dtype is DType.BFLOAT16 and left.dtype is right.dtype is torch.bfloat16 and core.phases != 3:
-        return products.multiply(left, right, bias, torch.bfloat16)
-    dst = products.multiply(left, right, None, torch.float32)
-    if core.phases == 3:  # The low parts never meet.
-        lows = left - truncated(left, _LEFT_BITS[0]), right - truncated(right, _RIGHT_BITS[0])
-        dst -= products.multiply(*lows, None, torch.float32)
+    if dtype is DType.BFLOAT16 and a.dtype is b.dtype is torch.bfloat16 and core.phases != 3:
+        return products.multiply(*_as_read(core, a, b), bias, torch.bfloat16)
+    dst = quick_sums(core, a, b, None)
     return dst if bias is None else core.add(dst, bias)
+
+
+def _loses_no_bit(core: Core, a: Shard, b: Shard) -> bool:
+    if core.phases <= 2 and not truncated(a, _LEFT_BITS[0]).equal(a):
+        return False
+    return truncated(b, _RIGHT_BITS[core.phases > 1]).equal(b)

@@ -14,6 +14,8 @@ from ttrt.ir.specs import Work, spec_of
 
 _FAMILIES: dict[type[Kernel], str] = {
     elementwise.TwoOperands: "add subtract multiply divide maximum minimum",
+    elementwise.Selection: "eq ne lt le gt ge max min",
+    elementwise.Quantize: "quantize requantize",
     fused.Matmul: "matmul linear",
     fused.SparseMatmul: "sparse_matmul",
     fused.Convolution: "conv1d conv2d conv3d conv_transpose2d",
@@ -51,7 +53,7 @@ class ChipModel(Arithmetic):
         """None for an op that has no model, needs none, or is not a device's op on floats."""
         kind = elementwise.OneOperand if functions.has_table(op.name) else _KERNELS.get(op.name)
         data = [ref for ref in op.operands if ref not in _steering(op)] + list(op.results)
-        if kind and op.results and all(ref.dtype.is_float for ref in data):
+        if kind and op.results and (kind.takes_integers or all(r.dtype.is_float for r in data)):
             return kind(op, self.hardware, self.overrides, self.name == "exact")
         return None
 

@@ -2,7 +2,9 @@
 
 from ttrt.arithmetic.chip.lanes import (
     Lanes,
+    any_lane,
     float_divide,
+    float_multiply,
     inner,
     lanes,
     larger,
@@ -19,6 +21,7 @@ from ttrt.arithmetic.chip.words import (
     ONE,
     SIGN,
     exponent,
+    flushed,
     is_nan,
     signed,
     significand,
@@ -94,7 +97,16 @@ def _times(x: Lanes, y: Lanes, wormhole: bool) -> Lanes:
 
 
 @inner
+def add(x: Lanes, y: Lanes, wormhole: bool) -> Lanes:
+    return multiply_add(lanes(ONE), x, y, wormhole)
+
+
+@inner
 def multiply(x: Lanes, y: Lanes, wide: bool, wormhole: bool) -> Lanes:
+    if not wide:  # float32 holds a finite product of bfloat16s, so the CPU's multiplier will do.
+        product = flushed(float_multiply(flushed(x), flushed(y)))
+        if not any_lane(exponent(product) == 255):
+            return to_even(product)
     product = _times(x, y, wormhole)
     return product if wide else where((x == 0) | (y == 0), 0, to_even(product))
 
@@ -141,7 +153,7 @@ def _with_exponent(x: Lanes, at: Lanes) -> Lanes:
 
 
 @inner
-def _divide_float32(x: Lanes, y: Lanes, wormhole: bool) -> Lanes:
+def divide_float32(x: Lanes, y: Lanes, wormhole: bool) -> Lanes:
     """The significands are divided and corrected once. Then the exponent is applied in halves."""
     top, bottom = _with_exponent(x, lanes(127)), _with_exponent(y, lanes(127))
     inverse = reciprocal(bottom, 1, wormhole)
@@ -160,10 +172,9 @@ def _divide_float32(x: Lanes, y: Lanes, wormhole: bool) -> Lanes:
 
 
 @inner
-def divide(x: Lanes, y: Lanes, wide: bool, wormhole: bool) -> Lanes:
-    if wide:
-        return _divide_float32(x, y, wormhole)
-    quotient = _times(x, reciprocal(y, 2, wormhole), wormhole)
+def divide_bfloat16(x: Lanes, y: Lanes, inverse: Lanes, wormhole: bool) -> Lanes:
+    """`inverse` is the reciprocal of `y`, after two steps."""
+    quotient = _times(x, inverse, wormhole)
     return to_even(where(y == 0, where(x == 0, NAN, x & SIGN | INFINITY), quotient))
 
 
