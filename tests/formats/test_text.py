@@ -145,6 +145,15 @@ def test_each_form_of_a_constant(value, element, expected):
     np.testing.assert_array_equal(result.ravel(), np.asarray(expected, result.dtype))
 
 
+def test_a_quantized_tensor_is_stored_as_its_integers():
+    quantized = "2x2x!quant.uniform<i32:f32:1, {5.000000e-01:1,2.500000e-01}>"
+    result = edited(tensor("2x2", "si32"), "2x2xsi32", quantized)
+    operands = [tensor("2x2"), tensor("2"), tensor("2", "si32")]
+    binary = load(one_op("quantize", operands, result, "axis = 1 : i32"))
+    (steps,) = results(binary, [np.ones((2, 2)), np.float32([0.5, 0.25]), np.int32([1, 0])])
+    assert steps.tolist() == [[3, 4], [3, 4]]
+
+
 def test_an_absent_operand_does_not_shift_the_next():
     x, bias = normal(2, 4), normal(4)
     segments = "epsilon = 0.0 : f32, operandSegmentSizes = array<i32: 1, 0, 1>"

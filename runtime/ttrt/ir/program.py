@@ -54,8 +54,8 @@ class Op:
     def renumbered(self, programs: Mapping[int, int]) -> "Op":
         """The same op, in a binary whose programs have these new indices."""
         named = (name for name in _CALLEE_FIELDS if self.fields.get(name) is not None)
-        fields = self.fields | {name: programs[self.fields[name]] for name in named}
-        if branches := fields.get("branch_program_ids"):
+        fields: Record = self.fields | {name: programs[self.fields[name]] for name in named}
+        if branches := self.fields.get("branch_program_ids"):
             fields["branch_program_ids"] = [programs[index] for index in branches]
         return replace(self, fields=fields)
 
