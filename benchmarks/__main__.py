@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import host_ops, large_model, models, processes, published, scaling
+from benchmarks import hoisted, host_ops, large_model, models, processes, published, scaling
 from benchmarks.measuring import HEADER, Peers
 
 GROUPS = {
@@ -17,6 +17,7 @@ GROUPS = {
     "mesh": models.mesh,
     "compare": models.compare,
     "host": host_ops.conversions,
+    "hoisted": hoisted.functions,
     "embedding": host_ops.embedding,
     "startup": processes.startup,
     "check": processes.check,

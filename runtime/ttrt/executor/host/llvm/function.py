@@ -155,6 +155,8 @@ class _Translator:
 
     def _instruction(self, op: Instruction) -> None:
         value = self._evaluate(op, self._look_up(op.operands))
+        if op.name == "select":  # Each scalar costs LLVM the memory of three instructions.
+            self._allowance.spend(2 * len(value.parts))
         if op.result is not None:
             self._define(op.result, value.expect(op.type))
 
