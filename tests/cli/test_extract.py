@@ -42,7 +42,7 @@ def test_a_range_gets_its_real_operands_although_a_later_op_fails(cli, chain):
         ("extra/cache_updates", "paged_update_cache"),
         ("models/gpt2_traced", "capture_or_execute_trace"),
         ("models/llama_cached_weights", "load_cached"),
-        ("models/gpt2_traced", "softmax"),
+        ("models/gpt2_traced", "matmul"),
     ],
 )
 def test_an_op_of_a_real_program_is_a_case_by_itself(cli, case, name):

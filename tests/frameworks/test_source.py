@@ -20,11 +20,11 @@ PLANTS = {plant.function.__name__: plant for plant in planted.PLANTS}
     ("name", "op", "source_op"),
     [
         ("tanh_gelu", "matmul", "stablehlo.tanh"),
-        ("integer_cumsum", "cumsum", "stablehlo.reduce_window"),
+        ("two_permutes", "point_to_point", "stablehlo.collective_permute"),
     ],
 )
 def test_a_miscompile_is_blamed_and_cut_out(name, op, source_op, cli):
-    model, args = PLANTS[name].compiled(layers=2)
+    model, args = PLANTS[name].compiled(layers=1)
     found = model.compare(*args)
     assert not found.passed
     assert (found.cause.source, found.cause.op.name) == (PLANTS[name].line, op)

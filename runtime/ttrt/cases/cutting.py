@@ -37,7 +37,7 @@ class Cut:
 
     def binary(self, outputs: Sequence[TensorRef]) -> Binary:
         """With the functions that the ops call, and with the device that they need."""
-        own = {ref for op in self.ops for ref in op.results} - set(outputs)
+        own = {ref for op in self.ops if _allocates(op) for ref in op.results} - set(outputs)
         chosen = set(self.ops)
 
         def is_kept(op: Op) -> bool:
@@ -73,3 +73,8 @@ class Cut:
             self._binary.source if calls_host else "",
             compiler=self._binary.compiler,
         )
+
+
+def _allocates(op: Op) -> bool:
+    returns_operand = spec_of(op).returns_operand
+    return not (returns_operand and returns_operand(op))

@@ -11,6 +11,7 @@ from ttrt.commands.session import load_with_notice
 from ttrt.compare.wording import place
 from ttrt.errors import Error, located
 from ttrt.executor.generate import deferred_inputs
+from ttrt.executor.inputs import Inputs
 from ttrt.executor.mesh import open_mesh
 from ttrt.formats.binaries.checkout import load_schema
 from ttrt.formats.tensors.reading import open_inputs
@@ -41,6 +42,7 @@ def extract_case(options: ExtractOptions, console: Console) -> None:
         read.require_spared(file, "-o would replace")
     binary = load_with_notice(options.path, options.schema, console)
     ops, index, trusted = _chosen(binary, options), options.program_index, options.allow_native_code
+    inputs: Inputs
     if options.inputs:
         inputs = open_inputs(options.inputs, binary, index)
     else:
@@ -54,9 +56,8 @@ def extract_case(options: ExtractOptions, console: Console) -> None:
     else:
         found = extract(run, ops, schema)
     path = write_case(options.output, found.contents)
-    first, last = found.ops[0], found.ops[-1]
-    span = f"{len(found.ops)} ops, from op {first.index} to " if first is not last else ""
-    console.say(f"wrote {path}: {span}{place(last)}")
+    span = f"{len(found.ops)} ops, up to " if len(found.ops) > 1 else ""
+    console.say(f"wrote {path}: {span}{place(found.ops[-1])}")
     if options.source:
         console.say(f"  it expects the source's outputs; the source is {case_files(path)[-1]}")
 

@@ -30,6 +30,7 @@ class JaxModel:
         weights: Sequence[str],
     ) -> None:
         """`names` has one for each positional argument, and `weights` those that are weights."""
+        self.structure: Any
         keyed, self.structure = jax.tree.flatten_with_path((args, kwargs))
         leaves = [leaf for _, leaf in keyed]
         self.static = {at: leaf for at, leaf in enumerate(leaves) if not _is_array(leaf)}

@@ -37,7 +37,7 @@ class Traced(Protocol):
     is_translated: bool
     """Whether the StableHLO is ttrt's translation, which may differ from the framework."""
     text: str
-    arguments: Sequence[Argument]
+    arguments: list[Argument]
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call: ...
 

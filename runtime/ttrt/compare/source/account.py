@@ -20,6 +20,7 @@ from ttrt.compare.verdict import Verdict, judge_shards
 from ttrt.errors import abridged
 from ttrt.ir.locations import source_line
 from ttrt.ir.program import Op
+from ttrt.ir.specs import spec_of
 from ttrt.tensor.shards import Shard, once_each
 
 _MOST_LISTED = 8
@@ -47,7 +48,8 @@ class Account:
     @cached_property
     def step(self) -> Step | None:
         """The source op that the op is located at, or else the last that it should have done."""
-        nodes = self.match.narrowed or self._located or self.match.nodes
+        likeliest = self.match.narrowed or self._located or self.match.nodes
+        nodes = [each for node in likeliest if (each := node.computing)]
         if self.match.departs:
             nodes = [node for node in nodes if not _COMMON.fullmatch(node.step.name)] or nodes
         return self._step(nodes[-1]) if nodes else None
@@ -95,22 +97,26 @@ class Account:
     @property
     def is_certain(self) -> bool:
         """Whether the ops since the last values that agree come from a single line."""
+        if self.match.stand_in:
+            return self._overwrites
         computing = _ops(step for step in self._varying if step.computes)
         lines = {source_line(op.location) for op in computing} - {None}
         return self.match.confirmed and self.step is not None and len(lines) <= 1
 
     @property
     def suspects(self) -> list[Op]:
-        return [self._op] if self.is_certain else _ops(self._varying)
+        steps = filter(None, [self.match.stand_in, *self._varying])
+        return [self._op] if self.is_certain else _ops(steps)
 
     @property
     def sentence(self) -> str:
-        if self.step and self.is_certain:
+        if self.step and (self.is_certain or self.match.stand_in):
             place = f"{self.line}: " if self.line else ""
             op, step = _named(self._op), f"{abridged(self.step.title, 80)}{_within(self.step)}"
-            if self.match.cause == "operand":
-                return f"{place}{op} gets another value in place of the result of {step}"
-            fused = "the activation fused into " if self.match.cause else ""
+            if self.match.stand_in:
+                verb = "overwrites" if self._overwrites else "gets another value in place of"
+                return f"{place}{op} {verb} the result of {step}"
+            fused = "the activation fused into " if self.match.narrowed else ""
             return f"{place}{fused}{op} departs from {step}"
         first, last = self.suspects[0], self.suspects[-1]
         lines = _listed(filter(None, (source_line(step.location) for step in self._steps())))
@@ -132,14 +138,26 @@ class Account:
         )
         lines = {source_line(step.location): None for step in self._steps()}
         spread = f", at {_listed(filter(None, lines))}," if len(lines) > 1 else ""
+        element = f"element {verdict.element or verdict.metrics.worst}{device}"
+        cut = f"to cut it out, give `ttrt extract` the source and --ops {op.index}{function}"
+        if self.match.stand_in:
+            return [f"so in {_named(_ops([self.match.result])[0])}, {element}", cut]
         return [
-            f"on operands that agree, element {verdict.element or verdict.metrics.worst}{device}",
+            f"on operands that agree, {element}",
             f"the source's {names}{spread} became {became}",
-            f"to cut it out, give `ttrt extract` the source and --ops {op.index}{function}",
+            cut,
         ]
+
+    @property
+    def _overwrites(self) -> bool:
+        """Whether the value that is used in error was written in place."""
+        op = self.match.stand_in and self.match.stand_in.op
+        return bool(op and spec_of(op).writes)
 
     def _culprit(self) -> Result:
         """The last step that computes, since those after it only move its error about."""
+        if self.match.stand_in and self._overwrites:
+            return self.match.stand_in
         computing = [step for step in self._varying if step.computes]
         return computing[-1] if computing else self.match.result
 

@@ -33,7 +33,8 @@ class _Stretch:
     """What leads to a result: the unmatched steps, and the matches before those."""
 
     def __init__(self, result: Result, matches: Mapping[Result, Match]) -> None:
-        steps, self.anchors, pending = {result}, {}, list(result.operands)
+        self.anchors: dict[Result, Match] = {}
+        steps, pending = {result}, list(result.operands)
         while pending:
             each = pending.pop()
             if match := matches.get(each):
@@ -41,7 +42,6 @@ class _Stretch:
             elif each not in steps:
                 steps.add(each)
                 pending += each.operands
-        self.anchors: dict[Result, Match]
         self.steps = sorted(steps, key=lambda each: each.number)
         self.values = [match.value for match in self.anchors.values()]
         # A binary that has gone wrong may have lost its dependence on an input.
@@ -215,8 +215,9 @@ class Alignment:
                 return match
             if match:  # The operand is right as what it is, so the error is to use it here.
                 found = self._attempt(result, stretch, match.value, replay, [match.arrangement])
-                if found and assumed.nodes:
-                    found.narrowed, found.cause = assumed.nodes, "operand"
+                if found and assumed.value.node:
+                    found.narrowed = assumed.nodes or [assumed.value.node]
+                    found.stand_in = assumed.result
                 return found
         return None
 
@@ -224,13 +225,12 @@ class Alignment:
         """Clear a departure that rounding explains, and narrow one to a fused activation."""
         if is_rounding(match, self._replay(match.result)):
             match.departs = False
-        elif not match.cause and (bare := self._without_activation(match.result)):
+        elif not match.narrowed and (bare := self._without_activation(match.result)):
             stretch, replay = _Stretch(bare, self.matches), self._replay(bare)
             values = (value for node in match.nodes for value in node.results)
             candidates = [x for x in values if could_hold(bare.shards[0], x.type, self._mesh)]
             if before := self._first_match(bare, stretch, candidates, replay):
                 match.narrowed = [node for node in match.nodes if node not in before.nodes]
-                match.cause = "activation"
 
     def _assumptions(
         self, result: Result, stretch: _Stretch, candidates: Sequence[Value], replay: Replay
@@ -240,9 +240,8 @@ class Alignment:
         unmatched = [each for each in stretch.steps[:-1] if each.inputs][-_SUSPECTS:]
         # First as what their own locations suggest. Then an operand as any value that is needed,
         # which finds an op that was left out, a wrong permutation, and an overwritten buffer.
-        for suspect, anything in [(x, False) for x in unmatched] + [
-            (x, True) for x in result.operands
-        ]:
+        suspects = [(x, False) for x in unmatched] + [(x, True) for x in result.operands]
+        for suspect, anything in suspects:
             if not (suspect.op and suspect.inputs):
                 continue
             before, own_replay = _Stretch(suspect, self.matches), self._replay(suspect)

@@ -21,5 +21,5 @@ def to_torch(array: Any) -> Shard:
 
 def to_numpy(values: Shard) -> np.ndarray[Any, Any]:
     if values.dtype == torch.bfloat16:
-        return values.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+        return np.asarray(values.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
     return values.numpy()

@@ -85,11 +85,15 @@ def _are_harmful(
 
 def _with_error(departure: Match, data: Data) -> Data:
     """The source's own version of the value, wrong in the way that the binary's is."""
-    sides = departure.held, departure.wanted, data
-    count = max(map(len, sides))
+    held, wanted = departure.held, departure.wanted
     return [
-        _planted(*(side[at % len(side)] for side in sides), departure.tolerance)
-        for at in range(count)
+        _planted(
+            held[at % len(held)],
+            wanted[at % len(wanted)],
+            data[at % len(data)],
+            departure.tolerance,
+        )
+        for at in range(max(len(held), len(data)))
     ]
 
 

@@ -42,13 +42,15 @@ def _needed(
     ops: Sequence[Any], roots: Sequence[int], others: Collection[int]
 ) -> tuple[set[int], list[Any]]:
     """The numbers of the ops to copy, and the values that those take from outside."""
-    found, outside, pending = set(roots), {}, list(roots)
+    outside: dict[Any, None] = {}
+    found, pending = set(roots), list(roots)
     for number in pending:
         op = ops[number]
         inner = list(modules.descendants(op))
-        for value in (ir.Value(each) for user in (op, *inner) for each in user.operands):
+        used: list[Any] = [ir.Value(each) for user in (op, *inner) for each in user.operands]
+        for value in used:
             is_argument = isinstance(value.owner, ir.Block)
-            owner = (value.owner.owner if is_argument else value.owner).operation
+            owner: Any = (value.owner.owner if is_argument else value.owner).operation
             if owner == op or owner in inner:
                 continue
             at = None if is_argument else owner.attributes[modules.NUMBER].value

@@ -41,9 +41,9 @@ class Match:
     confirmed: bool = True
     """Whether a later op or an output shows that the result does stand for the value."""
     narrowed: Sequence[Node] = ()
-    """Those of `nodes` that it departs in, where the others are shown to be right."""
-    cause: str = ""
-    """With `narrowed`: "activation" for one that is fused in, or "operand" for a wrong one."""
+    """The source ops that it departs in, where the others are shown to be right."""
+    stand_in: Result | None = None
+    """A result that is right as what it is, but is used in place of that of `narrowed`."""
 
     @property
     def held(self) -> Data:

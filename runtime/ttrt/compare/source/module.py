@@ -62,7 +62,7 @@ def parsed(text: str, file: str = "-") -> Iterator[Any]:
     context.allow_unregistered_dialects = True
     with context, ir.Location.unknown():
         try:
-            module = ir.Operation.parse(text, source_name=file)
+            module: Any = ir.Operation.parse(text, source_name=file)
             if "vhlo.func_v1" in text:
                 artifact = stablehlo.serialize_portable_artifact_str(
                     text, stablehlo.get_current_version()

@@ -215,7 +215,7 @@ class _Reader:
     def _step(self, op: Any) -> Step:
         # A reduction's body may use values from outside it.
         users = [op] if op.name in _CONTROL else [op, *modules.descendants(op)]
-        used = [ir.Value(value) for user in users for value in user.operands]
+        used: list[Any] = [ir.Value(value) for user in users for value in user.operands]
         operands = [value for value in used if value in self._numbers]
         types = [_type(each.type) for each in op.results]
         number = op.attributes[modules.NUMBER].value

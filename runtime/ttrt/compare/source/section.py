@@ -7,7 +7,7 @@ from ttrt.compare.source.excerpt import excerpt
 from ttrt.compare.source.match import Match
 from ttrt.compare.source.pairing import Pairing
 from ttrt.compare.source.recording import Result, Visit
-from ttrt.compare.source.trace import Node, Replay, Value
+from ttrt.compare.source.trace import Replay, Value
 from ttrt.errors import Error
 from ttrt.ir.program import Op
 from ttrt.ir.types import TensorRef
@@ -78,8 +78,11 @@ class Section:
             for result in written.values():
                 makers.setdefault(result, op)
         local = [match for result, match in matches.items() if result in makers]
-        unmatched = {x for x in _made(visit, ops) if x.inputs and x not in matches}
-        ends = (_through(local, {result})[:1] for result in unmatched)
+        stand_ins = {match.stand_in for match in local}
+        loose = (x for x in _made(visit, ops) if x in stand_ins or (x.inputs and x not in matches))
+        ends = (
+            _through((x for x in local if x.result is not result), {result})[:1] for result in loose
+        )
         found = {*ops, *(makers[match.result] for end in ends for match in end)}
         pending = list(found)
         while pending:
@@ -94,7 +97,7 @@ class Section:
 
     def _text(self, values: Sequence[Value], replay: Replay) -> str:
         nodes = {node for value in values for node in replay.cone(value)}
-        last = (_computing(value) for value in values)
+        last = (value.node and value.node.computing for value in values)
         roots = [node.step.number for node in last if node]
         numbers = {step.number for node in nodes for step in node.steps if not step.blocks}
         return excerpt(self._pairing.source, roots, numbers, labelled=self._pairing.is_labelled)
@@ -106,7 +109,7 @@ def _made(visit: Visit, ops: Iterable[Op]) -> set[Result]:
 
 def _through(matches: Iterable[Match], results: set[Result]) -> list[Match]:
     """The matches that any of the results is a step to."""
-    return [match for match in matches if not results.isdisjoint(match.steps)]
+    return [x for x in matches if x.stand_in in results or not results.isdisjoint(x.steps)]
 
 
 def _leading_to(results: Iterable[Result], boundary: Collection[Result]) -> set[Result]:
@@ -116,9 +119,3 @@ def _leading_to(results: Iterable[Result], boundary: Collection[Result]) -> set[
             found.add(result)
             pending += result.operands
     return found
-
-
-def _computing(value: Value) -> Node | None:
-    """The node that makes a value, looking through the edge of a manual computation."""
-    node = value.node
-    return _computing(node.operands[0]) if node and node.step.blocks else node

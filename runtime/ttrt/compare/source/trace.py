@@ -41,6 +41,14 @@ class Node:
     def step(self) -> Step:
         return self.steps[0]
 
+    @property
+    def computing(self) -> "Node | None":
+        """Itself, or at the edge of a manual computation, the node whose result it passes on."""
+        if not self.step.blocks:
+            return self
+        before = self.operands[0].node
+        return before and before.computing
+
 
 class Trace:
     def __init__(self, body: Block, inputs: Sequence[Shard], devices: int) -> None:

@@ -69,7 +69,7 @@ def attention(
     factor = query.shape[-1] ** -0.5 if scale is None else scale
     scores = scaled(widened(query) @ widened(key).swapaxes(-1, -2), factor)
     if is_causal:
-        scores = jnp.where(jnp.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = jnp.where(jnp.tri(query.shape[-2], key.shape[-2], dtype=bool), scores, -np.inf)
     if attn_mask is None:
         return _softmax(scores, -1).astype(out.dtype) @ value
     bias = jnp.where(attn_mask, 0, -np.inf) if attn_mask.dtype == bool else widened(attn_mask)
@@ -144,7 +144,7 @@ def convolution(out: Out, x: Array, weight: Array, bias: Array, *settings: Any) 
 
 def _pooled(out: Out, x: Array, start: Any, function: Any, *windows: Sequence[int]) -> Array:
     """Pads the far side by as much as `out` needs, which covers ceil_mode."""
-    kernel, stride, padding, dilation = windows
+    kernel, stride, _, dilation = windows
     batch = x.ndim - len(kernel)
     edges = [
         (p, max(p, (after - 1) * s + d * (k - 1) + 1 - before - p))
