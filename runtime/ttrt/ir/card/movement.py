@@ -67,7 +67,12 @@ def concat(card: Launch) -> None:
     if not is_padded and (dim < rank - 1 or all(width(type) % TILE == 0 for type in inputs)):
         rule = "all inputs are sharded, or none"
         card.require(len(set(map(is_sharded, inputs))) == 1, rule, UNSHARD)
-    if len(inputs) > 1 and (is_padded or (tiled and rank == 1)):
+    # One kernel joins the unaligned rows of like tiles. Other padded tiles go by way of rows.
+    is_alike = {(type.dtype, type.layout, is_sharded(type)) for type in inputs} == {
+        (first.dtype, TILED, False)
+    }
+    is_direct = is_alike and dim == rank - 1 and first.dtype in (F32, BF16, I32, U32)
+    if len(inputs) > 1 and (is_padded or (tiled and rank == 1)) and not is_direct:
         rule = "tiles that are joined within a tile cannot mix with row-major inputs"
         card.require(len(tiled) == len(inputs), rule, RELAYOUT)
         dtypes = {untilized(card, type).dtype for type in inputs}
@@ -115,7 +120,11 @@ def pad(card: Launch) -> None:
 
 def repeat(card: Launch) -> None:
     input = card["input"]
-    if input.layout is TILED and input.shape[-2:] != card.result.shape[-2:]:
+    if (
+        input.layout is TILED
+        and not fills_tiles(input)
+        and input.shape[-2:] != card.result.shape[-2:]
+    ):
         untilized(card, input)
         check_tilize(card, untilized(card, replace(input, shape=card.result.shape, memory=DRAM)))
     _keeps_storage(card, input)
@@ -155,12 +164,9 @@ def scatter(card: Launch) -> None:
     for type in (input, card["index"], source):
         if type.layout is TILED:
             card.require(type.dtype is not F32, "float32 operands must be row-major", RELAYOUT)
-            is_long = (
-                type.dtype in (I32, U32) and type.shape[card.op["dim"]] > _TILED_SCATTER_LENGTH
-            )
-            rule = (
-                f"32-bit integers longer than {_TILED_SCATTER_LENGTH} along `dim` must be row-major"
-            )
+            most = _TILED_SCATTER_LENGTH
+            is_long = type.dtype in (I32, U32) and type.shape[card.op["dim"]] > most
+            rule = f"32-bit integers longer than {most} along `dim` must be row-major"
             card.require(not is_long, rule, RELAYOUT)
     rows = [untilized(card, type) for type in (input, card["index"], source)]
     card.require(rows[0].dtype is rows[2].dtype, "`source` must have the dtype of `input`", RETYPE)
