@@ -8,7 +8,9 @@ from safetensors.torch import load_file, save_file
 
 import ttrt
 from support import PROGRAMS, normal, submit
+from ttrt.compare import reference
 from ttrt.compare.outputs import check_outputs, read_expected
+from ttrt.ops.binding import bind
 
 FOLDERS = ("built", "core", "mesh", "models", "newer", "ops")
 CASES = [f"{f}/{path.stem}" for f in FOLDERS for path in sorted((PROGRAMS / f).glob("*.ttnn"))]
@@ -164,3 +166,39 @@ def test_two_builds_part_at_the_first_matmul_with_block_float_weights():
 def test_different_programs_are_not_diffed():
     with pytest.raises(ttrt.Error, match=r"not two builds .* has 2 inputs, and .* has \d inputs"):
         ttrt.diff(case("core/embedding")[0], case("newer/mlp")[0])
+
+
+@pytest.mark.parametrize(("transposed", "dtype"), [(False, "float32"), (True, "bfloat16")])
+def test_a_large_products_reference_is_numpys_in_float64(transposed, dtype):
+    b, kind = ttrt.Builder(), getattr(torch, dtype)
+    shapes = (2, 19, 500), (530, 500) if transposed else (500, 530), (530,)
+    inputs = [torch.from_numpy(normal(*shape)).to(kind) for shape in shapes]
+    b.output(b.op("linear", *(b.input(shape, dtype) for shape in shapes), transpose_b=transposed))
+    x, weight, bias = (each.double().numpy() for each in inputs)
+    wanted = x @ (weight.T if transposed else weight) + bias
+    assert abs(ttrt.compare_ops(b.build(), inputs).exact[0].numpy() - wanted).max() < 1e-11
+
+
+@pytest.mark.parametrize("factor", [1, 1.001, 1.5])
+def test_a_large_results_own_error_is_measured_if_it_can_matter(factor):
+    class Scale(ttrt.Hook):
+        def after_op(self, event):
+            if event.op.name == "tanh":
+                event.replace_result(event.results[0].to_torch() * factor)
+
+    b = ttrt.Builder()
+    b.output(b.op("tanh", b.op("sin", b.input((256, 256)))))
+    found = ttrt.compare_ops(b.build(), [normal(256, 256)], hooks=[Scale()])
+    assert found.passed == (factor == 1) == ("not measured" in found.rows[1].note)
+    assert found.passed or found.first_failure.op.name == "tanh"
+
+
+def test_an_op_that_only_moves_data_runs_once_more_at_most(monkeypatch):
+    b, runs = ttrt.Builder(), []
+    moved = b.op("permute", b.input((4, 8)), permutation=[1, 0])
+    b.output(b.op("permute", b.op("sin", moved), permutation=[1, 0]))
+    monkeypatch.setattr(
+        reference, "bind", lambda op, *rest: runs.append(op.index) or bind(op, *rest)
+    )
+    assert ttrt.compare_ops(b.build(), [normal(4, 8)]).passed
+    assert runs == [1, 2]  # The first has an exact operand, and the last only its reference.

@@ -174,3 +174,16 @@ def test_of_several_bad_devices_the_worst_is_named():
     (check,), _ = checked(b, [x], [tuple(-x * factor for factor in (1, 1.1, 3, 1.2))])
     assert check.device == 2 and check.lines()[0].startswith("output 0, device 2: ")
     assert "devices 1, 2, 3 fail" in str(check)
+
+
+def test_a_constant_that_a_narrow_type_holds_exactly_loosens_no_limit():
+    for value, precision in (0.5, "float32"), (0.3, "bfloat16"):
+        b, x = ttrt.Builder(), noise(8, 32)
+        constant = b.op("full", shape=[1], fill_value=value, dtype="bfloat16")
+        b.output(b.op("multiply", b.input(x.shape), b.typecast(constant, "float32")))
+        (check,), _ = checked(b, [x], [x * value])
+        assert check.passed and f"for {precision}" in str(check)
+
+
+def test_a_flipped_sign_is_not_called_a_change_of_scale():
+    assert judge(-3 * noise(8, 32), noise(8, 32)).reason.startswith("rows are off")

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import ttrt
 from support import normal
 from ttrt import Limits, judge
+from ttrt.compare import loops
 
 X = torch.from_numpy(normal(64, 64))
 
@@ -108,3 +109,16 @@ def test_shapes_must_be_equal_and_limits_sane():
         judge(X[0], X)
     with pytest.raises(ttrt.Error, match="atol must be a finite number"):
         Limits(atol=math.nan)
+
+
+@pytest.mark.parametrize("limits", [Limits(), Limits(rtol=1e-3)])
+def test_compiled_loops_agree_with_interpreted_ones(limits, monkeypatch):
+    expected = SPECIAL[:12].masked_fill(torch.arange(64) > 50, -1e9)
+    actual = expected + 0.01 * X[12:24]
+    verdicts = []
+    for budget in (math.inf, 0):
+        monkeypatch.setattr(loops, "run", loops.Runner(budget))
+        verdicts.append(judge(actual, expected, limits))
+    interpreted, compiled = verdicts
+    assert not compiled and str(compiled) == str(interpreted)
+    assert compiled.severity == pytest.approx(interpreted.severity)

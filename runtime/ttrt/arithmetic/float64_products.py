@@ -32,7 +32,7 @@ def multiply_float64(a: Shard, weight: Shard) -> Shard:
     """`a @ weight`, for a float64 `a` and a matrix of any float type."""
     depth, width = weight.shape
     rows = a.reshape(-1, depth)
-    padded = functional.pad(rows, (0, 0, 0, -len(rows) % _ROWS))
+    padded = functional.pad(rows, (0, 0, 0, -len(rows) % _ROWS)) if len(rows) % _ROWS else rows
     lanes = padded.reshape(-1, _ROWS, depth).mT.contiguous().numpy()
     product = buffers.empty((len(rows), width), torch.float64)
     upright = weight.stride(1) == 1
@@ -85,10 +85,11 @@ def _multiply_panel(
 
 @kernel()
 def _store(sums: Array, product: Array, start: int) -> None:
-    for row in range(len(product)):
-        source, target = sums[row // _ROWS, :, row % _ROWS], product[row, start:]
-        for column in range(min(_PANEL_WIDTH, len(target))):
-            target[column] = source[column]
+    rows, width = product.shape
+    for row in range(rows):
+        for column in range(min(_PANEL_WIDTH, width - start)):
+            value = sums[uintp(row // _ROWS), uintp(column), uintp(row % _ROWS)]
+            product[uintp(row), uintp(start + column)] = value
 
 
 @instruction

@@ -28,11 +28,11 @@ def as_array(values: Shard) -> Array:
     return values.to(torch.float32 if narrow else torch.float64).contiguous().view(-1).numpy()
 
 
-class _Runner:
+class Runner:
     """Interprets loops until that has taken about as long as importing numba would."""
 
-    def __init__(self) -> None:
-        self._elements_left = 100_000
+    def __init__(self, elements: float = 100_000) -> None:
+        self._elements_left = elements
 
     def __call__(self, loop: Callable[..., None], matrix: Array, *arguments: object) -> None:
         self._elements_left -= matrix.size
@@ -40,7 +40,7 @@ class _Runner:
             (loop if self._elements_left > 0 else _compiled(loop))(matrix, *arguments)
 
 
-run = _Runner()
+run = Runner()
 
 
 @cache
@@ -93,10 +93,10 @@ def flat_sums(actual: Array, expected: Array, rtol: float, origin: Array, out: A
 
 def _largest_below(values: Array, bound: float) -> Any:
     """The largest magnitude below `bound`, or -1 if there is none."""
-    largest = -1
+    largest, limit = -1, _bits(bound)
     for at in range(len(values)):
-        size = abs(np.float64(values[at]))
-        largest = max(largest, _bits(size) if size < bound else -1)
+        size = _bits(abs(np.float64(values[at])))
+        largest = max(largest, size if size < limit else -1)
     return _value(largest) if largest >= 0 else -1.0
 
 
@@ -121,13 +121,15 @@ def describe_rows(expected: Array, centre: bool, columns: Array, out: Array) -> 
         threshold = _mask_threshold(values, largest)
         if threshold < np.inf:
             largest = _largest_below(values, threshold)
-        count = zeros = total = size = spread = 0.0
+        unmasked = zeros = 0
+        total = size = spread = 0.0
         for at in range(len(values)):
             e = np.float64(values[at])
             kept = abs(e) < threshold
-            count, zeros = count + (1.0 if kept else 0.0), zeros + (1.0 if e == 0 else 0.0)
-            total, size = total + (e if kept else 0.0), size + (abs(e) if kept else 0.0)
-        count = max(count, 1.0)
+            unmasked, zeros = unmasked + (1 if kept else 0), zeros + (1 if e == 0 else 0)
+            value = e if kept else 0.0
+            total, size = total + value, size + abs(value)
+        count = float(max(unmasked, 1))
         offset = total / count if centre else 0.0
         for at in range(len(values)):
             e = np.float64(values[at])

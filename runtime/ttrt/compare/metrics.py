@@ -9,7 +9,7 @@ from ttrt.compare import loops
 from ttrt.compare.loops import Array
 from ttrt.tensor.shards import Shard
 
-_CHUNK = 1 << 12  # The worst element is looked for in one chunk only.
+_CHUNK = 1 << 11  # The worst element is looked for in one chunk only.
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,8 @@ def _sums_by_chunk(ours: Array, theirs: Array, rtol: float) -> Array:
     whole, rest = divmod(len(ours), _CHUNK)
     sums = np.zeros((whole + 1, 10))
     for start, shape in (0, (whole, _CHUNK)), (whole, (1, rest)):
+        if not all(shape):
+            continue
         sides = (side[start * _CHUNK :][: math.prod(shape)] for side in (ours, theirs))
         first, second = (side.reshape(shape) for side in sides)
         loops.run(loops.flat_sums, first, second, float(rtol), origin, sums[start:])

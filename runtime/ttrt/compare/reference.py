@@ -43,7 +43,9 @@ class _Reference(Float64):
         from ttrt.arithmetic.float64_products import multiply_float64  # numba is slow to import.
 
         product = multiply_float64(a.double(), widened(b))
-        return product if bias is None else product + bias
+        if bias is None:
+            return product
+        return product.add_(bias) if bias.dim() == 1 else product + bias
 
 
 _REFERENCE = _Reference()
