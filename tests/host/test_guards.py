@@ -222,9 +222,10 @@ def test_the_size_of_the_code_is_bounded(hosting, monkeypatch):
         ttrt.open_mesh().submit(binary, [X])
 
 
-def test_a_huge_constant_is_not_allocated(run):
+@pytest.mark.parametrize("value", ["1", '"0x01000000"'])
+def test_a_huge_constant_is_not_allocated(run, value):
     size = 2**37
-    table = f"dense<1> : tensor<{size}xi32>) : !llvm.array<{size} x i32>"
+    table = f"dense<{value}> : tensor<{size}xi32>) : !llvm.array<{size} x i32>"
     with pytest.raises(ttrt.Error, match="allocates past the limit"):
         run(IN_TABLE, f"llvm.mlir.global constant @table({table}")
 

@@ -7,7 +7,7 @@ from ttrt.errors import Error
 from ttrt.executor.host.llvm.function import Allowance
 from ttrt.executor.host.llvm.library import Library
 from ttrt.executor.host.llvm.linker import Linked, link
-from ttrt.executor.host.ttir import lower
+from ttrt.executor.host.ttir.lowering import lower
 from ttrt.formats.mlir.parser import parse_module
 from ttrt.ir.program import HostFunction, Program
 

@@ -103,11 +103,10 @@ def _zero(_: Writer, op: Instruction, operands: list[Value]) -> Value:
     return Value(op.type, tuple(scalar.zero for scalar, _ in scalars(op.type)))
 
 
-def _guarded_call(out: Writer, result: str, name: str, *arguments: str) -> str:
-    call = f"call {result} @ttrt.{name}(ptr %state, {', '.join(arguments)})"
-    returned = out.do(call) if result == "void" else out.let(call)
+def _guarded_call(out: Writer, name: str, *arguments: str) -> Value:
+    out.do(f"call void @ttrt.{name}(ptr %state, {', '.join(arguments)})")
     out.require_no_fault()
-    return returned or ""
+    return NOTHING
 
 
 def _size(out: Writer, value: Value) -> str:
@@ -116,7 +115,9 @@ def _size(out: Writer, value: Value) -> str:
 
 def _malloc(out: Writer, _: Instruction, operands: list[Value]) -> Value:
     (size,) = exactly(1, operands)
-    return Value(POINTER, (_guarded_call(out, "i64", "malloc", _size(out, size)),))
+    pointer = out.value(POINTER, f"call i64 @ttrt.malloc(ptr %state, {_size(out, size)})")
+    out.require_no_fault()
+    return pointer
 
 
 def _aligned_alloc(out: Writer, op: Instruction, operands: list[Value]) -> Value:
@@ -126,22 +127,19 @@ def _aligned_alloc(out: Writer, op: Instruction, operands: list[Value]) -> Value
 
 def _free(out: Writer, _: Instruction, operands: list[Value]) -> Value:
     (pointer,) = exactly(1, operands)
-    _guarded_call(out, "void", "free", pointer.expect(POINTER).typed)
-    return NOTHING
+    return _guarded_call(out, "free", pointer.expect(POINTER).typed)
 
 
 def _copy(out: Writer, _: Instruction, operands: list[Value]) -> Value:
     target, source, size = exactly(3, operands)
     pointers = target.expect(POINTER).typed, source.expect(POINTER).typed
-    _guarded_call(out, "void", "memmove", *pointers, _size(out, size))
-    return NOTHING
+    return _guarded_call(out, "memmove", *pointers, _size(out, size))
 
 
 def _fill(out: Writer, _: Instruction, operands: list[Value]) -> Value:
     target, byte, size = exactly(3, operands)
     arguments = target.expect(POINTER).typed, byte.expect(I8).typed, _size(out, size)
-    _guarded_call(out, "void", "memset", *arguments)
-    return NOTHING
+    return _guarded_call(out, "memset", *arguments)
 
 
 TRANSLATIONS: dict[str, Translation] = {

@@ -4,7 +4,7 @@ from typing import Any
 
 from ttrt.builder import Builder
 from ttrt.errors import Error, UnsupportedError, abridged, located
-from ttrt.executor.host.ttir_rules import RULES, Site
+from ttrt.executor.host.ttir.site import RULES, Site
 from ttrt.formats.mlir.syntax import Operation, ShapedType
 from ttrt.ir.program import Program
 from ttrt.ir.types import DType, TensorRef, TensorType, checked_shape

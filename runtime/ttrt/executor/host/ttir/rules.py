@@ -1,74 +1,15 @@
-"""How each TTIR op that the compiler can hoist is made of TTNN ops.
-
-A rule takes the op's operands in order and its attributes by name, so an attribute that it does not
-know is an error.
-"""
+"""How each TTIR op that the compiler can hoist is made of TTNN ops, but for those with windows."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from typing import Any
 
-from ttrt.builder import Builder
 from ttrt.errors import Error, UnsupportedError
 from ttrt.executor.host.constants import dense_pattern
-from ttrt.formats.mlir.syntax import Attribute, Dense
+from ttrt.executor.host.ttir.site import RULES, Rule, Site, lowers
+from ttrt.formats.mlir.syntax import Dense
 from ttrt.formats.ttnn.tensor_records import WIRE_NAMES
-from ttrt.ir.types import DType, TensorRef, TensorType
-
-
-@dataclass
-class Site:
-    """One TTIR op, with the declared types of its results."""
-
-    builder: Builder
-    types: list[TensorType]
-    location: str
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.types[0].shape
-
-    def op(
-        self,
-        name: str,
-        *operands: TensorRef | None,
-        out: Iterable[int] | None = None,
-        dtype: DType | None = None,
-        **fields: Any,
-    ) -> TensorRef:
-        """Add a TTNN op. Its result has the declared type, unless `out` or `dtype` differ."""
-        type = TensorType(self.shape if out is None else tuple(out), dtype or self.types[0].dtype)
-        return self.builder.op(name, *operands, out=type, location=self.location, **fields)
-
-    def add(self, name: str, *operands: TensorRef | None, **fields: Any) -> Sequence[TensorRef]:
-        """Add a TTNN op that gives all the declared results."""
-        return self.builder.add(name, *operands, out=self.types, location=self.location, **fields)
-
-    def reshape(self, input: TensorRef, shape: Iterable[int]) -> TensorRef:
-        sizes = list(shape)
-        return self.op("reshape", input, shape=sizes, out=sizes, dtype=input.dtype)
-
-    def permute(self, input: TensorRef, order: Sequence[int]) -> TensorRef:
-        sizes = [input.shape[dim] for dim in order]
-        return self.op("permute", input, permutation=list(order), out=sizes, dtype=input.dtype)
-
-    def broadcast(self, input: TensorRef) -> TensorRef:
-        sizes = (1,) * (len(self.shape) - len(input.shape)) + input.shape
-        times = [whole if size == 1 else 1 for size, whole in zip(sizes, self.shape, strict=True)]
-        return self.op("repeat", self.reshape(input, sizes), repeat_dims=times)
-
-
-Rule = Callable[..., TensorRef | Sequence[TensorRef]]
-RULES: dict[str, Rule] = {}
-
-
-def _rule(*names: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, rule))
-        return rule
-
-    return register
+from ttrt.ir.types import TensorRef
 
 
 def _same_as(name: str, *known: str, **defaults: Any) -> Rule:
@@ -112,22 +53,22 @@ RULES |= {
 }
 
 
-@_rule("reshape", "squeeze", "unsqueeze")
+@lowers("reshape", "squeeze", "unsqueeze")
 def _reshape(site: Site, input: TensorRef, *, shape: object = None, dim: int = 0) -> TensorRef:
     return site.reshape(input, site.shape)
 
 
-@_rule("broadcast")
+@lowers("broadcast")
 def _broadcast(site: Site, input: TensorRef, *, broadcast_dimensions: object) -> TensorRef:
     return site.broadcast(input)
 
 
-@_rule("repeat")
+@lowers("repeat")
 def _repeat(site: Site, input: TensorRef, *, repeat_dimensions: list[int]) -> TensorRef:
     return site.op("repeat", input, repeat_dims=repeat_dimensions)
 
 
-@_rule("typecast")
+@lowers("typecast")
 def _typecast(site: Site, input: TensorRef, *, conservative_folding: bool = False) -> TensorRef:
     """The compiler makes this a `tosa.cast`, which rounds a float to the nearest integer."""
     if input.dtype.is_float and not site.types[0].dtype.is_float:
@@ -135,14 +76,14 @@ def _typecast(site: Site, input: TensorRef, *, conservative_folding: bool = Fals
     return site.op("typecast", input)
 
 
-@_rule("softmax")
+@lowers("softmax")
 def _softmax(
     site: Site, input: TensorRef, *, dimension: int, numericStable: bool = False
 ) -> TensorRef:
     return site.op("softmax", input, dimension=dimension)
 
 
-@_rule("layer_norm")
+@lowers("layer_norm")
 def _layer_norm(
     site: Site,
     input: TensorRef,
@@ -164,22 +105,22 @@ def _layer_norm(
     return site.reshape(normalized, site.shape)
 
 
-@_rule("full")
+@lowers("full")
 def _full(site: Site, *, fill_value: float, shape: object = None) -> TensorRef:
-    return site.op("full", shape=list(site.shape), fill_value=fill_value)
+    return site.full(fill_value)
 
 
-@_rule("zeros", "empty")
+@lowers("zeros", "empty")
 def _zeros(site: Site, *, shape: object = None, dtype: object = None) -> TensorRef:
-    return _full(site, fill_value=0)
+    return site.full(0)
 
 
-@_rule("ones")
+@lowers("ones")
 def _ones(site: Site, *, shape: object = None, dtype: object = None) -> TensorRef:
-    return _full(site, fill_value=1)
+    return site.full(1)
 
 
-@_rule("constant")
+@lowers("constant")
 def _constant(site: Site, *, value: Dense) -> TensorRef:
     (pattern, repeats), type = dense_pattern(value), site.types[0]
     if len(pattern) * repeats != type.physical_bytes:
@@ -189,7 +130,7 @@ def _constant(site: Site, *, value: Dense) -> TensorRef:
     return stored if repeats == 1 else site.broadcast(stored)
 
 
-@_rule("arange")
+@lowers("arange")
 def _arange(site: Site, *, start: int, end: int, step: int, arange_dimension: int) -> TensorRef:
     shape = [1] * len(site.shape)
     shape[arange_dimension] = length = site.shape[arange_dimension]
@@ -211,7 +152,7 @@ def _grouped(site: Site, input: TensorRef, *groups: Sequence[int]) -> TensorRef:
     return site.reshape(permuted, [math.prod(input.shape[a] for a in group) for group in groups])
 
 
-@_rule("prod")
+@lowers("prod")
 def _product(
     site: Site, input: TensorRef, *, keep_dim: bool, dim_arg: list[int] | None = None
 ) -> TensorRef:
@@ -219,7 +160,7 @@ def _product(
     return site.reshape(site.op("prod", rows, dim_arg=1, out=rows.shape[:1]), site.shape)
 
 
-@_rule("argmax")
+@lowers("argmax")
 def _argmax(
     site: Site, input: TensorRef, *, keep_dim: bool, dim_arg: list[int] | None = None
 ) -> TensorRef:
@@ -238,7 +179,7 @@ def _logical_reduction(extreme: str) -> Rule:
 RULES |= {"reduce_and": _logical_reduction("min"), "reduce_or": _logical_reduction("max")}
 
 
-@_rule("dot_general")
+@lowers("dot_general")
 def _dot_general(
     site: Site,
     lhs: TensorRef,
@@ -254,117 +195,3 @@ def _dot_general(
     a = _grouped(site, lhs, batch_dims_lhs, rows, contract_dims_lhs)
     b = _grouped(site, rhs, batch_dims_rhs, contract_dims_rhs, columns)
     return site.reshape(site.op("matmul", a, b, out=[*a.shape[:2], b.shape[2]]), site.shape)
-
-
-def _pair(value: int | list[int]) -> list[int]:
-    return [value, value] if isinstance(value, int) else value
-
-
-def _image(input: TensorRef, flattened: Attribute | None) -> dict[str, int]:
-    """The sizes of a channels-last input, whose first three axes may have been flattened."""
-    names = ("batch_size", "input_height", "input_width")
-    sizes = input.shape[:3] if flattened is None else [flattened.entries[name] for name in names]
-    return dict(zip(names, sizes, strict=True))
-
-
-def _windowed(site: Site, name: str, *operands: TensorRef | None, **fields: Any) -> list[TensorRef]:
-    """A TTNN convolution or pool, whose results always have their first three axes flattened."""
-    if not site.types[0].dtype.is_float:
-        raise UnsupportedError("only floats are supported")
-    flat = (1, 1, math.prod(site.shape[:3]), site.shape[3])
-    flattened = replace(site, types=[replace(type, shape=flat) for type in site.types])
-    return [site.reshape(ref, site.shape) for ref in flattened.add(name, *operands, **fields)]
-
-
-def _sides(padding: int | list[int]) -> list[int]:
-    """TTIR has them as top, left, bottom, right."""
-    sides = _pair(padding)
-    top, left, bottom, right = sides * 2 if len(sides) == 2 else sides
-    return [top, left, bottom, right]
-
-
-@_rule("conv2d")
-def _conv2d(
-    site: Site,
-    input: TensorRef,
-    weight: TensorRef,
-    bias: TensorRef | None = None,
-    *,
-    stride: int | list[int],
-    padding: int | list[int],
-    dilation: int | list[int],
-    groups: int,
-    flattened_compat_info: Attribute | None = None,
-    **axes: int,
-) -> list[TensorRef]:
-    channels_last = {"batch_dim": 0, "height_dim": 1, "width_dim": 2, "channel_dim": 3}
-    if channels_last | axes != channels_last:
-        raise UnsupportedError("only a convolution with its channels last is supported")
-    top, left, bottom, right = _sides(padding)
-    return _windowed(
-        site,
-        "conv2d",
-        *(input, weight, bias),
-        in_channels=input.shape[3],
-        out_channels=weight.shape[0],
-        kernel_size=list(weight.shape[2:]),
-        stride=_pair(stride),
-        padding=[top, bottom, left, right],
-        dilation=_pair(dilation),
-        groups=groups,
-        **_image(input, flattened_compat_info),
-    )
-
-
-def _window(
-    input: TensorRef,
-    *,
-    kernel: int | list[int],
-    stride: int | list[int],
-    padding: int | list[int],
-    dilation: int | list[int],
-    ceil_mode: bool,
-    flattened_compat_info: Attribute | None = None,
-) -> dict[str, Any]:
-    """The fields that all pools have."""
-    return {
-        **_image(input, flattened_compat_info),
-        "channels": input.shape[3],
-        "kernel_size": _pair(kernel),
-        "stride": _pair(stride),
-        "padding": _sides(padding),
-        "dilation": _pair(dilation),
-        "ceil_mode": ceil_mode,
-    }
-
-
-@_rule("max_pool2d")
-def _max_pool(site: Site, input: TensorRef, **window: Any) -> list[TensorRef]:
-    return _windowed(site, "max_pool2d", input, **_window(input, **window))
-
-
-@_rule("max_pool2d_with_indices")
-def _max_pool_with_indices(
-    site: Site, input: TensorRef, *_destinations: TensorRef, **window: Any
-) -> Sequence[TensorRef]:
-    return _windowed(site, "max_pool2d_with_indices", input, **_window(input, **window))
-
-
-@_rule("avg_pool2d")
-def _average_pool(
-    site: Site,
-    input: TensorRef,
-    *,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-    **window: Any,
-) -> TensorRef:
-    fields = _window(input, **window)
-    if fields["dilation"] != [1, 1] or (divisor_override is not None and fields["ceil_mode"]):
-        raise UnsupportedError("dilation is not supported, nor divisor_override with ceil_mode")
-    counts_all = count_include_pad or divisor_override is not None
-    (means,) = _windowed(site, "avg_pool2d", input, count_include_pad=counts_all, **fields)
-    if divisor_override is None:
-        return means
-    factor = math.prod(fields["kernel_size"]) / divisor_override
-    return site.op("multiply", means, _full(site, fill_value=factor))
