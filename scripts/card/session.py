@@ -38,7 +38,11 @@ class Replay(Walk):
     def remarks_on(self, binary):
         body = Linker(binary.programs).body(0)
         self._retained = [convert.allocate(ref.type, self._device) for ref in body.program.inputs]
-        self.body(body, [[tensor] for tensor in self._retained])
+        try:
+            self.body(body, [[tensor] for tensor in self._retained])
+        except RuntimeError:  # There was no room for the stand-in of a refused op's result either.
+            if not self._remarks:
+                raise
         self._retained.clear()
         self._device.clear_program_cache()
         return self._remarks
