@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from ttrt.errors import UnsupportedError
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
-from ttrt.ir.specs.convolution import padding_sides
-from ttrt.ir.windows import Sides, windows
+from ttrt.ir.windows import Sides, padding_sides, windows
 from ttrt.ops.activations import activate
 from ttrt.ops.channels_first import as_planes, as_result, padded, require_proportion
 from ttrt.ops.convolution_weights import (

@@ -6,8 +6,7 @@ from torch.nn import functional
 from ttrt.arithmetic.base import Arithmetic
 from ttrt.errors import UnsupportedError
 from ttrt.ir.program import Op
-from ttrt.ir.specs.convolution import padding_sides
-from ttrt.ir.windows import Window, windows
+from ttrt.ir.windows import Window, padding_sides, windows
 from ttrt.ops.channels_first import as_planes, as_result, padded
 from ttrt.ops.registry import Operands, Result, op
 from ttrt.tensor.shards import Shard

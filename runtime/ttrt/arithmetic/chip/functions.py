@@ -62,6 +62,12 @@ def exp(core: Core, values: Shard) -> Shard:
     return flushed(values.float().exp()) if core.wide else look_up("exp", core.wormhole, values)
 
 
+def quick_reciprocal(values: Shard) -> Shard:
+    """Blackhole's table has 8 bits of the result for each 8 bits of the operand."""
+    middles = (truncated(values.float(), 7).view(torch.int32) | 0x8000).view(torch.float32)
+    return middles.reciprocal().bfloat16().float()
+
+
 def reciprocal(core: Core, values: Shard) -> Shard:
     if core.wide:
         return flushed(values.float().reciprocal())

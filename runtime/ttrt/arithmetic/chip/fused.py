@@ -1,7 +1,6 @@
 """The kernels that take a compute config: products, sums, norms and attention."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -146,13 +145,12 @@ class Reduction(Kernel):
 
 class Softmax(Kernel):
     def default_config(self) -> Record:
-        return config("HiFi4", wide=self.has_float32, approximate=True)
+        fidelity = "HiFi3" if self.has_float32 and self.hardware.is_wormhole else "HiFi4"
+        return config(fidelity, wide=self.has_float32, approximate=not self.has_float32)
 
     def softmax(self, values: Shard, dim: int, stable: bool = True) -> Shard:
         if values.dim() and dim % values.dim() != values.dim() - 1:
-            # Other dimensions have a general kernel, which is always stable and never approximate.
-            core = replace(self.core, approximate=False)
-            return norms.softmax(core, values.movedim(dim, -1), True).movedim(-1, dim)
+            return norms.general_softmax(self.core, values.movedim(dim, -1)).movedim(-1, dim)
         return norms.softmax(self.core, values if values.dim() else values[None], stable)
 
 

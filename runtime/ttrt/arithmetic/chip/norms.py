@@ -1,5 +1,8 @@
 """Softmax and the norms, step by step as their kernels take them."""
 
+from dataclasses import replace
+from functools import partial
+
 from ttrt.arithmetic.chip import functions
 from ttrt.arithmetic.chip.core import Core, truncated
 from ttrt.arithmetic.chip.reductions import row_sums
@@ -12,6 +15,15 @@ def softmax(core: Core, values: Shard, stable: bool) -> Shard:
         values = core.subtract(values, values.amax(-1, keepdim=True))
     powers = functions.exp(core, truncated(values, 10))
     return core.multiply(powers, functions.reciprocal(core, row_sums(core, powers)))
+
+
+def general_softmax(core: Core, values: Shard) -> Shard:
+    """The kernel for other dimensions. It is stable, and only its reciprocal approximates."""
+    shifted = truncated(core.subtract(values, values.amax(-1, keepdim=True)), 10)
+    powers = functions.exp(replace(core, approximate=False), shifted)
+    is_quick = core.approximate and not core.wormhole
+    invert = functions.quick_reciprocal if is_quick else partial(functions.reciprocal, core)
+    return core.multiply(powers, invert(truncated(row_sums(core, powers), 10)))
 
 
 def _row_means(core: Core, values: Shard) -> Shard:
