@@ -1,13 +1,29 @@
 """Runs the cases of tests/data/chip in ttrt, and reads what the simulated chips gave for them."""
 
+import hashlib
+import json
+from typing import NamedTuple
+
 import numpy as np
 import torch
 
 import ttrt
 from data.chip.operands import Operand
+from support import DATA
 from ttrt.arithmetic.base import FLOAT64
 
 SYSTEMS = {"blackhole": "p150", "wormhole": "n150"}
+
+
+class Recording(NamedTuple):
+    digest: str
+    error: float | None
+    """None if the result has special values."""
+
+
+def recordings(source):
+    entries = json.loads((DATA / "chip" / f"{source}.json").read_text())
+    return {name: Recording(*entry) for name, entry in entries.items()}
 
 
 def as_input(operand):
@@ -17,10 +33,10 @@ def as_input(operand):
     return values
 
 
-def build(steps, chip):
-    """A binary of these cases in order, and its inputs. A field may be an earlier case."""
+def build(last, chip):
+    """A binary of a case and those that it needs, and its inputs."""
     builder, inputs, results = ttrt.Builder(system=SYSTEMS[chip]), [], {}
-    for case in steps:
+    for case in last.steps():
         fields = {}
         for name, value in case.fields.items():
             if isinstance(value, Operand):
@@ -30,7 +46,7 @@ def build(steps, chip):
                 value = {key: setting for key, setting in value.items() if key != "type"}
             fields["input" if name == "in" else name] = results.get(id(value), value)
         (results[id(case)],) = builder.add(case.op, out=case.shape, dtype=case.dtype, **fields)
-    builder.output(results[id(steps[-1])])
+    builder.output(results[id(last)])
     return builder.build(), inputs
 
 
@@ -42,6 +58,13 @@ def compute(binary, inputs, arithmetic):
     return (values.float() if values.dtype is torch.bfloat16 else values).numpy()
 
 
+def digest(values):
+    """Of every bit, those of NaNs and zeros included."""
+    return hashlib.sha256(np.ascontiguousarray(values)).hexdigest()[:16]
+
+
 def error(values, truth):
     """The RMS error, as a share of the RMS of the truth."""
-    return float(np.linalg.norm(values.reshape(truth.shape) - truth) / np.linalg.norm(truth))
+    with np.errstate(all="ignore"):
+        values, truth = (np.asarray(x, np.float64).ravel() for x in (values, truth))
+        return float(np.linalg.norm(values - truth) / np.linalg.norm(truth))

@@ -1,3 +1,3 @@
 """Cases that real ttnn ran on a simulated chip. Importing a module adds its own to CASES."""
 
-from . import later, transformers  # noqa: F401
+from . import later, meanings, transformers  # noqa: F401

@@ -298,6 +298,11 @@ def convolutions():
         convolution("conv", dtype, config, (3, 32), 16, 7, stride=2)
         convolution("conv", dtype, config, (128, 64), 8, 1)
         convolution("conv", dtype, config, (32, 32), 8, 3, groups=32)
+    for channels, size in ((256, 64), 8), ((128, 128), 14), ((64, 64), 28), ((512, 256), 4):
+        convolution("conv", BF16, COMPILED, channels, size, 3)
+    convolution("conv", BF16, "HiFi4+acc+l1", (64, 32), 8, 3)
+    convolution("conv", BF16, "LoFi+l1", (64, 32), 8, 3)
+    convolution("conv", BF16, COMPILED, (16, 32), 12, 5)
 
 
 for family in (

@@ -74,6 +74,6 @@ def _one_operand(number):
         add(name, op, {"in": drawn(kind, shape, "x", source)}, target)
 
 
-for family, count in (_product, 40), (_binary, 16), (_one_operand, 12):
+for family, count in (_product, 44), (_binary, 20), (_one_operand, 16):
     for number in range(count):
         family(number)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .cases import CASES, COMPILED
+from .cases import CASES, COMPILED, program
 from .operands import BF16, BFP8, Case, Operand, compute_config, draw
 
 LAYERS, LENGTH, HEADS, WIDTH, VOCABULARY = 2, 64, 2, 64, 256
@@ -24,11 +24,18 @@ class Transformer:
         self.count += 1
         return Operand(mean + spread * draw("normal", shape, self.count), dtype)
 
+    def matmul(self, a, b, inner, outer, **fields):
+        # The simulated Wormhole cannot read float32 sums back into Dst, for a bias or a next block.
+        if self.config == COMPILED:
+            fields |= program("", inner // 32, LENGTH // 32, outer // 32)
+        return step("matmul", self.config, a=a, b=b, **fields)
+
     def linear(self, x, inner, outer):
-        matrix = self.weight((inner, outer), inner**-0.5, dtype=self.dtype)
+        shape = (1, inner, outer) if self.config == COMPILED else (inner, outer)
+        matrix = self.weight(shape, inner**-0.5, dtype=self.dtype)
         bias = self.weight((outer,), 0.1)
-        if "acc" in self.config:  # The simulated Wormhole refuses the kernel of such a linear.
-            return step("add", lhs=step("matmul", self.config, a=x, b=matrix), rhs=bias)
+        if self.config == COMPILED:
+            return step("add", lhs=self.matmul(x, matrix, inner, outer), rhs=bias)
         return step("linear", self.config, a=x, b=matrix, bias=bias)
 
     def norm(self, x):
@@ -44,12 +51,12 @@ class Transformer:
         if self.fused_attention:
             op = "scaled_dot_product_attention"
             return step(op, query=query, key=key, value=value, is_causal=True)
-        scores = step("matmul", self.config, a=query, b=key, transpose_b=True)
+        scores = self.matmul(query, key, WIDTH, LENGTH, transpose_b=True)
         scores = step("multiply", lhs=scores, rhs=Operand([[WIDTH**-0.5]], BF16))
         mask = Operand(np.triu(np.full((LENGTH, LENGTH), -1e4), 1), BF16)
         masked = step("add", lhs=scores, rhs=mask)
         weights = step("softmax", self.config, input=masked, dimension=-1, numeric_stable=True)
-        return step("matmul", self.config, a=weights, b=value)
+        return self.matmul(weights, value, LENGTH, WIDTH)
 
     def block(self, x):
         normal = self.norm(x)
