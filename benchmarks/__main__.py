@@ -14,6 +14,7 @@ GROUPS = {
     "decode": published.decode,
     "source": published.source,
     "dispatch": models.dispatch,
+    "arithmetic": arithmetic.gpt2,
     "mesh": models.mesh,
     "compare": models.compare,
     "host": host_ops.conversions,
