@@ -107,3 +107,9 @@ def test_torchs_bfloat16_erf_is_right_near_zero():
     x = torch.logspace(-30, -4, 1024).bfloat16()
     slope = compute(builder.build(), [x], "torch") / x.float().numpy()
     np.testing.assert_allclose(slope, 2 / np.pi**0.5, rtol=2**-8)
+
+
+def test_a_float32_function_may_give_truth_values():
+    builder = ttrt.Builder()
+    builder.output(*builder.add("isfinite", builder.input((3,), "float32")))
+    assert compute(builder.build(), [np.float32([1, np.inf, np.nan])], "chip").tolist() == [1, 0, 0]

@@ -70,7 +70,7 @@ class Kernel(Arithmetic):
         if not functions.has_table(name):
             return formula
         if self.has_wide_functions():
-            return lambda values: flushed(formula(flushed(values.float())))
+            return lambda values: flushed(formula(flushed(values.float())).float())
         return partial(functions.look_up, name, self.core.wormhole)
 
     def has_wide_functions(self) -> bool:
