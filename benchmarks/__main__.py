@@ -5,7 +5,16 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import hoisted, host_ops, large_model, models, processes, published, scaling
+from benchmarks import (
+    arithmetic,
+    hoisted,
+    host_ops,
+    large_model,
+    models,
+    processes,
+    published,
+    scaling,
+)
 from benchmarks.measuring import HEADER, Peers
 
 GROUPS = {
