@@ -6,8 +6,10 @@ It needs the extra `compile`, and keeps the binaries and weights, 8 GB in all, i
 """
 
 import argparse
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +22,7 @@ from benchmarks.verdict_models import SOURCES, Build, build
 from ttrt.compare.outputs import check_outputs
 from ttrt.ir.program import Binary
 
-_VISIBLE = 3  # Times the healthy run's own error. Less than that is lost in its rounding.
+_EFFECTS = (0.0, 0.03, 0.1, math.inf)
 _LARGEST_VALUE_RULE = {
     "float32": ttrt.Limits(pcc=0.99, tolerance=1e-3),
     "bfloat16": ttrt.Limits(pcc=0.99, tolerance=4e-2),
@@ -36,7 +38,8 @@ class Trial(NamedTuple):
     severity: float
     passed: bool
     passed_before: bool
-    visible: bool = True
+    effect: float = 0.0
+    """The RMS error that a fault adds to the healthy run's, as a share of the spread."""
 
 
 def _passes(binary: Binary, output: torch.Tensor, expected: torch.Tensor) -> tuple[float, bool]:
@@ -45,10 +48,14 @@ def _passes(binary: Binary, output: torch.Tensor, expected: torch.Tensor) -> tup
     return check.verdict.severity, check.passed
 
 
-def _distance(output: torch.Tensor, expected: torch.Tensor) -> float:
-    """The RMS difference, leaving out masks and the offset of each row."""
-    errors = (output.double() - expected).where(expected.abs() < 1e8, torch.nan)
-    return float((errors - errors.nanmean(-1, keepdim=True)).square().nanmean().sqrt())
+def _error(output: torch.Tensor, expected: torch.Tensor) -> float:
+    """The mean square error, as a share of the variance. Masks and rows' offsets are left out."""
+
+    def variance(values: torch.Tensor) -> float:
+        values = values.where(expected.abs() < 1e8, torch.nan)
+        return float((values - values.nanmean(-1, keepdim=True)).square().nanmean())
+
+    return variance(output.double() - expected) / variance(expected.double())
 
 
 def _trials(name: str, precision: str, made: Build, wrong: Sequence[Corrupted]) -> Iterator[Trial]:
@@ -61,10 +68,10 @@ def _trials(name: str, precision: str, made: Build, wrong: Sequence[Corrupted]) 
     for output, run in zip(outputs, made.runs, strict=True):
         yield from (trial("healthy", output, expected) for expected in run.expected.values())
     *_, expected = made.runs[0].expected.values()
-    noise = _distance(outputs[0], expected)
+    noise = _error(outputs[0], expected)
     for each in wrong:
-        visible = not _distance(each.output, expected) < _VISIBLE * noise
-        yield trial(each.kind, each.output, expected)._replace(visible=visible)
+        effect = math.sqrt(max(_error(each.output, expected) - noise, 0))
+        yield trial(each.kind, each.output, expected)._replace(effect=effect)
 
 
 def _blames(made: Build, wrong: Sequence[Corrupted]) -> Iterator[str]:
@@ -99,14 +106,15 @@ def _report(trials: Sequence[Trial]) -> None:
     print(_line("Corrupted", wrong, False))
     for precision in _LARGEST_VALUE_RULE:
         print(_line(f"In {precision}", [t for t in wrong if t.precision == precision], False))
-    visible = [each for each in wrong if each.visible]
-    print(_line(f"With at least {_VISIBLE} times the healthy run's error", visible, False))
+    for low, high in pairwise(_EFFECTS):
+        title = f"{low:.0%} to {high:.0%}" if high < math.inf else f"{low:.0%} or more"
+        chosen = [each for each in wrong if low <= each.effect < high]
+        print(_line(f"That change the output by {title}", chosen, False))
     closest = max(healthy, key=lambda each: each.severity)
     print(f"\nClosest healthy run: {closest.name} in {closest.precision}, {closest.severity:.0%}")
     for each in trials:
         if each.passed != (each.kind == "healthy"):
-            faint = "" if each.visible else ", lost in rounding"
-            print(f"Misjudged: {each.name} in {each.precision}, {each.kind}{faint}")
+            print(f"Misjudged: {each.name} in {each.precision}, {each.kind}, {each.effect:.1%}")
 
 
 def main() -> None:

@@ -47,7 +47,7 @@ def multiply_float64(a: Shard, weight: Shard) -> Shard:
             source = weight[:, start : start + _PANEL_WIDTH]
             panel[:, : source.shape[1]] = source
             ahead = source.data_ptr() + piece * weight.stride(1), to_next_piece, piece
-            _multiply_panel(sums, lanes, panel.data_ptr(), *panel.stride(), *ahead)
+            _multiply_panel(sums, lanes, panel.data_ptr(), panel.stride(0), panel.stride(1), *ahead)
             _store(sums, product.numpy(), start)
 
     share_out(multiply, range(0, width, _PANEL_WIDTH))

@@ -8,7 +8,7 @@ from ttrt.arithmetic.base import TORCH, Arithmetic
 from ttrt.compare.findings import Comparison
 from ttrt.compare.intermediates import Intermediate, IntermediateHook, results_of
 from ttrt.compare.limits import Limits
-from ttrt.compare.lineage import Returned, Tracer, Trail
+from ttrt.compare.lineage import Returned, Tracer
 from ttrt.compare.outputs import OutputCheck
 from ttrt.compare.rounding import Rounding
 from ttrt.compare.rows import Row, note_a_flip
@@ -92,23 +92,23 @@ class Checker(IntermediateHook):
         for item, ref in zip(self.intermediates(event), results_of(event), strict=True):
             made = event.frame.pool[ref.id]
             trail = tracer.derive(op, ref, operands, made)
-            item = item._replace(rounding=trail.rounding)
             with located(op):
-                expected = _fitted(item, self.expected(item))
-                verdicts = self._check(item, trail, expected, rerun) if expected else {}
-            shadows = {d: expected[d] for d, each in verdicts.items() if each.metrics.differing}
-            if len(expected) < len(item.shards):
-                carried = tracer.shadow(made) if op.callees else rerun.carried(item.result)
-                given = () if carried is None else spread(carried, len(grid.local))
-                shadows |= {d: s for d, s in zip(grid.local, given) if d not in expected}  # noqa: B905
-            for device, shard in zip(grid.local, spread(made, len(grid.local)), strict=True):
-                shadow = shadows.get(device, shard)
-                shadow = None if shadow is shard else shadow.to(shard.dtype)
+                known = self._check(item._replace(rounding=trail.rounding), trail.number, rerun)
+            carried = made
+            if len(known) < len(item.shards):
+                carried = tracer.shadow(made) if op.callees else rerun.carried(item.result, made)
+            sides = (spread(side, len(grid.local)) for side in (made, carried))
+            for device, shard, computed in zip(grid.local, *sides, strict=True):
+                theirs = known.get(device, computed)
+                shadow = None if theirs is None or theirs is shard else theirs.to(shard.dtype)
                 tracer.file(shard, trail._replace(shadow=shadow))
 
     def _check(
-        self, item: Intermediate, trail: Trail, expected: dict[int, Shard], rerun: "_Rerun"
-    ) -> dict[int, Verdict]:
+        self, item: Intermediate, number: int | None, rerun: "_Rerun"
+    ) -> dict[int, Shard | None]:
+        """Add a row, and give the reference's values: None for a device where they are ours."""
+        if not (expected := _fitted(item, self.expected(item))):
+            return {}
         rounding = self.rounding(item)
         judge = partial(judge_shards, limits=self.limits, rounding=rounding)
 
@@ -116,7 +116,7 @@ class Checker(IntermediateHook):
             pairs = [(ours[device], theirs[device]) for device in expected]
             return dict(zip(expected, once_each(judge, pairs), strict=True))
 
-        row = Row(item.op, item.result, judged(item.shards, expected), number=trail.number)
+        row = Row(item.op, item.result, judged(item.shards, expected), number=number)
         self.found.append(row)
         if not row.passed and not spec_of(item.op).steers:
             if not rerun.operands_differ():
@@ -129,7 +129,8 @@ class Checker(IntermediateHook):
                     row.own = row.own if all(altered.values()) else altered
                 note_a_flip(row)
         self.annotate(row)
-        return row.accumulated
+        verdicts = row.accumulated.items()
+        return {d: expected[d] if verdict.metrics.differing else None for d, verdict in verdicts}
 
 
 class _Rerun:
@@ -150,10 +151,10 @@ class _Rerun:
         self._on_actual = cache(partial(run, operands))
         self._grid, self._has_formula = grid, not spec_of(op).steers
 
-    def carried(self, index: int) -> Shards | None:
-        """What the reference would hold for a result, on the local devices, if it may differ."""
+    def carried(self, index: int, ours: Shards) -> Shards:
+        """What the reference would hold for a result, on the local devices."""
         results = self._on_reference() if self._has_formula and self.operands_differ() else None
-        return results[index] if results else None
+        return results[index] if results else ours
 
     def on_reference(self, index: int) -> tuple[Shard, ...] | None:
         return self._everywhere(self._on_reference(), index)

@@ -76,7 +76,7 @@ class RowErrors:
     @np.errstate(all="ignore")
     def __init__(self, actual: Shard, expected: Shard, limits: DefaultLimits) -> None:
         self._shards, self._limit = (actual, expected), limits.row_error
-        width = _row_length(expected.shape)
+        self._gain_limit, width = limits.gain, _row_length(expected.shape)
         ours, theirs = (loops.as_array(side).reshape(-1, width) for side in self._shards)
         count, centre = len(theirs), width >= _SHORTEST_ROW
         columns, table = np.zeros(width if count > 1 else 0), np.empty((count, 7))
@@ -113,11 +113,15 @@ class RowErrors:
 
     def _figures(self) -> Iterator[Figure]:
         limit, usual = self._limit, _median(self._mean[self._used])
-        # An average over few rows is as uncertain as one row.
-        overall = limit * (1 + 1 / math.sqrt(max(self._used.sum(), 1)))
+        # An average over few rows, or short ones, is less certain.
+        rows, width = max(self._used.sum(), 1), self._matrices[0].shape[1]
+        doubt = 1 + min(0.4 + 3 / math.sqrt(width), 1) / math.sqrt(rows)
+        overall = limit * doubt
         worst, shifted = int(self._mean.argmax()), int(abs(self._shift).argmax())
         gain = self._average(self._gain)
-        scaled = Figure("values vary on a scale {share} too {direction}", gain, overall / 2, worst)
+        scaled = Figure(
+            "values vary on a scale {share} too {direction}", gain, self._gain_limit * doubt, worst
+        )
         noisy = Figure("rows are off by {share} of their scale", self.mean, overall, worst)
         # Unrelated values have a gain of -1 too, but are further off than that explains.
         only_scaled = gain > -0.9 and self.mean <= 1.1 * abs(gain)

@@ -18,6 +18,7 @@ _ROW_ERRORS = {
 }
 _USUAL_DEPTH = 64  # The depth at which those hold.
 _LEAST_GROWTH, _MOST_GROWTH = 0.5, 1.6
+_GAIN_SHARE = 0.3
 
 _OWN_ROW_ERRORS = {
     DType.FLOAT32: 1e-4,
@@ -74,6 +75,8 @@ class DefaultLimits(Limits):
 
     row_error: float = 0.0
     """The mean error that rows may have, as a share of their scale."""
+    gain: float = 0.0
+    """By what share the spread of all rows may grow or shrink."""
     precision: DType = DType.FLOAT32
     """The narrowest type that the values themselves were rounded to."""
     basis: str = ""
@@ -93,11 +96,15 @@ def default_limits(rounding: Rounding) -> DefaultLimits:
     basis = f"{dtype} from {rounding.source}" if rounding.source else str(dtype)
     basis += f" at depth {depth}" if depth else ""
     precision = DType.BFLOAT16 if rounding.summed else dtype
-    return DefaultLimits(row_error=float(f"{limit:.2g}"), precision=precision, basis=basis)
+    # Rounding errors have no common sign, so they change the spread little at any depth.
+    gain = limit / 2 if dtype is DType.BFLOAT4_B else _ROW_ERRORS[dtype] * _GAIN_SHARE
+    return DefaultLimits(
+        row_error=float(f"{limit:.2g}"), gain=gain, precision=precision, basis=basis
+    )
 
 
 OWN_LIMITS = {
-    dtype: DefaultLimits(row_error=limit, precision=dtype, basis=f"one {dtype} op")
+    dtype: DefaultLimits(row_error=limit, gain=limit / 2, precision=dtype, basis=f"one {dtype} op")
     for dtype, limit in _OWN_ROW_ERRORS.items()
 }
 """What one op may add: little more than the rounding of its result."""

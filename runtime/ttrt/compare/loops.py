@@ -79,7 +79,7 @@ def flat_sums(actual: Array, expected: Array, rtol: float, origin: Array, out: A
             finite = (abs(a) < np.inf) & (abs(e) < np.inf)
             alike = (a == e) | ((a != a) & (e != e))
             error = abs(a - e) if finite else 0.0 if alike else np.inf
-            a, e = a if finite else 0.0, e if finite else 0.0
+            a, e = a if finite else np.float64(0), e if finite else np.float64(0)
             beyond = error - rtol * abs(e)
             excess = max(excess, _bits(beyond if beyond > 0 else 0.0))
             largest, scale = max(largest, _bits(error)), max(scale, _bits(abs(e)))

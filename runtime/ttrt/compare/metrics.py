@@ -113,5 +113,5 @@ def top1_agreement(actual: Shard, expected: Shard) -> tuple[int, int]:
         pairs = ((side[row], [choice[row] for choice in choices]) for side in sides)
         return any(values[a] == values[b] > values.min() for values, (a, b) in pairs)
 
-    disputed = np.flatnonzero(choices[0] != choices[1])
+    disputed = np.flatnonzero(choices[0] != choices[1]).tolist()
     return len(sides[0]) - sum(not ties(row) for row in disputed), len(sides[0])

@@ -94,7 +94,8 @@ def check_outputs(
     """With the `comparison` that `compare_ops` gave, rounding can excuse a difference."""
     if not outputs:
         raise Error("the program has no outputs, so nothing was compared")
-    exact = (comparison.exact if comparison else None) or [None] * len(outputs)
+    exact: Sequence[Shards | None] = [None] * len(outputs)
+    exact = comparison.exact if comparison and comparison.exact else exact
     columns = zip(outputs, expected, roundings_of(binary, program).outputs, exact, strict=True)
     return excuse_empty(
         [

@@ -45,7 +45,7 @@ class Build(Dataflow):
         preparation and changes of storage are left out, so a difference shows where it is used.
         """
         sources = {value: 1 << position for position, value in enumerate(self.inputs)}
-        groups = defaultdict(list)
+        groups: defaultdict[Hashable, list[Value]] = defaultdict(list)
         for node in self.nodes:
             bits = 0
             for operand in node.operands:

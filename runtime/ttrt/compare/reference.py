@@ -237,7 +237,8 @@ def _bound(accumulated: Verdict, own_limits: Limits) -> Verdict:
     if not (isinstance(limits, DefaultLimits) and isinstance(own_limits, DefaultLimits)):
         return accumulated
     alike = limits.precision is own_limits.precision
-    severity = accumulated.severity * limits.row_error / own_limits.row_error if alike else math.inf
+    stricter = max(limits.row_error / own_limits.row_error, limits.gain / own_limits.gain)
+    severity = accumulated.severity * stricter if alike else math.inf
     return replace(accumulated, limits=own_limits, severity=severity)
 
 
