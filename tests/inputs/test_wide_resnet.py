@@ -1,5 +1,6 @@
 """tt-xla's own Wide ResNet-50, given its weights by name, against the network in PyTorch."""
 
+import os
 import re
 
 import pytest
@@ -7,10 +8,9 @@ import torch
 from torch.nn import functional
 
 import ttrt
-from support import ROOT
 from ttrt.ir.ports import input_ports
 
-BINARY = ROOT.parent / "shared" / "field" / "binaries" / "wide_resnet50.ttnn"
+FIELD = os.environ.get("TTRT_FIELD")
 
 
 def random_weight(name, shape, generator):
@@ -41,9 +41,10 @@ def network(weights):
     return functional.linear(x.mean((2, 3)), weights["fc_weight"], weights["fc_bias"])
 
 
-@pytest.mark.skipif(not BINARY.exists(), reason="other people's binaries are not in the project")
+@pytest.mark.skipif(not FIELD, reason="set TTRT_FIELD to binaries that are not in the repository")
 def test_it_agrees_with_pytorch():
-    binary, generator = ttrt.load(BINARY), torch.Generator().manual_seed(0)
+    binary = ttrt.load(f"{FIELD}/binaries/wide_resnet50.ttnn")
+    generator = torch.Generator().manual_seed(0)
     inputs = {
         port.name: random_weight(port.name, port.type.shape, generator).bfloat16()
         for port in input_ports(binary.programs[0])
