@@ -202,3 +202,18 @@ def test_an_op_that_only_moves_data_runs_once_more_at_most(monkeypatch):
     )
     assert ttrt.compare_ops(b.build(), [normal(4, 8)]).passed
     assert runs == [1, 2]  # The first has an exact operand, and the last only its reference.
+
+
+def test_float64_follows_a_tie_that_float32_settles():
+    b = ttrt.Builder()
+    x, y = b.input((2,)), b.input((2,))
+    b.output(b.op("exp", b.op("floor", b.op("add", x, y))))
+    found = ttrt.compare_ops(b.build(), [torch.tensor([3.0, 1.5]), torch.full((2,), -1e-9)])
+    assert found.passed and found.rows[1].flipped
+
+
+def test_block_floats_may_lose_the_small_values_beside_a_large_one():
+    b, x = ttrt.Builder(), torch.from_numpy(normal(32, 256))
+    x[:, ::16] *= 100
+    b.output(b.typecast(b.input(x.shape), "bfloat8_b"))
+    assert ttrt.compare_ops(b.build(), [x]).passed

@@ -90,14 +90,7 @@ class RowErrors:
         loops.run(loops.row_errors, ours, theirs, centre, terms, columns / count, table)
         errors = Errors(*table.T)
 
-        # Rounding at the size of the offset is no fault, least of all in a row that it flattens.
-        rounding = _STEPS[limits.precision] / 2 * rows.size + _UNDERFLOW
-        rounding = np.maximum(rounding, 3 * rounding - rows.spread) if centre else rounding
-        self._mean = np.sqrt(np.maximum((errors.mean / scale) ** 2 - (rounding / scale) ** 2, 0))
-        # Rounding widens the spread a little, and over few elements it does not average out.
-        blur = np.minimum(rounding / scale / 2 + 2 / math.sqrt(theirs.size), 1) * rounding / scale
-        blur = rounding / scale if limits.precision.is_block_float else blur  # Its casts truncate.
-        self._gain = _toward_zero(errors.gain / scale, blur)
+        self._mean, self._gain = _beyond_rounding(errors, rows, scale, limits.precision, centre)
         self._shift = errors.shift / (scale + np.maximum(abs(rows.offset), _shared(rows, typical)))
         self._element, self._mask = errors.element, errors.mask
         self._used = (rows.size > 0) | (errors.mean > 0)  # Not the empty rows of a cache.
@@ -113,9 +106,7 @@ class RowErrors:
 
     def _figures(self) -> Iterator[Figure]:
         limit, usual = self._limit, _median(self._mean[self._used])
-        # An average over few rows, or short ones, is less certain.
-        rows, width = max(self._used.sum(), 1), self._matrices[0].shape[1]
-        doubt = 1 + min(0.4 + 3 / math.sqrt(width), 1) / math.sqrt(rows)
+        doubt = self._doubt()
         overall = limit * doubt
         worst, shifted = int(self._mean.argmax()), int(abs(self._shift).argmax())
         gain = self._average(self._gain)
@@ -141,6 +132,13 @@ class RowErrors:
         row, mask = int(self._mask.argmax()), float(self._mask.max())
         yield Figure("a mask or a huge value is off by {share}", mask, 3 * limit, row)
 
+    def _doubt(self) -> float:
+        """An average is less sure over few rows, or where a few values make up most of a row."""
+        rows = self._rows
+        peak_share = rows.largest.sum() / max((rows.size * rows.length).sum(), _UNDERFLOW)
+        for_one_row = min(0.3 + 3 * math.sqrt(max(peak_share, 0)), 1)
+        return 1 + for_one_row / math.sqrt(max(self._used.sum(), 1))
+
     def _average(self, values: Array) -> float:
         return float(values[self._used].mean()) if self._used.any() else 0.0
 
@@ -151,6 +149,24 @@ class RowErrors:
         wrong_mask = self._mask[row] > 3 * self._limit
         errors = np.where(masked == wrong_mask, np.nan_to_num(abs(ours - theirs)), -1)
         return Element.at(row * len(ours) + int(errors.argmax()), *self._shards)
+
+
+def _beyond_rounding(
+    errors: Errors, rows: Profile, scale: Array, precision: DType, centred: bool
+) -> tuple[Array, Array]:
+    """Each row's error and gain, as shares of its scale, less what its own rounding explains."""
+    step = _STEPS[precision]
+    rounding = step / 2 * rows.size + _UNDERFLOW
+    if centred:  # It can flatten a row that varies by only a step or two.
+        rounding = np.maximum(rounding, 3 * rounding - rows.spread)
+    blur = share = rounding / scale
+    if precision.is_block_float:  # Its steps follow the largest value nearby, and may truncate.
+        share = np.maximum(share, step / 4 * np.minimum(rows.largest, 16 * rows.size) / scale)
+    else:  # It widens the spread a little, and over few elements it does not average out.
+        blur = share * np.minimum(share / 2 + 2 / math.sqrt(rows.length.sum()), 1)
+    mean = np.sqrt(np.maximum((errors.mean / scale) ** 2 - share**2, 0))
+    gain = errors.gain / scale
+    return mean, gain - np.clip(gain, -blur, blur)
 
 
 def _row_length(shape: tuple[int, ...]) -> int:
@@ -170,10 +186,6 @@ def _shared(rows: Profile, typical: float) -> float:
 def _median(values: Array) -> float:
     middle = (len(values) - 1) // 2
     return float(np.partition(values, middle)[middle]) if len(values) else 0.0
-
-
-def _toward_zero(values: Array, amount: Array) -> Array:
-    return np.asarray(values - np.clip(values, -amount, amount))
 
 
 def _percent(share: float) -> str:

@@ -18,7 +18,14 @@ _ROW_ERRORS = {
 }
 _USUAL_DEPTH = 64  # The depth at which those hold.
 _LEAST_GROWTH, _MOST_GROWTH = 0.5, 1.6
-_GAIN_SHARE = 0.3
+
+# Rounding errors have no common sign, so they change the spread little at any depth.
+_GAINS = {
+    DType.FLOAT32: 0.001,
+    DType.BFLOAT16: 0.01,
+    DType.BFLOAT8_B: 0.016,
+    DType.BFLOAT4_B: 0.25,  # A device truncates to it.
+}
 
 _OWN_ROW_ERRORS = {
     DType.FLOAT32: 1e-4,
@@ -96,10 +103,8 @@ def default_limits(rounding: Rounding) -> DefaultLimits:
     basis = f"{dtype} from {rounding.source}" if rounding.source else str(dtype)
     basis += f" at depth {depth}" if depth else ""
     precision = DType.BFLOAT16 if rounding.summed else dtype
-    # Rounding errors have no common sign, so they change the spread little at any depth.
-    gain = limit / 2 if dtype is DType.BFLOAT4_B else _ROW_ERRORS[dtype] * _GAIN_SHARE
     return DefaultLimits(
-        row_error=float(f"{limit:.2g}"), gain=gain, precision=precision, basis=basis
+        row_error=float(f"{limit:.2g}"), gain=_GAINS[dtype], precision=precision, basis=basis
     )
 
 

@@ -29,9 +29,10 @@ from ttrt.ir.types import DType, TensorRef
 from ttrt.ops.binding import bind
 from ttrt.ops.registry import KERNELS
 from ttrt.tensor.block_float import widened
-from ttrt.tensor.shards import Shard, Shards, joined, once_each, spread
+from ttrt.tensor.shards import Shard, Shards, distinct, joined, once_each, spread
 
 _WORTH_SPARING = 1 << 16  # Elements. The own error of a smaller result is always measured.
+_AS_GOOD_AS_EXACT = 0.01  # Of the limit, in float32.
 _NOT_MEASURED = "All of its error is within the limit for one op, so its own was not measured apart"
 
 
@@ -128,6 +129,10 @@ class _Float64Checker(Hook):
             total = self._accumulated(actual, reference, source, trail)
             self.rows.append(row := Row(op, index, total, number=trail.number))
             self._add_own_error(row, ref, actual, sides)
+            if row.flipped and self._are_as_good_as_exact(operands):
+                # It was a tie, which the source's float32 may settle either way too.
+                for shard in distinct(actual):
+                    self.tracer.file(shard, trail)
 
     def after_program(self, frame: Frame) -> None:
         for each in () if self._operands else self.tracer.finish(frame):
@@ -182,6 +187,14 @@ class _Float64Checker(Hook):
             row.note, row.overflowed = f"The value overflows {ref.dtype}", True
         elif not row.passed:
             note_a_flip(row)
+
+    def _are_as_good_as_exact(self, values: Sequence[Shards]) -> bool:
+        trails = (self.tracer.trail(shard) for value in values for shard in distinct(value))
+        return all(
+            trail.rounding.dtype is DType.FLOAT32 and trail.verdict.severity < _AS_GOOD_AS_EXACT
+            for trail in trails
+            if trail.verdict is not None
+        )
 
     def _by_device(self, judge: Callable[..., Verdict], *sides: Shards) -> dict[int, Verdict]:
         devices = self._grid.local
