@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ def as_input(operand):
     return values
 
 
+@cache
 def build(last, chip):
     """A binary of a case and those that it needs, and its inputs."""
     builder, inputs, results = ttrt.Builder(system=SYSTEMS[chip]), [], {}

@@ -4,7 +4,7 @@ from ttrt.errors import Error
 from ttrt.ir.program import Op
 from ttrt.ir.types import DType
 from ttrt.ops.registry import Operands, Result, op
-from ttrt.tensor.casts import CARRIERS, packed_on_device
+from ttrt.tensor.casts import CARRIERS, cast, packed_on_device
 from ttrt.tensor.shards import Shard
 
 
@@ -21,6 +21,8 @@ def convert(input: Shard, op: Op, result: Result) -> Shard:
     dtype = result.type.dtype
     if dtype.is_block_float and op.operands[0].type.on_device and not result.is_unrounded:
         precise = op.name == "typecast" and dtype is DType.BFLOAT8_B
+        if not input.is_floating_point():
+            input = cast(input, DType.BFLOAT16, on_device=True)
         return packed_on_device(input, dtype, precise=precise)
     return result.cast(input)
 

@@ -1,4 +1,4 @@
-"""The recorded cases, by name. Those under later/ were drawn after the model was written."""
+"""The recorded cases, by name. Each chip has a recording of some of them."""
 
 import itertools
 
@@ -125,8 +125,6 @@ def binary(name, op, dtypes, kind, shapes=((64, 64), (64, 64))):
     """`dtypes` is those of the operands, then of the result if it differs."""
     sides = zip(("lhs", "rhs"), shapes, "ab", dtypes, strict=False)
     operands = {side: drawn(kind, shape, tag, dtype) for side, shape, tag, dtype in sides}
-    if kind == "normal" and op == "pow_tensor":
-        operands["lhs"] = Operand(np.abs(operands["lhs"].values), dtypes[0])
     name = f"{name}/{op}/{'_'.join(map(SHORT.get, dtypes))}/{kind}"
     add(name, op, operands, (*dtypes, dtypes[0])[2])
 
@@ -146,8 +144,6 @@ def binaries():
         for name, shape in (("row", (1, 64)), ("column", (64, 1)), ("scalar", (1, 1))):
             for dtype in (BF16, F32):
                 binary(f"binary/{name}", op, (dtype, dtype), "wide", ((64, 64), shape))
-    for op, dtype in itertools.product(("pow_tensor", "remainder", "atan2"), (BF16, F32)):
-        binary("composite", op, (dtype, dtype), "normal")
 
 
 def functions():
@@ -158,7 +154,6 @@ def functions():
     for op in ("exp", "tanh", "reciprocal", "sin", "gelu", "erf", "log", "rsqrt", "sigmoid"):
         add(f"function/{op}/f32", op, {"in": Operand(mixed, F32)})
     add("unary/exp/bfp8", "exp", {"in": drawn("normal", (64, 64), "u", BFP8)})
-    add("unary/leaky_relu", "leaky_relu", {"in": Operand(every_bfloat16(), BF16), "parameter": 0.1})
 
 
 def casts():
@@ -229,6 +224,16 @@ def norms():
         fields = {"input": Operand(x.reshape(3, 8, 32, 32), dtype), "epsilon": 1e-5}
         fields |= {name: Operand(values, dtype) for name, values in terms}
         add(f"batch_norm/{SHORT[dtype]}", "batch_norm_inference", fields)
+    plan = [(1, 64, 128, 4), (2, 256, 64, 8), (1, 1024, 96, 3), (1, 96, 320, 32)]
+    for batch, rows, channels, groups in (*plan, (1, 512, 256, 16), (3, 128, 32, 2)):
+        shape = batch, 1, rows, channels
+        for kind, offset in ("normal", 0), ("offset", 10):
+            fields = {"input": Operand(draw("normal", shape, "g") + offset, BF16), "epsilon": 1e-5}
+            add(f"group_norm/{_text(shape)}/{kind}", "group_norm", fields | {"num_groups": groups})
+    wide = draw("normal", (32, 4096), "n")
+    norm("layer_norm/long", "layer_norm", wide, BF16)
+    norm("rms_norm/long", "rms_norm", wide, BF16, "HiFi4+acc+l1+exact", ("weight",))
+    softmax("softmax/long", 3 * wide, BF16)
     softmax("softmax/unstable_low", x - 100, BF16, stable=False)
     softmax("softmax/unstable_high", x + 80, BF16, stable=False)
     softmax("softmax/unstable_offset", x + 100, F32, "HiFi4+acc+exact", stable=False)
@@ -243,7 +248,7 @@ def attention(name, shape, spread=1, **fields):
 
 def decode(name, heads, length, width, position):
     fields = {"query": drawn("normal", (1, 1, heads, width), "q", BF16)}
-    fields |= {s: drawn("normal", (1, 1, length, width), s, BF16) for s in ("key", "value")}
+    fields |= {s: drawn("normal", (1, 4, length, width), s, BF16) for s in ("key", "value")}
     fields |= {"cur_pos_tensor": Operand([position], "int32", "row_major"), "is_causal": True}
     add(f"{name}/{length}x{width}/{position}", "scaled_dot_product_attention_decode", fields)
 

@@ -16,7 +16,7 @@ _RENAMED = {
     "matmul_program_config": "program_config",
 }
 _POSITIONAL = {"in", "input", "lhs", "rhs", "a", "b", "query", "key", "value"}
-_POSITIONAL |= {"parameter", "shape", "permutation"}
+_POSITIONAL |= {"shape", "permutation"}
 
 
 def upload(operand, device):
@@ -93,6 +93,8 @@ def _run_step(case, results, device):
         return ttnn.batch_norm(*operands, eps=keywords.pop("epsilon"), **keywords)
     if op in ("matmul", "linear", "typecast", "add", "subtract", "multiply", "divide"):
         keywords["dtype"] = dtype
+    if op == "group_norm":
+        keywords["inplace"] = False
     if op in _HAS_FAST_MODE:
         keywords["fast_and_approximate_mode"] = False
-    return getattr(ttnn, op.removesuffix("_tensor").removesuffix("_scalar"))(*operands, **keywords)
+    return getattr(ttnn, op)(*operands, **keywords)

@@ -56,7 +56,10 @@ class Operand:
             self.values = np.asarray(self.values).astype(self.dtype)
             return
         self.values = np.ascontiguousarray(self.values, np.float32)
-        if self.dtype != F32:
+        if self.dtype == F32:  # A NaN becomes quiet on its way to ttnn.
+            quiet = self.values.view(np.uint32) | np.isnan(self.values) * np.uint32(1 << 22)
+            self.values = quiet.view(np.float32)
+        else:
             bits = self.values.view(np.uint32)
             self.values = ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
             self.values[np.isnan(self.values)] = np.nan  # As ttnn's host code makes it.

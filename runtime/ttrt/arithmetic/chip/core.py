@@ -9,6 +9,7 @@ import torch
 from ttrt.arithmetic.chip import loops, matrix_unit
 from ttrt.arithmetic.chip.lanes import WIDTH, Array
 from ttrt.ir.types import TILE, DType, ceil_div, round_up
+from ttrt.tensor import buffers
 from ttrt.tensor.casts import rounded_by_packer
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.threads import share_out
@@ -82,7 +83,7 @@ class Core:
         width = shape[-1] if shape and not shape[-1] % WIDTH else round_up(count, WIDTH)
         xs = _as_rows(x, shape, width, carrier)
         ys = xs if y is x else _as_rows(y, shape, width, carrier)
-        out = torch.empty(ceil_div(count, width), width, dtype=carrier)
+        out = buffers.empty((ceil_div(count, width), width), carrier)
         loops.apply(instruction, xs, ys, _words(out), self.phases, self.wide, self.wormhole, packs)
         out = (out[0, :count] if count < width else out).view(shape)
         if dtype.is_block_float:

@@ -9,6 +9,7 @@ from ttrt.arithmetic.chip.core import flushed
 from ttrt.arithmetic.chip.kernel import Kernel
 from ttrt.ir.fields import ACTIVATION_FIELDS
 from ttrt.ir.types import DType
+from ttrt.tensor.casts import rounded
 from ttrt.tensor.shards import Shard
 
 _RUN = 16  # Values of a block float that share an exponent.
@@ -89,6 +90,33 @@ class Selection(Kernel):
         if len(self.op.operands) == 1:
             return lambda input, **fields: self.core.flush(formula(input, **fields))
         return lambda lhs, rhs: formula(flushed(lhs), flushed(rhs)).to(lhs.dtype)
+
+
+class Typecast(Kernel):
+    """Every arithmetic rounds a cast as the chip does. This adds what becomes of extreme values."""
+
+    is_configurable, takes_integers = False, True
+
+    def closeness(self) -> Match:
+        return Match.EXACT
+
+    def function(self, name: str, formula: Formula) -> Formula:
+        source, core = self.op.operands[0], self.core
+
+        def cast(input: Shard, **fields: object) -> Shard:
+            if source.dtype is DType.BFLOAT16 and self.dtype is DType.FLOAT32:
+                return core.flush(input).float()
+            if source.dtype is DType.FLOAT32 and self.dtype is DType.BFLOAT16:
+                return core.apply(loops.TO_BFLOAT16, input, input, self.dtype)
+            if source.dtype is DType.UINT32 and self.dtype.is_float:  # The last carry is lost.
+                input = input.masked_fill(input.float() == 2**32, 2**31)
+            converted: Shard = formula(input, **fields)
+            return converted
+
+        return cast if source.type.on_device else formula
+
+    def round(self, values: Shard, dtype: DType) -> Shard:
+        return rounded(values, dtype)
 
 
 class Quantize(Kernel):

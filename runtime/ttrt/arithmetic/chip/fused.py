@@ -7,7 +7,15 @@ import torch
 from torch.nn import functional
 
 from ttrt.arithmetic.base import Dims, Match, Sizes
-from ttrt.arithmetic.chip import attention, convolution, loops, matmul, norms, reductions
+from ttrt.arithmetic.chip import (
+    attention,
+    convolution,
+    group_norm,
+    loops,
+    matmul,
+    norms,
+    reductions,
+)
 from ttrt.arithmetic.chip.blocking import Blocking, blocking_of
 from ttrt.arithmetic.chip.convolution_blocks import blocks_of
 from ttrt.arithmetic.chip.core import Core
@@ -174,6 +182,18 @@ class Norm(Kernel):
 class RmsNorm(Norm):
     def default_config(self) -> Record:
         return config("HiFi4", wide=False, approximate=True)
+
+
+class GroupNorm(Kernel):
+    def default_config(self) -> Record:
+        return config("HiFi4", wide=self.has_float32, approximate=True)
+
+    def group_norm(
+        self, values: Shard, groups: int, weight: Shard | None, bias: Shard | None, epsilon: float
+    ) -> Shard:
+        rows = values.movedim(1, -1)
+        normalized = group_norm.normalized(self.core, self.hardware, rows, groups, epsilon)
+        return norms.affine(self.core, normalized, weight, bias).movedim(-1, 1)
 
 
 class BatchNorm(Kernel):

@@ -15,11 +15,11 @@ from ttrt.arithmetic.chip.lanes import (
     store,
     where,
 )
-from ttrt.arithmetic.chip.words import BFLOAT16, SIGN, flushed, packed
+from ttrt.arithmetic.chip.words import BFLOAT16, SIGN, flushed, packed, to_even
 from ttrt.tensor.jit import kernel
 
 PACK, MATRIX_ADD, MATRIX_SUBTRACT, MATRIX_MULTIPLY, ADD, SUBTRACT, MULTIPLY, DIVIDE = range(8)
-MAXIMUM, MINIMUM = 8, 9
+MAXIMUM, MINIMUM, TO_BFLOAT16 = range(8, 11)
 
 
 @inner
@@ -71,6 +71,8 @@ def apply(
                 x = where(vector_unit.rank(x) > vector_unit.rank(y), x, y)
             elif instruction == MINIMUM:
                 x = where(vector_unit.rank(x) < vector_unit.rank(y), x, y)
+            elif instruction == TO_BFLOAT16:
+                x = to_even(x)
             store(out, row * out.shape[1] + start, packed(x) if packs else flushed(x))
 
 

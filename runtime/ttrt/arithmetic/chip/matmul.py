@@ -9,6 +9,7 @@ from ttrt.tensor.shards import Shard
 
 _LEFT_BITS, _RIGHT_BITS = (6, 10), (4, 9)  # Of a fraction: in the high part, and in both parts.
 _LARGEST_FLUSHED = 1 << 18  # A pass over a large weight would cost as much as the product.
+_SMALLEST_WHOLE_PRODUCT = 2.0**-104
 
 
 def _packer_sums(core: Core, blocks: int, has_bias: bool) -> bool:
@@ -72,12 +73,20 @@ def quick_product(
     core: Core, a: Shard, b: Shard, bias: Shard | None, dtype: DType, block: int
 ) -> Shard:
     """Like `exact_product`, which it is wherever the rounding within sums is the main error."""
-    if not core.wide or (dtype is DType.FLOAT32 and _loses_no_bit(core, a, b)):
+    if not core.wide or _underflows(a, b) or (dtype is DType.FLOAT32 and _loses_no_bit(core, a, b)):
         return exact_product(core, a, b, bias, dtype, block)
     if dtype is DType.BFLOAT16 and a.dtype is b.dtype is torch.bfloat16 and core.phases != 3:
         return products.multiply(*_as_read(core, a, b), bias, torch.bfloat16)
     dst = quick_sums(core, a, b, None)
     return dst if bias is None else core.add(dst, bias)
+
+
+def _underflows(a: Shard, b: Shard) -> bool:
+    """Whether the low phases of most products would be flushed, going by a row and a column."""
+    if not (a.numel() and b.numel()):
+        return False
+    row, column = a[(0,) * (a.dim() - 1)], b[(0,) * (b.dim() - 2)][:, 0]
+    return 0 < float(row.abs().max()) * float(column.abs().max()) < _SMALLEST_WHOLE_PRODUCT
 
 
 def _loses_no_bit(core: Core, a: Shard, b: Shard) -> bool:

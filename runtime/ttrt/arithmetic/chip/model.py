@@ -15,6 +15,7 @@ from ttrt.ir.specs import Work, spec_of
 _FAMILIES: dict[type[Kernel], str] = {
     elementwise.TwoOperands: "add subtract multiply divide maximum minimum",
     elementwise.Selection: "eq ne lt le gt ge max min",
+    elementwise.Typecast: "typecast",
     elementwise.Quantize: "quantize requantize",
     fused.Matmul: "matmul linear",
     fused.SparseMatmul: "sparse_matmul",
@@ -23,6 +24,7 @@ _FAMILIES: dict[type[Kernel], str] = {
     fused.Softmax: "softmax",
     fused.Norm: "layer_norm",
     fused.RmsNorm: "rms_norm dit_rms_norm_unary_fused",
+    fused.GroupNorm: "group_norm",
     fused.BatchNorm: "batch_norm_inference",
     fused.Rotary: "rotary_embedding rotary_embedding_llama",
     fused.Attention: """

@@ -1,5 +1,6 @@
 """Softmax and the norms, step by step as their kernels take them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -26,17 +27,19 @@ def general_softmax(core: Core, values: Shard) -> Shard:
     return core.multiply(powers, invert(truncated(row_sums(core, powers), 10)))
 
 
-def _row_means(core: Core, values: Shard) -> Shard:
-    return row_sums(core, values) / values.shape[-1]
+def normalized_by(
+    core: Core, values: Shard, mean: Callable[[Shard], Shard], epsilon: float, centred: bool
+) -> Shard:
+    if centred:
+        values = core.subtract(values, mean(values))
+    variance = mean(core.multiply(values, values))
+    floor = truncated(variance.new_tensor(epsilon), 7)
+    return core.multiply(values, functions.rsqrt(core, core.add(variance, floor)))
 
 
 def normalized(core: Core, values: Shard, epsilon: float, centred: bool) -> Shard:
     """Along the last dimension: a layer norm if `centred`, and otherwise an RMS norm."""
-    if centred:
-        values = core.subtract(values, _row_means(core, values))
-    variance = _row_means(core, core.multiply(values, values))
-    floor = truncated(variance.new_tensor(epsilon), 7)
-    return core.multiply(values, functions.rsqrt(core, core.add(variance, floor)))
+    return normalized_by(core, values, lambda x: row_sums(core, x) / x.shape[-1], epsilon, centred)
 
 
 def affine(core: Core, values: Shard, weight: Shard | None, bias: Shard | None) -> Shard:

@@ -1,0 +1,61 @@
+"""The group norm. Cores share the rows of a group, and then average their means."""
+
+import itertools
+
+import torch
+from torch.nn import functional
+
+from ttrt.arithmetic.chip import norms
+from ttrt.arithmetic.chip.core import Core, truncated
+from ttrt.arithmetic.chip.hardware import Hardware
+from ttrt.ir.types import TILE
+from ttrt.tensor.shards import Shard
+
+_FACE = TILE // 2  # A tile is stored as four square faces.
+_SPACING = 8  # Elements between the means that cores send to be averaged.
+
+
+def _shares(hardware: Hardware, batch: int, rows: int, channels: int, groups: int) -> int:
+    """How many cores share one group: as many as divide its tiles, on the widest grid that fits."""
+    tiles = batch * rows // TILE
+    for width in range(0 if rows % TILE else hardware.columns, 0, -1):
+        fitting = (n for n in range(1, width + 1) if not (groups % n or channels % (n * TILE)))
+        across = max(fitting, default=width)
+        for down in range(0 if width % across else hardware.rows, 0, -1):
+            cores = width // across * down
+            if not (tiles % cores or (cores >= batch and cores % batch)):
+                return max(cores // batch, 1)
+    return 1
+
+
+def _mean_of_faces(core: Core, faces: Shard, count: int) -> Shard:
+    """Of [..., tiles, 4, 16, 16]. Columns are summed, then rows, each with the scale's root."""
+    root = truncated(torch.tensor(max(count, 1) ** -0.5), 7)
+    columns = None
+    for face in faces.unbind(-3):
+        columns = core.matmul(root.expand(1, _FACE), face, columns)
+    assert columns is not None
+    in_order = functional.pad(columns, (0, _FACE)).flatten(-3)
+    return core.matmul(root.expand(1, in_order.shape[-1]), in_order[..., None])
+
+
+def _mean(core: Core, values: Shard) -> Shard:
+    """Of [..., cores, rows, channels]."""
+    cores, rows, channels = values.shape[-3:]
+    padded = functional.pad(values, (0, -channels % TILE, 0, -rows % TILE))
+    tiles = padded.unfold(-2, TILE, TILE).unfold(-2, TILE, TILE).flatten(-4, -3)
+    corners = itertools.product((0, _FACE), repeat=2)
+    faces = torch.stack([tiles[..., y : y + _FACE, x : x + _FACE] for y, x in corners], -3)
+    sent = functional.pad(_mean_of_faces(core, faces, rows * channels), (0, _SPACING - 1))
+    received = functional.pad(sent.flatten(-3), (0, -cores * _SPACING % TILE**2))
+    faces = torch.unflatten(received, -1, (-1, 4, _FACE, _FACE))
+    return _mean_of_faces(core, faces, cores)[..., None]
+
+
+def normalized(core: Core, hardware: Hardware, values: Shard, groups: int, epsilon: float) -> Shard:
+    """The channels are the last dimension."""
+    batch, rows, channels = len(values), values.shape[1:-1].numel(), values.shape[-1]
+    shares = _shares(hardware, batch, rows, channels, groups)
+    split = values.reshape(batch, shares, -1, groups, channels // groups).movedim(3, 1)
+    scaled = norms.normalized_by(core, split, lambda x: _mean(core, x), epsilon, centred=True)
+    return scaled.movedim(1, 3).reshape(values.shape)
