@@ -147,7 +147,7 @@ def _compiled(source: Source, precision: str) -> tuple[bytes, list[Run]]:
     for name in ("float32",) if precision == "float32" else ("float32", "bfloat16"):
         dtype = getattr(torch, name)
         module = _OneOutput(source, dtype)
-        calls = [
+        calls: list[dict[str, Any]] = [
             {
                 key: value.to(dtype) if value.is_floating_point() else value
                 for key, value in each.items()

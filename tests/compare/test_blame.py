@@ -224,8 +224,8 @@ def test_comparing_keeps_the_callers_plans_and_caches():
 
 
 def test_a_chips_ordinary_rounding_is_no_ops_fault():
-    b = chain(lambda b, x: b.op("softmax", x, dimension=1), "neg")
-    with ttrt.open_mesh(arithmetic="chip") as mesh:
+    b = chain(lambda b, x: b.op("matmul", x, x, transpose_b=True), "neg")
+    with ttrt.open_mesh(arithmetic="chip fidelity=LoFi") as mesh:
         found = ttrt.compare_ops(b.build(), [X], mesh=mesh)
         assert found.reason == "the chip's rounding takes output 0 past its limit"
         assert found.cause is None and any(row.departs for row in found.rows)

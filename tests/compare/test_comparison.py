@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 import ttrt
 from support import PROGRAMS, normal, submit
-from ttrt.compare import reference
+from ttrt.compare import float64
 from ttrt.compare.outputs import check_outputs, read_expected
 from ttrt.ops.binding import bind
 
@@ -197,9 +197,7 @@ def test_an_op_that_only_moves_data_runs_once_more_at_most(monkeypatch):
     b, runs = ttrt.Builder(), []
     moved = b.op("permute", b.input((4, 8)), permutation=[1, 0])
     b.output(b.op("permute", b.op("sin", moved), permutation=[1, 0]))
-    monkeypatch.setattr(
-        reference, "bind", lambda op, *rest: runs.append(op.index) or bind(op, *rest)
-    )
+    monkeypatch.setattr(float64, "bind", lambda op, *rest: runs.append(op.index) or bind(op, *rest))
     assert ttrt.compare_ops(b.build(), [normal(4, 8)]).passed
     assert runs == [1, 2]  # The first has an exact operand, and the last only its reference.
 

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
-import torch
-
-from ttrt.arithmetic.base import Float64
 from ttrt.compare.findings import Comparison
+from ttrt.compare.float64 import InFloat64
 from ttrt.compare.intermediates import results_of
 from ttrt.compare.limits import OWN_LIMITS, DefaultLimits, Limits, default_limits
 from ttrt.compare.lineage import Tracer, Trail
@@ -17,40 +15,18 @@ from ttrt.compare.outputs import OutputCheck, check_output, excuse_empty
 from ttrt.compare.rounding import narrowest
 from ttrt.compare.rows import Row, note_a_flip
 from ttrt.compare.verdict import Verdict, judge_shards
-from ttrt.device.grid import Grid
-from ttrt.errors import Error
+from ttrt.executor.engine import Engine
 from ttrt.executor.hooks import Frame, Hook, OpEvent
 from ttrt.executor.inputs import Inputs
 from ttrt.executor.mesh import Mesh, open_mesh
-from ttrt.executor.step import explained
-from ttrt.ir.program import Binary, Op
-from ttrt.ir.specs import Work, keeps_values, spec_of
+from ttrt.ir.program import Binary
+from ttrt.ir.specs import Work, spec_of
 from ttrt.ir.types import DType, TensorRef
-from ttrt.ops.binding import bind
-from ttrt.ops.registry import KERNELS
-from ttrt.tensor.block_float import widened
 from ttrt.tensor.shards import Shard, Shards, distinct, joined, once_each, spread
 
 _WORTH_SPARING = 1 << 16  # Elements. The own error of a smaller result is always measured.
 _AS_GOOD_AS_EXACT = 0.01  # Of the limit, in float32.
 _NOT_MEASURED = "All of its error is within the limit for one op, so its own was not measured apart"
-
-
-class _Reference(Float64):
-    def multiply(self, a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
-        is_large = b.dim() == 2 and a.numel() >= 16 * len(b) and b.numel() >= 1 << 18
-        if not (is_large and _AVX512 and dtype is torch.float64 and a.shape[-1] == len(b)):
-            return super().multiply(a, b, bias, dtype)
-        from ttrt.arithmetic.float64_products import multiply_float64  # numba is slow to import.
-
-        product = multiply_float64(a.double(), widened(b))
-        if bias is None:
-            return product
-        return product.add_(bias) if bias.dim() == 1 else product + bias
-
-
-_REFERENCE = _Reference()
-_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def compare_ops(
@@ -68,7 +44,7 @@ def compare_ops(
     """
     mesh = mesh or open_mesh(binary.program(program).mesh_shape)
     unaltered = _Unaltered()
-    checker = _Float64Checker(mesh.engine.grid, limits or Limits(), unaltered)
+    checker = _Float64Checker(mesh.engine, limits or Limits(), unaltered)
     try:
         outputs = mesh.submit(binary, inputs, program, hooks=[unaltered, *hooks, checker])
     finally:
@@ -98,12 +74,13 @@ class _Unaltered(Hook):
 class _Float64Checker(Hook):
     sees_cached_ops = True  # Cached constants have no reference values.
 
-    def __init__(self, grid: Grid, limits: Limits, unaltered: _Unaltered) -> None:
+    def __init__(self, engine: Engine, limits: Limits, unaltered: _Unaltered) -> None:
         self.rows: list[Row] = []
         self.checks: list[OutputCheck] = []
         self.exact: list[Shards] = []
         self.tracer = Tracer()
-        self._grid, self._limits, self._unaltered = grid, limits, unaltered
+        self._engine, self._grid = engine, engine.grid
+        self._limits, self._unaltered = limits, unaltered
         self._operands: list[list[Shards]] = []  # Of each op that is under way.
 
     def before_program(self, frame: Frame) -> None:
@@ -118,7 +95,7 @@ class _Float64Checker(Hook):
         unaltered, self._unaltered.values = self._unaltered.values, ()
         if not (targets := results_of(event)):
             return
-        spec, sides = spec_of(op), _InFloat64(op, self._grid, self.tracer, operands, unaltered)
+        spec, sides = spec_of(op), InFloat64(op, self._engine, self.tracer, operands, unaltered)
         for index, ref in enumerate(targets):
             trail = self.tracer.derive(op, ref, operands, unaltered[index])
             # A value that is only put in another order is as far off as it was.
@@ -148,9 +125,8 @@ class _Float64Checker(Hook):
         if self._grid.transport.ranks == 1:
             return
         mine = [(r.accumulated, r.own, (r.overflowed, r.flipped, r.note)) for r in self.rows]
-        for row, *parts in zip(
-            self.rows, *self._grid.transport.exchange_objects(mine), strict=True
-        ):
+        everyone = self._grid.transport.exchange_objects(mine)
+        for row, *parts in zip(self.rows, *everyone, strict=True):
             accumulated, own, notes = zip(*parts, strict=True)
             row.accumulated = {d: verdict for part in accumulated for d, verdict in part.items()}
             row.own = {d: verdict for part in own for d, verdict in part.items()}
@@ -172,7 +148,7 @@ class _Float64Checker(Hook):
 
         return self._by_device(check, actual, reference, *([] if source is None else [source]))
 
-    def _add_own_error(self, row: Row, ref: TensorRef, actual: Shards, sides: "_InFloat64") -> None:
+    def _add_own_error(self, row: Row, ref: TensorRef, actual: Shards, sides: InFloat64) -> None:
         dtype = narrowest(ref.dtype)
         limits = self._limits.over(OWN_LIMITS[dtype])
         if sides.costs_a_run and ref.type.volume >= _WORTH_SPARING:
@@ -204,46 +180,6 @@ class _Float64Checker(Hook):
         return dict(zip(devices, once_each(judge, rows), strict=True))
 
 
-class _InFloat64:
-    """One op's results from the reference's operands and, when asked, from its actual ones."""
-
-    def __init__(
-        self,
-        op: Op,
-        grid: Grid,
-        tracer: Tracer,
-        operands: list[Shards],
-        unaltered: Sequence[Shards],
-    ) -> None:
-        self._op, self._grid, self._operands, self._unaltered = op, grid, operands, unaltered
-        steers = spec_of(op).steers
-        self.exact = steers or _cannot_round(op)
-        """Whether the real run cannot have added an error."""
-        # Every rank must run a collective as often, whether or not its own operands are exact.
-        collective = not steers and "grid" in KERNELS[op.name].parameters
-        drifted = collective or tracer.has_shadow(operands)
-        self.costs_a_run = drifted and not (self.exact or collective)
-        """Whether `from_actual` does."""
-        if steers or keeps_values(op):
-            self.from_reference: Sequence[Shards] = list(map(tracer.shadow, unaltered))
-            return
-        try:
-            shadows = map(tracer.shadow, operands)
-            self.from_reference = self._run(*shadows) if drifted else self.from_actual
-        except Error:  # The reference has drifted to an index that the real run never uses.
-            self.from_reference = self.from_actual
-
-    @cached_property
-    def from_actual(self) -> Sequence[Shards]:
-        return self._unaltered if self.exact else self._run(*self._operands)
-
-    def _run(self, *operands: Shards) -> Sequence[Shards]:
-        try:
-            return bind(self._op, self._grid, _REFERENCE)(*operands)
-        except Exception as error:
-            raise explained(error, self._op)  # noqa: B904
-
-
 def _bound(accumulated: Verdict, own_limits: Limits) -> Verdict:
     """A result's accumulated error, held to the limit for one op."""
     limits = accumulated.limits
@@ -253,18 +189,6 @@ def _bound(accumulated: Verdict, own_limits: Limits) -> Verdict:
     stricter = max(limits.row_error / own_limits.row_error, limits.gain / own_limits.gain)
     severity = accumulated.severity * stricter if alike else math.inf
     return replace(accumulated, limits=own_limits, severity=severity)
-
-
-def _cannot_round(op: Op) -> bool:
-    """Whether an op only moves values, into a type that is sure to hold them."""
-    spec = spec_of(op)
-    if not spec.moves_data:
-        return False
-    indices = [op.fields.get(name) for name in spec.indexes]
-    data = [ref for ref in op.operands if not any(ref is index for index in indices)]
-    dtypes = {ref.dtype for ref in (*data, *op.results)}
-    # A block float is rounded again once its values have other neighbours.
-    return len(dtypes) == 1 and (spec.copies or not dtypes.pop().is_block_float)
 
 
 def _judge(actual: Shard, expected: Shard, limits: Limits, precision: DType) -> Verdict:
