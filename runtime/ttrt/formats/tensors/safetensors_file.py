@@ -70,17 +70,14 @@ def read(path: Path) -> tuple[dict[str, Stored], dict[str, str]]:
 
 def write(file: BinaryIO, tensors: Mapping[str, Shard], metadata: Mapping[str, str]) -> None:
     """One tensor at a time, where the library would hold a copy of them all."""
-    types = {key: tensor.to("meta") for key, tensor in tensors.items()}
-    order = sorted(types, key=lambda key: -types[key].itemsize)  # So that each is aligned.
+    types = {key: (tensor.dtype, tensor.shape) for key, tensor in tensors.items()}
+    order = sorted(types, key=lambda key: -types[key][0].itemsize)  # So that each is aligned.
     header: dict[str, object] = {"__metadata__": {**metadata, FORMAT_KEY: str(FORMAT_VERSION)}}
     end = 0
     for key in order:
-        start, end = end, end + types[key].nbytes
-        header[key] = {
-            "dtype": _DTYPE_NAMES[types[key].dtype],
-            "shape": types[key].shape,
-            "data_offsets": (start, end),
-        }
+        dtype, shape = types[key]
+        start, end = end, end + shape.numel() * dtype.itemsize
+        header[key] = {"dtype": _DTYPE_NAMES[dtype], "shape": shape, "data_offsets": (start, end)}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     file.write(len(text).to_bytes(8, "little") + text)
