@@ -231,3 +231,15 @@ def test_a_chips_ordinary_rounding_is_no_ops_fault():
         assert found.cause is None and any(row.departs for row in found.rows)
         spoiled = ttrt.compare_ops(b.build(), [X], mesh=mesh, hooks=[Scaled(neg=[2])])
         assert spoiled.cause.op.name == "neg"
+
+
+@pytest.mark.parametrize(("fault", "cause"), [({}, None), ({"tanh": [1.5]}, "tanh")])
+def test_a_golden_of_a_fused_away_value_blames_no_op(fault, cause):
+    b = chain("sin", "cos", "abs", "tanh", "neg")
+    checker = ttrt.GoldenChecker(b.build())
+    third = X.sin().cos().abs()
+    values = X, X.sin().cos(), third, third.tanh(), -third.tanh()  # The first is not sin's result.
+    checker.goldens |= {f'loc("model.py:{at}")': {0: value} for at, value in enumerate(values)}
+    submit(b, X, hooks=[Scaled(**fault), checker])
+    found = checker.comparison()
+    assert not found.passed and (found.cause and found.cause.op.name) == cause

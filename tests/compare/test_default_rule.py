@@ -187,3 +187,19 @@ def test_a_constant_that_a_narrow_type_holds_exactly_loosens_no_limit():
 
 def test_a_flipped_sign_is_not_called_a_change_of_scale():
     assert judge(-3 * noise(8, 32), noise(8, 32)).reason.startswith("rows are off")
+
+
+def test_a_deep_bfloat16_encoder_passes_against_another_way_of_rounding():
+    """As MiniLM does against PyTorch: close on the whole, but for a few elements."""
+    b, x = ttrt.Builder(), noise(64, 96).bfloat16()
+    weights = [(noise(96, 96, seed=layer) / 8).bfloat16() for layer in range(16)]
+    state, *refs = (b.input(each.shape, "bfloat16") for each in (x, *weights))
+    expected = x.float()
+    for ref, weight in zip(refs, weights, strict=True):
+        update = b.op("sin", b.op("matmul", state, ref))
+        state = b.op("layer_norm", b.op("add", state, update), epsilon=1e-5)
+        expected = expected + (expected @ weight.float()).sin()
+        expected = torch.nn.functional.layer_norm(expected, (96,))
+    b.output(state)
+    (check,), _ = checked(b, [x, *weights], [expected.bfloat16()])
+    assert check.passed and check.verdict.metrics.error > 0.03
