@@ -109,6 +109,10 @@ def other_products():
     product("matmul/transpose_a", (192, 64), b, (BFP8, BF16, BF16), transpose_a=True)
     for a_batch, b_batch in (((3,), (3,)), ((3,), ()), ((1,), (3,))):
         product("matmul/batch", (*a_batch, 50, 128), (*b_batch, 128, 70), config="default")
+    for rows, inner, columns in (256, 832, 416), (384, 512, 96), (1024, 416, 64), (64, 768, 1280):
+        product("linear/large", (rows, inner), (inner, columns), config="default", bias=(columns,))
+    product("matmul/large", (2, 160, 512), (512, 192), config="default")
+    product("matmul/large", (4, 128, 416), (4, 416, 128), config="default")
     product("matmul/vector", (40, 256), (256,), config="default")
     product("matmul/vector", (1, 512), (512, 96), config="default")
     for kind, block in itertools.product(("", "MultiCast", "MultiCast1D"), (3, 2)):

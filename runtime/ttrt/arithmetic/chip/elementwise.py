@@ -44,8 +44,8 @@ class _Elementwise(Kernel):
                 functional.pad(x, (0, -width % _RUN)) if x.shape[-1:] == (width,) else x
                 for x in operands
             )
-            results = torch.atleast_1d(compute(*padded, **fields))
-            return self.core.pack(results, self.dtype)[..., :width]
+            results = self.core.pack(compute(*padded, **fields), self.dtype)
+            return results[..., :width] if results.dim() else results
 
         return with_padding
 
@@ -126,4 +126,4 @@ class Quantize(Kernel):
         """Ties go away from zero once the zero point is added. Even an int32 gets 8 bits."""
         shifted = (steps + zero_point).float().double()
         nearest = (shifted.abs() + 0.5).floor().copysign(shifted)
-        return nearest.clamp(-127, 127) if dtype.is_signed else nearest.clamp(0, 255)
+        return nearest.clamp(*((-127, 127) if dtype.is_signed else (0, torch.iinfo(dtype).max)))
