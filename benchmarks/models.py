@@ -83,11 +83,12 @@ def mesh(_: Peers) -> Iterator[Row]:
 
 def compare(_: Peers) -> Iterator[Row]:
     path, inputs = LARGE / "gpt2_124m_f32.ttnn", weights.gpt2(torch.float32)[1]
-    plain, checked = runner(path, inputs), partial(ttrt.compare_ops, ttrt.load(path), inputs)
+    checked = partial(ttrt.compare_ops, ttrt.load(path), inputs, mesh=ttrt.open_mesh())
+    plain = runner(path, inputs)
     require(checked().passed, "float64")
     plain()
     mine, theirs = interleaved(5, timed(checked), timed(plain))
-    yield Row("`compare_ops` on GPT-2 f32, warm", mine, "a warm `submit`", theirs, 6)
+    yield Row("`compare_ops` on GPT-2 f32, warm", mine, "a warm `submit`", theirs, 5)
     with tempfile.TemporaryDirectory() as folder:
         run = *TTRT, "run", path, "--inputs", weights.save(Path(folder, "inputs"), inputs)
         runs = interleaved(5, whole_process(*run, "--compare"), whole_process(*run))

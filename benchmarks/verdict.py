@@ -2,7 +2,7 @@
 
     python -m benchmarks.verdict [--compare] [MODEL ...]
 
-It needs the extra `compile`, and keeps the binaries and weights, 8 GB in all, in `--cache`.
+It needs the extra `compile`, and keeps the binaries and weights, 4 GB in all, in `--cache`.
 """
 
 import argparse
@@ -28,7 +28,7 @@ _LARGEST_VALUE_RULE = {
     "bfloat16": ttrt.Limits(pcc=0.99, tolerance=4e-2),
     "bfloat8_b": ttrt.Limits(pcc=0.99, tolerance=8e-2),
 }
-"""The default of ttrt 0.1: a share of the largest value, and a correlation."""
+"""The first release's default: a share of the largest value, and a correlation."""
 
 
 class Trial(NamedTuple):
