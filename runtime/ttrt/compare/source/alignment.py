@@ -210,15 +210,17 @@ class Alignment:
             ]
             after = _Stretch(result, ChainMap({assumed.result: assumed}, self.matches))
             match = self._first_match(result, after, users[:4], under, arrangements)
-            if match and assumed.result not in self.matches:
+            if not (match and match.agrees_throughout):
+                continue
+            if assumed.result not in self.matches:
                 self._accept(assumed)
                 return match
-            if match:  # The operand is right as what it is, so the error is to use it here.
-                found = self._attempt(result, stretch, match.value, replay, [match.arrangement])
-                if found and assumed.value.node:
-                    found.narrowed = assumed.nodes or [assumed.value.node]
-                    found.stand_in = assumed.result
-                return found
+            # The operand is right as what it is, so the error is to use it here.
+            found = self._attempt(result, stretch, match.value, replay, [match.arrangement])
+            if found and assumed.value.node:
+                found.narrowed = assumed.nodes or [assumed.value.node]
+                found.stand_in = assumed.result
+            return found
         return None
 
     def _examine(self, match: Match) -> None:

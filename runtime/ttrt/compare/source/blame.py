@@ -7,7 +7,6 @@ from functools import partial
 
 from ttrt.compare.limits import Limits
 from ttrt.compare.outputs import OutputCheck
-from ttrt.compare.rounding import roundings_of
 from ttrt.compare.source.account import Account
 from ttrt.compare.source.arrangement import misses
 from ttrt.compare.source.match import TOLERANCES, Match
@@ -45,14 +44,13 @@ def _beyond_rounding(pairing: Pairing) -> Iterator[tuple[int, float]]:
     exact = None
     if not (pairing.source.is_float32 or pairing.is_recorded):
         exact = pairing.expected_with_less_rounding()
-    roundings = roundings_of(pairing.binary, pairing.program).outputs
     for at, (output, expected) in enumerate(
         zip(pairing.outputs, pairing.expected_shards, strict=True)
     ):
         pairs = list(zip(output.contents.shards(), itertools.cycle(expected)))
         if not any(once_each(lambda x, y: misses(x, y, _ROUNDING).any(), pairs)):
             continue
-        if roundings[at].dtype is DType.FLOAT32 and pairing.source.is_float32:
+        if pairing.roundings[at].dtype is DType.FLOAT32 and pairing.source.is_float32:
             yield at, _WHERE_IT_IS_PLAIN
         elif not exact or _is_unusual(*pairs[0], exact[at]):
             yield at, _AMID_ROUNDING

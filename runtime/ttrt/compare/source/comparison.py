@@ -1,18 +1,19 @@
 """What a comparison with the source found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from ttrt.compare.findings import Comparison, Finding, Row
 from ttrt.compare.limits import Limits
-from ttrt.compare.outputs import OutputCheck, check_output, check_outputs, excuse_empty
-from ttrt.compare.rounding import Rounding, roundings_of
+from ttrt.compare.outputs import OutputCheck, check_output, excuse_empty
+from ttrt.compare.rounding import Rounding
 from ttrt.compare.source.account import Account
 from ttrt.compare.source.blame import harmful_departures
 from ttrt.compare.source.pairing import Pairing
 from ttrt.compare.wording import counted, wrapped
+from ttrt.errors import Error
 from ttrt.ir.program import Op
-from ttrt.tensor.shards import Shard, joined
+from ttrt.tensor.shards import Shard, Shards, joined
 
 _CHECKS_SHOWN = 3
 
@@ -26,24 +27,28 @@ class SourceComparison(Comparison):
         if op_by_op:
             pairing.record()
         self.outputs = pairing.outputs
-        expected = list(map(joined, pairing.expected_shards))
-        self.checks = check_outputs(
-            pairing.binary, pairing.program, self.outputs, expected, self._limits
-        )
+        shards = [output.contents.shards() for output in self.outputs]
+        self.checks = self._checked(shards, map(joined, pairing.expected_shards), pairing.roundings)
         self.framework, self.framework_checks = "", list[OutputCheck]()
         """The source's outputs against those of the framework that it was translated from."""
 
     def check_framework(self, framework: str, outputs: Sequence[Shard]) -> None:
-        pairing = self._pairing
-        roundings = roundings_of(pairing.binary, pairing.program).outputs
+        pairing, roundings = self._pairing, self._pairing.roundings
         if pairing.source.is_float32:  # What the binary rounds to is no concern of these two.
             roundings = [Rounding(depth=each.depth) for each in roundings]
-        columns = enumerate(zip(pairing.expected, outputs, roundings, strict=True))
-        checks = [
-            check_output(at, [ours], theirs, self._limits, rounding)
-            for at, (ours, theirs, rounding) in columns
-        ]
-        self.framework, self.framework_checks = framework, excuse_empty(checks)
+        self.framework = framework
+        self.framework_checks = self._checked(([x] for x in pairing.expected), outputs, roundings)
+
+    def _checked(
+        self,
+        actual: Iterable[Sequence[Shard]],
+        expected: Iterable[Shards],
+        roundings: list[Rounding],
+    ) -> list[OutputCheck]:
+        if not roundings:
+            raise Error("the program has no outputs, so nothing was compared")
+        columns = enumerate(zip(actual, expected, roundings, strict=True))
+        return excuse_empty([check_output(at, x, y, self._limits, r) for at, (x, y, r) in columns])
 
     @cached_property
     def rows(self) -> list[Row]:  # type: ignore[override]

@@ -51,6 +51,13 @@ class Match:
         whole = len(self.wanted) == 1
         return self.arrangement.to_source(self.result.shards, self.value.type, whole=whole)
 
+    @property
+    def agrees_throughout(self) -> bool:
+        """Whether most elements agree on their own scale. A few huge ones can hide the rest."""
+        held, wanted = self.held[0].double(), self.wanted[0].double()
+        agreeing = torch.isclose(held, wanted, _ALIKE * self.tolerance, 0, equal_nan=True)
+        return 2 * int(agreeing.sum()) >= agreeing.numel()
+
 
 def tolerance_of(steps: Sequence[Result], nodes: Sequence[Node]) -> float:
     dtypes = {step.dtype for step in steps if step.inputs}

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import torch
 
+from ttrt.compare.rounding import Rounding, roundings_of
 from ttrt.compare.source import xla
 from ttrt.compare.source.alignment import Alignment
 from ttrt.compare.source.arrangement import Arrangement, likeliest
@@ -82,19 +83,22 @@ class Pairing:
         if len(ports) != len(types):
             role = ports[0].role if ports else "input"
             raise Error(f"it has {len(types)} {role}s, and the binary has {len(ports)}")
-        found = []
-        for port, type, known in zip(ports, types, stated, strict=True):
-            every = [known] * (known is not None) + [
-                *placements(type.shape, port.type.volume, self.mesh.shape)
-            ]
-            held = squeezed(port.type.shape)
-            fitting = [
-                x for x in every if x is not None and squeezed(x.local_shape(type.shape)) == held
-            ]
-            if not fitting:
-                raise Error(f"{port} is {type.text}, and in the binary {list(port.type.shape)}")
-            found.append(fitting[:1] if fitting[0] == known else fitting)
-        return found
+        return list(map(self._fitting, ports, types, stated))
+
+    def _fitting(self, port: Port, type: Type, stated: Placement | None) -> list[Placement]:
+        def fits(placement: Placement) -> bool:
+            return squeezed(placement.local_shape(type.shape)) == squeezed(port.type.shape)
+
+        if stated is not None and fits(stated):
+            return [stated]
+        if found := list(filter(fits, placements(type.shape, port.type.volume, self.mesh.shape))):
+            return found
+        raise Error(f"{port} is {type.text}, and in the binary {list(port.type.shape)}")
+
+    @cached_property
+    def roundings(self) -> list[Rounding]:
+        """Of the binary's outputs."""
+        return roundings_of(self.binary, self.program).outputs
 
     @cached_property
     def input_arrangements(self) -> list[Arrangement]:

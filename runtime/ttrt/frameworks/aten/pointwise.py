@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ttrt.frameworks.aten.table import LOWERINGS, Array, Lowering, Out, cast, lowers
+from ttrt.frameworks.aten.table import LOWERINGS, Array, Lowering, Out, cast, lowers, widened
 
 _SAME_NAME = """
     abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor
@@ -111,4 +111,11 @@ def leaky_relu(_: Out, x: Array, negative_slope: float = 0.01) -> Array:
 
 @lowers("gelu")
 def gelu(_: Out, x: Array, approximate: str = "none") -> Array:
-    return jax.nn.gelu(x, approximate=approximate == "tanh")
+    if approximate == "tanh":
+        return jax.nn.gelu(x, approximate=True)
+    # The compiler makes one op of this composite, and some sixty of the formula.
+    return lax.composite(_exact_gelu, "tenstorrent.gelu")(x)
+
+
+def _exact_gelu(x: Array) -> Array:
+    return jax.nn.gelu(widened(x), approximate=False).astype(x.dtype)
