@@ -26,6 +26,7 @@ _FRAME = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+)')
 _LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\]|^<")
 _FRAMEWORK = re.compile(r"-packages[/\\](?:torch|jax)[/\\]|ttrt[/\\]frameworks[/\\]")
 _SYMBOL = re.compile(r'@("[^"]*"|[\w.$]+)')
+_LATER_STAGE = re.compile(r'ttcore\.device_module|= "tt(?:ir|nn)\.\w+"\(')
 _MAX_CALL_DEPTH = 64
 
 
@@ -58,6 +59,8 @@ def origin_of(location: str) -> Origin:
 @contextmanager
 def parsed(text: str, file: str = "-") -> Iterator[Any]:
     """The module in `text`, with its context entered. Ops with no location get one in `file`."""
+    if _LATER_STAGE.search(text):
+        raise Error("this is a later stage than StableHLO; take the dump whose name begins shlo_")
     context = mlir.make_ir_context()  # type: ignore[no-untyped-call]
     context.allow_unregistered_dialects = True
     with context, ir.Location.unknown():
@@ -100,8 +103,6 @@ def main_function(module: Any) -> Any:
     main = found["main"] if "main" in found else public[0]
     if not children(main):
         raise Error("its main function has no body")
-    if any(op.name.startswith(("ttir.", "ttnn.")) for op in descendants(main)):
-        raise Error("this is a later stage than StableHLO; take the dump whose name begins shlo_")
     return main
 
 
