@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -76,5 +77,8 @@ def _run_as_rank(options: RunOptions) -> int:
         raise ttrt.Error(f"cannot reach the other ranks: {abridged(str(error), 300)}") from error
     console = SilentConsole() if torch.distributed.get_rank() else open_console()
     status, _ = run(options, console, distributed=True)
+    if status != 1:  # After an error, the other ranks may be waiting for something else.
+        with suppress(RuntimeError):  # torch 2.6 can hang if it ends a group straight after use.
+            torch.distributed.barrier()
     torch.distributed.destroy_process_group()
     return status

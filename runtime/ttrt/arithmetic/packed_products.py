@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 from llvmlite import ir
-from numba import config, types, uintp
-from numba.core import cgutils, codegen
+from numba import types, uintp
+from numba.core import cgutils
 from torch.nn import functional
 
 from ttrt.ir.types import TILE
 from ttrt.tensor.block_float import Packed
 from ttrt.tensor.block_kernels import Array, tile_bytes, widen_tile
-from ttrt.tensor.jit import LANES, call, instruction, kernel, pointer, spread
+from ttrt.tensor.jit import LANES, call, cpu_features, instruction, kernel, pointer, spread
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.threads import share_out
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = cpu_features()
 # One instruction then multiplies two pairs of bfloat16, which holds a block float exactly.
 _MULTIPLIES_PAIRS = "+avx512bf16" in _FEATURES
 _COLUMNS_AT_ONCE = 8 if "+avx512f" in _FEATURES else 2  # Their sums must fit in registers.
@@ -150,7 +150,7 @@ def _add_products(_: Any, sums: Any, factors: Any, tile: Any, is_transposed: Any
     return types.void(uintp, uintp, tile, types.boolean), generate
 
 
-class _Bfloat16(ir.Type):
+class _Bfloat16(ir.Type):  # type: ignore[misc]
     """LLVM has this type, and llvmlite has no name for it."""
 
     def _to_string(self) -> str:

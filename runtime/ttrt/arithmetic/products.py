@@ -10,8 +10,8 @@ from ttrt.tensor.shards import Shard
 
 # Unlike the CPU's own flags, this follows a cap that is set with ATEN_CPU_CAPABILITY.
 _AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-_MKL: bool = torch.backends.mkl.is_available()  # type: ignore[no-untyped-call]
+_ONEDNN: bool = torch.backends.mkldnn.is_available()
+_MKL: bool = torch.backends.mkl.is_available()
 # Without these instructions, torch's bfloat16 product is many times slower than its float32 one.
 _NATIVE_BFLOAT16 = _ONEDNN and _AVX512 and torch.cpu._is_avx512_bf16_supported()
 # Below these sizes, setting oneDNN up takes longer than the product.

@@ -93,7 +93,7 @@ def _serve(job: Job, send: Callable[[Answer], None]) -> None:
             send(answer(positions[future], future))
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The workers must not outlive this process.
-        pool.stop()  # type: ignore[no-untyped-call]
+        pool.stop()
         pool.join()
 
 

@@ -128,7 +128,7 @@ class JaxModel:
         if Placement.over(sizes, axes) != placement:
             return None
         spec = [tuple(names[axis] for axis in each) or None for each in axes]
-        return NamedSharding(self.mesh, PartitionSpec(*spec))  # type: ignore[no-untyped-call]
+        return NamedSharding(self.mesh, PartitionSpec(*spec))
 
 
 def _is_array(leaf: object) -> bool:
@@ -138,7 +138,7 @@ def _is_array(leaf: object) -> bool:
 def _type(leaf: Any) -> Any:
     found = leaf if isinstance(leaf, jax.ShapeDtypeStruct) else jax.typeof(leaf)
     sharding = getattr(leaf, "sharding", None)
-    return jax.ShapeDtypeStruct(  # type: ignore[no-untyped-call]
+    return jax.ShapeDtypeStruct(
         found.shape,
         found.dtype,
         sharding=sharding if isinstance(sharding, NamedSharding) else None,
@@ -166,7 +166,7 @@ class _Call:
         sharding = self._model.sharding(placement)
         if sharding is None:
             return jax.device_put(_as(placement.join(shards), type))
-        devices = enumerate(sharding.mesh.devices.flat)  # type: ignore[union-attr]
+        devices = enumerate(sharding.mesh.devices.flat)
         parts = [jax.device_put(_as(shards[at], type), device) for at, device in devices]
         return jax.make_array_from_single_device_arrays(type.shape, sharding, parts)
 

@@ -52,7 +52,7 @@ def marked(array: Any, argument: Argument) -> Any:
     """Tell the compiler an argument's name and kind, in the way of its own front ends."""
     kind = "parameter" if argument.is_weight else "input"
     with set_xla_metadata(**{"ttcore.argument_type": kind, "ttir.name": argument.name}):
-        type = jax.ShapeDtypeStruct(array.shape, array.dtype)  # type: ignore[no-untyped-call]
+        type = jax.ShapeDtypeStruct(array.shape, array.dtype)
         return jax.ffi.ffi_call("tt.mark_argument", type)(array)
 
 

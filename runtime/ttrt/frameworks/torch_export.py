@@ -155,7 +155,7 @@ def _lowered(node: Node, value_of: Callable[[Node], Any]) -> Any:
     examples = list(example) if isinstance(example, list | tuple) else [example]
     if not all(type(size) is int for each in examples for size in each.shape):
         raise UnsupportedError("the shape of its result depends on values, and a card's cannot")
-    outs = [jax.ShapeDtypeStruct(each.shape, jax_dtype(each.dtype)) for each in examples]  # type: ignore[no-untyped-call]
+    outs = [jax.ShapeDtypeStruct(each.shape, jax_dtype(each.dtype)) for each in examples]
     args, kwargs = torch.fx.map_arg((node.args, node.kwargs), value_of)
     settings = {name: each for name, each in kwargs.items() if name not in _STORAGE_SETTINGS}
     found = _lowering(node)(outs[0], *args, **settings)

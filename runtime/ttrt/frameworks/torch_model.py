@@ -110,11 +110,11 @@ class TorchModel:
                     Argument(leaf, fixed and len(self.arguments) not in self.written)
                 )
         del self.arguments[len(inputs) :]
-        self.dtypes = [node.meta["val"].dtype for node in program.graph.output_node().args[0]]  # type: ignore[union-attr]
+        self.dtypes = [node.meta["val"].dtype for node in program.graph.output_node().args[0]]
         if not self.dtypes:
             raise UnsupportedError("the model computes no tensor, so there is nothing to compile")
         tensors = [get() for get in self.state] + given.tensors
-        types = [jax.ShapeDtypeStruct(t.shape, jax_dtype(t.dtype)) for t in tensors]  # type: ignore[no-untyped-call]
+        types = [jax.ShapeDtypeStruct(t.shape, jax_dtype(t.dtype)) for t in tensors]
         translation = Translation(program)
         self.text = stablehlo_of(translation, types, self.arguments, translation.origin)
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 LANES = 16
@@ -26,6 +27,11 @@ def kernel(**options: Any) -> Callable[[_F], _F]:
         return result
 
     return compiled
+
+
+def cpu_features() -> str:
+    """Those that kernels are compiled for, as in "+avx2,-avx512f". NUMBA_CPU_FEATURES sets them."""
+    return str(cpu_target.target_context.codegen().magic_tuple()[2])
 
 
 def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -105,7 +105,7 @@ class Trace:
     def _manual(self, step: Step, operands: list[Value], scope: dict[int, Value]) -> list[Value]:
         def each(move: Callable[..., Sequence[Data]], *columns: Iterable[object]) -> list[Value]:
             return [
-                self._node((move, place), step, [value], partial(move, place), [type])[0]  # type: ignore[list-item]
+                self._node((move, place), step, [value], partial(move, place), [type])[0]
                 for value, place, type in zip(*columns, strict=False)
             ]
 

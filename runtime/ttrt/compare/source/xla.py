@@ -49,7 +49,7 @@ def run(text: str, operands: Sequence[Shard], *, rounds_less: bool = False) -> l
 def run_together(text: str, operands: Sequence[Sequence[Shard]], count: int) -> list[list[Shard]]:
     """The same, on `count` replicas that may communicate. Values have a shard for each."""
     devices = _client(count).devices()
-    everywhere = NamedSharding(Mesh(np.array(devices), "replica"), PartitionSpec())  # type: ignore[no-untyped-call]
+    everywhere = NamedSharding(Mesh(np.array(devices), "replica"), PartitionSpec())
     with jax.enable_x64():
         arrays = [
             jax.make_array_from_single_device_arrays(
