@@ -131,7 +131,7 @@ class Arithmetic:
     def rms_norm(
         self, values: Shard, weight: Shard | None, bias: Shard | None, epsilon: float
     ) -> Shard:
-        scale = (self.mean(values * values, (-1,), True) + epsilon).rsqrt()
+        scale = (self.mean(values * values, (-1,), True) + epsilon).rsqrt_()
         return affine(values * scale, weight, bias)
 
     def group_norm(

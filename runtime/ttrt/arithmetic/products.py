@@ -17,7 +17,7 @@ _NATIVE_BFLOAT16 = _ONEDNN and _AVX512 and torch.cpu._is_avx512_bf16_supported()
 # Below these sizes, setting oneDNN up takes longer than the product.
 _NATIVE_LEAST_PRODUCTS = 1 << 20
 _ONEDNN_LEAST_PRODUCTS = 1 << 22
-_ONEDNN_LEAST_WEIGHTS = 1 << 19
+_ONEDNN_LEAST_WEIGHTS = 1 << 18
 _FEW_ROWS = 8  # Below this, reading the weight takes longer than multiplying by it.
 _PANEL_ELEMENTS = 1 << 20  # Of a weight that is taken piece by piece, to stay in cache.
 _MKL_MOST_COLUMNS = 1 << 13  # A wider weight, such as a vocabulary's, is faster in panels.
@@ -25,6 +25,10 @@ _MKL_MOST_COLUMNS = 1 << 13  # A wider weight, such as a vocabulary's, is faster
 
 def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
     """`a @ b + bias`, accumulated in at least float32, for a result of `dtype`."""
+    is_float32 = dtype is a.dtype is b.dtype is torch.float32 and type(a) is type(b) is Shard
+    if is_float32 and a.shape[:-1] == (1,):  # A decode step has hundreds of these.
+        product = _product(a, b, None)
+        return product if bias is None else product + bias
     a = widened(a)
     if isinstance(b, Packed) and _is_weight(a, b, dtype):
         from ttrt.arithmetic.packed_products import multiply_packed  # numba is slow to import.
@@ -63,10 +67,7 @@ def _is_per_column(bias: Shard, b: Shard) -> bool:
 def _product(a: Shard, b: Shard, bias: Shard | None) -> Shard:
     """Of operands with one dtype. A bias is per column, and is added before rounding."""
     if _suits_onednn(a, b):
-        product: Shard = torch.ops.mkldnn._linear_pointwise.default(
-            a, b.T, bias if bias is None else bias.contiguous(), "none", [], ""
-        )
-        return product
+        return _by_onednn(a, b, bias if bias is None else bias.contiguous())
     if b.dim() > 2 and a.dim() > 1 and a.shape[:-2] != b.shape[:-2] and a.shape[-1] == b.shape[-2]:
         return torch.einsum("...ij,...jk->...ik", a, b)  # `@` would copy what it broadcasts.
     if bias is None:
@@ -76,6 +77,11 @@ def _product(a: Shard, b: Shard, bias: Shard | None) -> Shard:
     return torch.addmm(bias, a.reshape(a.shape[:-1].numel(), a.shape[-1]), b).view(
         *a.shape[:-1], b.shape[1]
     )
+
+
+def _by_onednn(a: Shard, b: Shard, bias: Shard | None) -> Shard:
+    product: Shard = torch.ops.mkldnn._linear_pointwise.default(a, b.t(), bias, "none", [], "")
+    return product
 
 
 def _suits_onednn(a: Shard, b: Shard) -> bool:
@@ -108,7 +114,7 @@ def _product_by_panels(a: Shard, b: Shard) -> Shard:
     for columns, panel in zip(product.split(width, 1), b.split(width, 1), strict=True):
         panel = panel.to(dtype=a.dtype)
         if _suits_onednn(rows, panel):
-            columns.copy_(_product(rows, panel, None))
+            columns.copy_(_by_onednn(rows, panel, None))
         else:
             torch.mm(rows, panel, out=columns)
     return product.view(*a.shape[:-1], b.shape[1])

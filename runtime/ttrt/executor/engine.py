@@ -50,10 +50,10 @@ class Engine:
         if not self.is_open:
             raise Error("the mesh is closed; open another with open_mesh")
 
-    def reserve(self, type: TensorType) -> object:
+    def reserve(self, type: TensorType, *, has_room: bool = False) -> object:
         """Take device memory, for as long as the returned object lives."""
         with self.lock:
-            return self.residency.reserve(type) if self.is_open else None
+            return self.residency.reserve(type, has_room=has_room) if self.is_open else None
 
     def arithmetic_for(self, binary: Binary) -> Arithmetic:
         """On the chips of the mesh's system, or else of the binary's own."""

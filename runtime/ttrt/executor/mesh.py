@@ -167,7 +167,7 @@ class Mesh:
 
     def _tensor(self, type: TensorType, value: Shards) -> Tensor:
         if type.on_device:
-            return Tensor(type, value, self.shape, self)
+            return Tensor(type, value, self.shape, self, has_room=True)
         return Tensor(type, value, self.shape if self.engine.grid.size > 1 else None)
 
 

@@ -17,6 +17,8 @@ from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary
 from ttrt.ir.types import TensorType
 
+_OWNER = "the caller"
+
 
 class _Reservation:
     """Device memory that is held for as long as this object lives."""
@@ -51,17 +53,22 @@ class Residency:
         self._allocator = Allocator(self._chip)
         self._tickets = itertools.count()
         self._held: dict[int, Block] = {}
+        self._unplaced: dict[int, TensorType] = {}
         self._released: deque[int] = deque()
         self._alone: WeakKeyDictionary[Body, _Alone] = WeakKeyDictionary()
 
     @property
     def allocator(self) -> Allocator:
-        self._free_released()
+        self._catch_up()
         return self._allocator
 
-    def reserve(self, type: TensorType) -> object:
+    def reserve(self, type: TensorType, *, has_room: bool = False) -> object:
+        """A tensor that `has_room` is placed only if it lives until the allocator is next used."""
         ticket = next(self._tickets)
-        self._held[ticket] = self.allocator.allocate(type, "the caller")
+        if has_room:
+            self._unplaced[ticket] = type
+        else:
+            self._held[ticket] = self.allocator.allocate(type, _OWNER)
         return _Reservation(ticket, self._released)
 
     def require_room(
@@ -95,9 +102,14 @@ class Residency:
         allocator = Allocator(self.chip_for(binary.system))
         return simulate(body, allocator, [False] * len(body.program.inputs), watcher)
 
-    def _free_released(self) -> None:
+    def _catch_up(self) -> None:
         while self._released:
-            self._allocator.free(self._held.pop(self._released.pop()))
+            ticket = self._released.pop()
+            if self._unplaced.pop(ticket, None) is None:
+                self._allocator.free(self._held.pop(ticket))
+        for ticket, type in list(self._unplaced.items()):
+            self._held[ticket] = self._allocator.allocate(type, _OWNER)
+            del self._unplaced[ticket]
 
     def system_for(self, binary: Binary) -> Record:
         own: Record | None = binary.system
@@ -112,7 +124,7 @@ class Residency:
         """Become the kind of chip that a binary was compiled for, keeping the caller's tensors."""
         if chip == self._chip:
             return
-        self._free_released()
+        self._catch_up()
         allocator = Allocator(chip)
         self._held = {n: allocator.allocate(b.type, b.owner) for n, b in self._held.items()}
         self._chip, self._allocator = chip, allocator

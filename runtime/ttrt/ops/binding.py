@@ -51,7 +51,7 @@ def bind(op: Op, grid: Grid, arithmetic: Arithmetic) -> Compute:
     on_device = any(ref.type.on_device for ref in (*op.operands, *op.results))
     call = _converting(call, dtypes) if dtypes else call
     needs_index = "device_index" in kernel.parameters
-    return _on_each_device(call, _all_results(finishes), grid, needs_index, on_device)
+    return _on_each_device(call, _all_results(targets, finishes), grid, needs_index, on_device)
 
 
 def _caller(op: Op, kernel: Kernel, context: dict[str, Any]) -> Callable[..., Any]:
@@ -133,14 +133,24 @@ def _as_results(returned: Any, count: int) -> Sequence[Any]:
     return results
 
 
-def _all_results(finishes: list[_Finish]) -> Callable[[Any], tuple[Shard, ...]]:
+def _all_results(
+    targets: list[Result], finishes: list[_Finish]
+) -> Callable[[Any], tuple[Shard, ...]]:
     def finish_all(returned: Any) -> tuple[Shard, ...]:
-        if len(finishes) == 1 and type(returned) is Shard:
-            return (finishes[0](returned),)
         results = _as_results(returned, len(finishes))
-        return tuple(finish(values) for finish, values in zip(finishes, results, strict=False))
+        return tuple([finish(values) for finish, values in zip(finishes, results, strict=False)])
 
-    return finish_all
+    if len(targets) != 1 or targets[0].type.dtype.is_block_float:
+        return finish_all
+    shape, ready = targets[0].shape, CARRIERS[targets[0].type.dtype]
+
+    def finish_one(returned: Any) -> tuple[Shard, ...]:
+        if type(returned) is not Shard:
+            return finish_all(returned)
+        is_done = returned.dtype is ready and returned.shape == shape
+        return (returned if is_done else finishes[0](returned),)
+
+    return finish_one
 
 
 def _converting(call: Callable[..., Any], dtypes: list[torch.dtype | None]) -> Callable[..., Any]:

@@ -28,8 +28,11 @@ def checked_positions(positions: Shard, users: int, op: Op) -> list[int]:
     """A position or `SKIPPED` for each user. The card reads unsigned ones as signed."""
     if positions.numel() < users:
         raise Error(f"it has {positions.numel()} positions for {users} users")
-    signed = positions.flatten()[:users].int()
-    return checked_indices(signed, capacity(op), "positions of the cache", SKIPPED).tolist()
+    signed, limit = positions.flatten().int(), capacity(op)
+    chosen: list[int] = signed.tolist()[:users]
+    if not all(SKIPPED <= position < limit for position in chosen):
+        checked_indices(signed[:users], limit, "positions of the cache", SKIPPED)
+    return chosen
 
 
 def checked_pages(entries: Shard, cache: Shard, lowest: int = 0) -> Shard:
@@ -169,5 +172,5 @@ def paged_update_cache(
         pages = checked_pages(entries, cache).tolist()
     draft = _Draft(cache, pages, result)
     for user, page in zip(users, pages, strict=True):
-        draft[page][:, positions[user] % size] = tokens[user]
+        draft[page].select(1, positions[user] % size).copy_(tokens[user])
     return draft.finished()

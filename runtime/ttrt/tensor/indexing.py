@@ -22,8 +22,7 @@ def checked_indices(indices: Shard, size: int, what: str, lowest: int = 0) -> Sh
     """`indices` as int64, each from `lowest` up to `size`. Floats are truncated."""
     whole = indices.trunc() if indices.is_floating_point() else indices.long()
     if whole.numel():
-        # A decode step has one index, and many ops that check it.
-        low, high = [whole.item()] * 2 if whole.numel() == 1 else map(Shard.item, whole.aminmax())
+        low, high = (bound.item() for bound in whole.aminmax())
         if not lowest <= low <= high < size:
             wide = whole.double()
             position = (~((wide >= lowest) & (wide < size))).nonzero()[0].tolist()

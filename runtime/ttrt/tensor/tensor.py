@@ -40,7 +40,7 @@ from ttrt.tensor.shards import (
 class Allocation(Protocol):
     def require_open(self) -> None: ...
 
-    def reserve(self, type: TensorType) -> object:
+    def reserve(self, type: TensorType, *, has_room: bool = False) -> object:
         """Take device memory, for as long as the returned object lives."""
 
 
@@ -72,11 +72,12 @@ class Tensor:
         mesh: Devices | None = None,
         *,
         borrowed: bool = False,
+        has_room: bool = False,
     ) -> None:
         self.type = type
         self.mesh = mesh
         self.contents = Contents(value, mesh_shape, borrowed)
-        self._reservation = mesh.engine.reserve(type) if mesh else None
+        self._reservation = mesh.engine.reserve(type, has_room=has_room) if mesh else None
 
     @classmethod
     def from_torch(cls, data: Array, dtype: str | None = None) -> Self:

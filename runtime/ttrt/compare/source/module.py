@@ -61,7 +61,7 @@ def parsed(text: str, file: str = "-") -> Iterator[Any]:
     """The module in `text`, with its context entered. Ops with no location get one in `file`."""
     if _LATER_STAGE.search(text):
         raise Error("this is a later stage than StableHLO; take the dump whose name begins shlo_")
-    context = mlir.make_ir_context()  # type: ignore[no-untyped-call]
+    context = mlir.make_ir_context()
     context.allow_unregistered_dialects = True
     with context, ir.Location.unknown():
         try:
