@@ -92,7 +92,7 @@ def test_a_run_counts_its_modelled_ops_and_ranks_them(cli):
     b.save("m.ttnn")
     chip = "--arithmetic", "chip", "--override", "fidelity=LoFi", "--override", "fidelity=LoFi@sum"
     done = cli("run", "m.ttnn", *chip, "--compare", "--report", "r.html", status=42)
-    first = done.stdout.partition("ops by the error that they alone cause")[2].splitlines()[1]
+    first = done.stdout.partition("by themselves, these ops cause")[2].splitlines()[1]
     assert first.endswith("op 1 (matmul) at model.py:2") and "2 computing ops" in done.stdout
     assert done.stderr.count("chooses no op") == 1 and "fidelity=LoFi@sum" in done.stderr
     (entry,) = json.loads(Path("run_results.json").read_text())
