@@ -1,15 +1,17 @@
 """How many threads work takes."""
 
+import ctypes
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
 
 _WORTH_THREADS = 1 << 15  # Elements. torch's elementwise kernels draw the line here too.
+_Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 @contextmanager
@@ -30,20 +32,35 @@ def threads_for(largest_tensor: int) -> Iterator[None]:
 
 
 def share_out(work: Callable[[range], object], items: range, most: int | None = None) -> None:
-    """Give each of torch's threads, up to `most`, a run of `items` to work on by itself."""
+    """Give each of torch's threads, up to `most`, a run of `items` to work on by itself.
+
+    torch's own threads do the work. They spin for a while after each op, and would slow any others.
+    """
     count = min(torch.get_num_threads(), len(items), most or len(items))
-    if count <= 1:
+    if count <= 1 or not (parallel := _parallel_region()):
         work(items)
         return
+    bounds = [len(items) * part // count for part in range(count + 1)]
+    runs = iter([items[start:stop] for start, stop in pairwise(bounds)])
+    failures: list[BaseException] = []
 
-    def share(part: int) -> None:
-        with threads_for(0):
-            work(items[len(items) * part // count : len(items) * (part + 1) // count])
+    def take_runs(_: object) -> None:
+        try:
+            for run in runs:
+                work(run)
+        except BaseException as failure:  # It cannot pass through OpenMP.
+            failures.append(failure)
 
-    with ThreadPoolExecutor(count - 1) as pool:
-        others = pool.map(share, range(1, count))
-        share(0)
-        list(others)
+    parallel(_Task(take_runs), None, count, 0)
+    if failures:
+        raise failures[0]
+
+
+@cache
+def _parallel_region() -> Callable[..., None] | None:
+    """OpenMP's call that runs a function on a team of threads, from the library that torch uses."""
+    pools = sorted(_openmp_pools(), key=lambda pool: "torch" not in pool.filepath)
+    return getattr(pools[0].dynlib, "GOMP_parallel", None) if pools else None
 
 
 @cache
