@@ -42,7 +42,7 @@ def _logits(model: Any, tokens: torch.Tensor) -> Any:
 
 def gpt2(peers: Peers) -> Iterator[Row]:
     # Without bfloat16 instructions, the peer takes many seconds for each pass.
-    narrow_rounds = 31 if torch.cpu._is_avx512_bf16_supported() else 3
+    narrow_rounds = 31 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else 3
     for name, dtype, rounds in ("f32", torch.float32, 31), ("bf16", torch.bfloat16, narrow_rounds):
         model, inputs = weights.gpt2(dtype)
         ours = runner(LARGE / f"gpt2_124m_{name}.ttnn", inputs)
