@@ -47,8 +47,8 @@ def t5_small() -> Iterator[Any]:
     yield ttrt.compile(module, ids, mask, decoded).compare(ids, mask, decoded)
 
 
-def _language_model() -> tuple[Any, torch.Tensor]:
-    module = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
+def _language_model(dtype: str = "float32") -> tuple[Any, torch.Tensor]:
+    module = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=dtype)
     return module, _tokens(SMOLLM2, SENTENCES[0])[0]
 
 
@@ -73,27 +73,31 @@ MODELS = {
 
 
 class _Decoder:
-    """Greedy decoding, one token for each call."""
+    """One step for each call. Decoders that share `tokens` follow the first one's choices."""
 
-    def __init__(self, module: Any, ids: torch.Tensor, cache: Any) -> None:
-        self.model, self.cache, self.tokens = module, cache, [ids]
+    def __init__(self, module: Any, tokens: list[torch.Tensor], cache: Any) -> None:
+        self.model, self.cache, self.tokens = module, cache, tokens
+        self.logits: list[torch.Tensor] = []
         self()
 
     @torch.no_grad()
     def __call__(self) -> None:
-        logits = self.model(self.tokens[-1], cache=self.cache).logits
-        self.tokens.append(logits[:, -1:].argmax(-1))
+        logits = self.model(self.tokens[len(self.logits)], cache=self.cache).logits[:, -1:]
+        self.logits.append(logits)
+        if len(self.tokens) == len(self.logits):
+            self.tokens.append(logits.argmax(-1))
 
 
 def decode(_: Peers) -> Iterator[Row]:
-    module, ids = _language_model()
-    ours = _Decoder(module, ids, transformers.StaticCache(module.config, CACHE_LENGTH))
-    ours.model = ttrt.compile(module, ours.tokens[-1], cache=ours.cache)
-    eager = _Decoder(module, ids, transformers.DynamicCache(config=module.config))
-    mine, theirs = interleaved(NEW_TOKENS, timed(ours), timed(eager))
-    require(all(map(torch.equal, ours.tokens, eager.tokens)), "the tokens of transformers")
-    work = "SmolLM2-135M through `ttrt.compile`, for each token"
-    yield Row(work, mine, "eager `transformers`", theirs, 1.0)
+    for dtype in "float32", "bfloat16":
+        module, ids = _language_model(dtype)
+        ours = _Decoder(module, [ids], transformers.StaticCache(module.config, CACHE_LENGTH))
+        ours.model = ttrt.compile(module, ours.tokens[-1], cache=ours.cache)
+        eager = _Decoder(module, ours.tokens, transformers.DynamicCache(config=module.config))
+        mine, theirs = interleaved(NEW_TOKENS, timed(ours), timed(eager))
+        require(ttrt.judge(torch.cat(ours.logits), torch.cat(eager.logits)), "transformers")
+        work = f"SmolLM2-135M, {dtype}, for each token"
+        yield Row(work, mine, "eager `transformers`", theirs, 1.0)
 
 
 def source(_: Peers) -> Iterator[Row]:

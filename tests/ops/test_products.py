@@ -6,6 +6,8 @@ import torch
 
 from support import normal
 from ttrt.arithmetic import products
+from ttrt.arithmetic.float64_products import multiply_float64
+from ttrt.tensor.threads import threads_for
 
 SHAPES = [
     ((3, 5), (5, 7)),
@@ -20,6 +22,9 @@ SHAPES = [
     ((2, 16, 300), (300, 500)),  # Large enough for oneDNN.
     ((16, 1100), (1100, 1000)),  # Large enough to be widened in pieces.
     ((1, 1100), (1100, 500)),  # One row, as in a decode step.
+    ((7, 1, 301), (301, 1003)),  # A few rows, and sizes that nothing divides.
+    ((600,), (600, 512)),
+    ((2, 20, 300), (300, 1024)),  # For MKL to get in strips.
     ((1, 8, 120), (120, 9000)),  # Wide enough for MKL to get it in panels.
 ]
 
@@ -48,6 +53,22 @@ def test_every_route_gives_numpys_product(
         steps = 1 if result is torch.bfloat16 else 1 + left[-1] ** 0.5
         rounding = steps * torch.finfo(result).eps / 2
         np.testing.assert_allclose(product.double(), wanted, atol=rounding * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
+def test_the_float64_kernel_gives_numpys_product(stored, transposed):
+    a, b = torch.from_numpy(normal(3, 13, 205)).double(), torch.from_numpy(normal(205, 199))
+    b = (b.T.contiguous().T if transposed else b).to(stored)
+    wanted = a.numpy() @ b.double().numpy()
+    np.testing.assert_allclose(multiply_float64(a, b), wanted, rtol=0, atol=1e-12)
+
+
+def test_threads_share_a_product_of_few_rows_without_changing_a_bit():
+    a, b = torch.from_numpy(normal(3, 300)), torch.from_numpy(normal(1024, 300)).T
+    with threads_for(1):
+        alone = products.multiply(a, b, None, torch.float32)
+    assert torch.equal(products.multiply(a, b, None, torch.float32), alone)
 
 
 def test_broadcast_batches_are_not_copied():

@@ -3,6 +3,8 @@
 The route depends on the instruction set and the operands, never on a timing, so runs repeat.
 """
 
+import math
+
 import torch
 
 from ttrt.tensor.block_float import Packed, widened
@@ -17,21 +19,24 @@ _NATIVE_BFLOAT16 = _ONEDNN and _AVX512 and torch.cpu._is_avx512_bf16_supported()
 # Below these sizes, setting oneDNN up takes longer than the product.
 _NATIVE_LEAST_PRODUCTS = 1 << 20
 _ONEDNN_LEAST_PRODUCTS = 1 << 22
-_ONEDNN_LEAST_WEIGHTS = 1 << 18
+_LARGE_WEIGHT = 1 << 18  # Elements. A smaller one is left to torch as it is.
 _FEW_ROWS = 8  # Below this, reading the weight takes longer than multiplying by it.
+_MANY_ROWS = 256  # Above this, MKL's own threads do as well as strips.
+_MOST_STRIPS, _NARROWEST_STRIP = 16, 64
 _PANEL_ELEMENTS = 1 << 20  # Of a weight that is taken piece by piece, to stay in cache.
 _MKL_MOST_COLUMNS = 1 << 13  # A wider weight, such as a vocabulary's, is faster in panels.
 
 
 def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
     """`a @ b + bias`, accumulated in at least float32, for a result of `dtype`."""
-    is_float32 = dtype is a.dtype is b.dtype is torch.float32 and type(a) is type(b) is Shard
-    if is_float32 and a.shape[:-1] == (1,):  # A decode step has hundreds of these.
-        product = _product(a, b, None)
-        return product if bias is None else product + bias
     a = widened(a)
+    if _is_bound_by_memory(a, b, dtype):
+        from ttrt.arithmetic.row_products import multiply_rows  # numba is slow to import.
+
+        product = multiply_rows(a, b)
+        return product if bias is None else product + bias
     if isinstance(b, Packed) and _is_weight(a, b, dtype):
-        from ttrt.arithmetic.packed_products import multiply_packed  # numba is slow to import.
+        from ttrt.arithmetic.packed_products import multiply_packed
 
         product = multiply_packed(a, b)
         return product if bias is None else product + bias
@@ -54,6 +59,13 @@ def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shar
     return product if bias is None else product + bias
 
 
+def _is_bound_by_memory(a: Shard, b: Shard, dtype: torch.dtype) -> bool:
+    if b.numel() < _LARGE_WEIGHT or isinstance(b, Packed) or not _is_by_matrix(a, b):
+        return False
+    depth, is_narrow = b.shape[0], {a.dtype, b.dtype, dtype} <= {torch.float32, torch.bfloat16}
+    return is_narrow and a.numel() < _FEW_ROWS * depth and b.stride() == (1, depth)
+
+
 def _is_weight(a: Shard, b: Packed, dtype: torch.dtype) -> bool:
     is_matrix = 2 <= b.dim() <= max(a.dim(), 2) and b.shape[:-2].numel() == 1
     fits = is_matrix and a.numel() > 0 and a.shape[-1] == b.shape[-2]
@@ -68,6 +80,8 @@ def _product(a: Shard, b: Shard, bias: Shard | None) -> Shard:
     """Of operands with one dtype. A bias is per column, and is added before rounding."""
     if _suits_onednn(a, b):
         return _by_onednn(a, b, bias if bias is None else bias.contiguous())
+    if (strips := _count_strips(a, b)) > 1:
+        return _by_strips(a, b, bias, strips)
     if b.dim() > 2 and a.dim() > 1 and a.shape[:-2] != b.shape[:-2] and a.shape[-1] == b.shape[-2]:
         return torch.einsum("...ij,...jk->...ik", a, b)  # `@` would copy what it broadcasts.
     if bias is None:
@@ -85,25 +99,46 @@ def _by_onednn(a: Shard, b: Shard, bias: Shard | None) -> Shard:
 
 
 def _suits_onednn(a: Shard, b: Shard) -> bool:
-    """torch gives float32 products to MKL. On AMD's CPUs, that leaves AVX-512 unused, and reads a
-    transposed weight slowly."""
-    if not (_ONEDNN and _MKL and a.dtype is torch.float32 and b.dim() == 2):
+    """torch gives float32 products to MKL. On AMD's CPUs, that leaves AVX-512 unused."""
+    if not (_AVX512 and _ONEDNN and _MKL and a.dtype is torch.float32 and _is_by_matrix(a, b)):
         return False
     depth, width = b.shape
-    if not (a.numel() and a.shape[-1:] == (depth,)):
-        return False
-    rows, is_transposed = a.numel() // depth, b.stride() == (1, depth)
-    if rows < _FEW_ROWS:
-        return is_transposed and depth * width >= _ONEDNN_LEAST_WEIGHTS
-    is_dense = is_transposed or b.is_contiguous()
-    return _AVX512 and is_dense and rows * depth * width >= _ONEDNN_LEAST_PRODUCTS
+    is_dense = b.stride() == (1, depth) or b.is_contiguous()
+    is_large = a.numel() >= _FEW_ROWS * depth and a.numel() * width >= _ONEDNN_LEAST_PRODUCTS
+    return is_dense and is_large
+
+
+def _is_by_matrix(a: Shard, b: Shard) -> bool:
+    return b.dim() == 2 and a.dim() > 0 and a.numel() > 0 and a.shape[-1] == b.shape[0]
+
+
+def _count_strips(a: Shard, b: Shard) -> int:
+    """MKL shares one short product badly among its threads, and a batch of them well."""
+    if b.numel() < _LARGE_WEIGHT or not (_MKL and a.dtype is torch.float32 and _is_by_matrix(a, b)):
+        return 1
+    depth, width = b.shape
+    count = math.gcd(width, _MOST_STRIPS) if 1 < a.numel() // depth <= _MANY_ROWS else 1
+    while count > 1 and width // count < _NARROWEST_STRIP:
+        count //= 2
+    return count
+
+
+def _by_strips(a: Shard, b: Shard, bias: Shard | None, count: int) -> Shard:
+    """As a batch of products, each with one strip of the weight's columns."""
+    (depth, width), (down, across) = b.shape, b.stride()
+    strips = b.as_strided((count, depth, width // count), (width // count * across, down, across))
+    parts = torch.bmm(a.reshape(-1, depth).expand(count, -1, -1), strips)
+    product = parts.transpose(0, 1).reshape(*a.shape[:-1], width)
+    return product if bias is None else product.add_(bias)
 
 
 def _needs_panels(a: Shard, b: Shard) -> bool:
     if b.dim() != 2 or b.numel() <= _PANEL_ELEMENTS:
         return False
+    if b.dtype is not a.dtype:
+        return True
     is_wide = b.shape[1] > _MKL_MOST_COLUMNS and a.numel() > b.shape[0]
-    return b.dtype is not a.dtype or (is_wide and not _suits_onednn(a, b))
+    return is_wide and not _suits_onednn(a, b)
 
 
 def _product_by_panels(a: Shard, b: Shard) -> Shard:
@@ -112,9 +147,5 @@ def _product_by_panels(a: Shard, b: Shard) -> Shard:
     product = a.new_empty(len(rows), b.shape[1])
     width = max(_PANEL_ELEMENTS // len(b) // 64, 1) * 64
     for columns, panel in zip(product.split(width, 1), b.split(width, 1), strict=True):
-        panel = panel.to(dtype=a.dtype)
-        if _suits_onednn(rows, panel):
-            columns.copy_(_by_onednn(rows, panel, None))
-        else:
-            torch.mm(rows, panel, out=columns)
+        columns.copy_(_product(rows, panel.to(dtype=a.dtype), None))
     return product.view(*a.shape[:-1], b.shape[1])

@@ -49,11 +49,12 @@ class _Draft:
 
     def __init__(self, cache: Shard, pages: Iterable[int], result: Result) -> None:
         self._result = result
-        self._pages: Sequence[int] = sorted(set(pages))
+        self._pages: Sequence[int]
         self._packed = cache if has_packed_pages(cache) and not result.is_unrounded else None
         if self._packed is None:
-            self._values, self._pages = _copy(cache, result), range(len(cache))
+            self._values, self._pages = _copy(cache, result), range(cache.shape[0])
         else:
+            self._pages = sorted(set(pages))
             self._values = read_pages(cache, self._pages)
 
     def __getitem__(self, page: int) -> Shard:
@@ -162,9 +163,10 @@ def paged_update_cache(
     """`input` is [1, users, heads, width], and may have more heads than the cache, as padding."""
     if share_cache and page_table is not None:
         raise Error("a paged cache cannot also be shared")
-    tokens = input[0, :, : cache.shape[1]]
-    _require_fit(cache, *tokens.shape[1:])
-    positions, size = checked_positions(update_index, len(tokens), op), cache.shape[2]
+    (_, heads, size, _), (_, count, padded_heads, width) = cache.shape, input.shape
+    _require_fit(cache, min(heads, padded_heads), width)
+    tokens = input if heads == padded_heads else input[:, :, :heads]
+    positions = checked_positions(update_index, count, op)
     users = [user for user, position in enumerate(positions) if position != SKIPPED]
     pages = [0] * len(users) if share_cache else users
     if page_table is not None:
@@ -172,5 +174,5 @@ def paged_update_cache(
         pages = checked_pages(entries, cache).tolist()
     draft = _Draft(cache, pages, result)
     for user, page in zip(users, pages, strict=True):
-        draft[page].select(1, positions[user] % size).copy_(tokens[user])
+        draft[page].select(1, positions[user] % size).copy_(tokens[0, user])
     return draft.finished()

@@ -17,6 +17,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from types import NoneType
 from typing import Any, TypeVar, get_args
 
@@ -52,11 +53,11 @@ class Result:
     def shape(self) -> Shape:
         return self.type.shape
 
-    @property
+    @cached_property
     def is_unrounded(self) -> bool:
         return self.type.dtype.is_float and not self.arithmetic.rounds
 
-    @property
+    @cached_property
     def dtype(self) -> torch.dtype:
         """The torch dtype to compute it in."""
         if self.is_unrounded:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
@@ -27,6 +28,15 @@ def kernel(**options: Any) -> Callable[[_F], _F]:
         return result
 
     return compiled
+
+
+def callback(function: Callable[[Any], None]) -> Any:
+    """A C function of one pointer, cached as a kernel is. Its `ctypes` can be handed to C."""
+    compile = partial(numba.cfunc, numba.void(numba.types.voidptr))
+    try:
+        return compile(cache=True)(function)
+    except RuntimeError:
+        return compile()(function)
 
 
 def cpu_features() -> str:

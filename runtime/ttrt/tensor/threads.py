@@ -32,12 +32,9 @@ def threads_for(largest_tensor: int) -> Iterator[None]:
 
 
 def share_out(work: Callable[[range], object], items: range, most: int | None = None) -> None:
-    """Give each of torch's threads, up to `most`, a run of `items` to work on by itself.
-
-    torch's own threads do the work. They spin for a while after each op, and would slow any others.
-    """
+    """Give each of torch's threads, up to `most`, a run of `items` to work on by itself."""
     count = min(torch.get_num_threads(), len(items), most or len(items))
-    if count <= 1 or not (parallel := _parallel_region()):
+    if count <= 1:
         work(items)
         return
     bounds = [len(items) * part // count for part in range(count + 1)]
@@ -51,9 +48,20 @@ def share_out(work: Callable[[range], object], items: range, most: int | None = 
         except BaseException as failure:  # It cannot pass through OpenMP.
             failures.append(failure)
 
-    parallel(_Task(take_runs), None, count, 0)
+    on_threads(_Task(take_runs), None, count)
     if failures:
         raise failures[0]
+
+
+def on_threads(function: Any, argument: object, count: int) -> None:
+    """Call a C function of one pointer on up to `count` threads at once, and wait for them.
+
+    torch's own threads do the work. They spin for a while after each op, and would slow any others.
+    """
+    if parallel := _parallel_region():
+        parallel(function, argument, count, 0)
+    else:
+        function(argument)
 
 
 @cache
