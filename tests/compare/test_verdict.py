@@ -122,3 +122,17 @@ def test_compiled_loops_agree_with_interpreted_ones(limits, monkeypatch):
     interpreted, compiled = verdicts
     assert not compiled and str(compiled) == str(interpreted)
     assert compiled.severity == pytest.approx(interpreted.severity)
+
+
+@pytest.mark.parametrize("row", [0, 299])
+def test_threads_that_share_the_rows_each_find_a_fault(row, monkeypatch):
+    monkeypatch.setattr(loops, "run", loops.Runner(0))
+    expected = torch.randn(300, 500, generator=torch.Generator().manual_seed(0))
+    actual = expected.clone()
+    actual[row, 7] += 3
+    verdict = judge(actual, expected)
+    assert not verdict and verdict.element.position == (row, 7)
+    assert verdict.metrics.differing == 1 and verdict.metrics.max_abs == pytest.approx(3)
+    assert verdict.metrics.pcc == pytest.approx(
+        torch.corrcoef(torch.stack([actual, expected]).double().flatten(1))[0, 1].item(), abs=1e-12
+    )

@@ -1,4 +1,4 @@
-"""Large float64 products with AVX-512, which MKL leaves unused on AMD's CPUs.
+"""Large float64 products, faster than MKL's on AMD's CPUs, where it leaves AVX-512 unused.
 
 The rows of the first factor go into the lanes of vectors. The weight is widened a panel at a time,
 and each of its values is read as a scalar, whichever way the matrix lies.
@@ -15,11 +15,12 @@ from torch.nn import functional
 
 from ttrt.tensor import buffers
 from ttrt.tensor.block_kernels import Array
-from ttrt.tensor.jit import call, instruction, kernel, pointer
+from ttrt.tensor.jit import call, cpu_features, instruction, kernel, pointer
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.threads import share_out
 
-_LANES, _VECTORS, _COLUMNS = 8, 4, 6  # The sums take 24 of the 32 registers.
+_LANES, _VECTORS = (8, 4) if "+avx512f" in cpu_features() else (4, 2)
+_COLUMNS = 6  # The sums take three quarters of the registers.
 _ROWS = _LANES * _VECTORS
 _STEPS_AT_ONCE = 96  # Their factors stay in the first-level cache.
 _PANEL_WIDTH = 16 * _COLUMNS

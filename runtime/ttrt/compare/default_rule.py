@@ -40,7 +40,7 @@ class Profile(NamedTuple):
         # A block float's step follows the largest value near it.
         least = _UNDERFLOW + step * self.largest * precision.is_block_float
         steps = np.full_like(scale, 2 * step)
-        return np.stack([self.threshold, self.length, self.offset, scale, steps, least], 1)
+        return np.array([self.threshold, self.length, self.offset, scale, steps, least]).T.copy()
 
 
 class Errors(NamedTuple):
@@ -75,26 +75,27 @@ class RowErrors:
 
     @np.errstate(all="ignore")
     def __init__(self, actual: Shard, expected: Shard, limits: DefaultLimits) -> None:
-        self._shards, self._limit = (actual, expected), limits.row_error
+        self._shape, self._limit = expected.shape, limits.row_error
         self._gain_limit, width = limits.gain, _row_length(expected.shape)
-        ours, theirs = (loops.as_array(side).reshape(-1, width) for side in self._shards)
+        ours, theirs = (loops.as_array(side).reshape(-1, width) for side in (actual, expected))
         count, centre = len(theirs), width >= _SHORTEST_ROW
-        columns, table = np.zeros(width if count > 1 else 0), np.empty((count, 7))
-        loops.run(loops.describe_rows, theirs, centre, columns, table)
+        table, shared_columns = np.empty((count, 7)), width if count > 1 else 0
+        columns = sum(loops.run(loops.describe_rows, (theirs, table), centre, shared_columns))
         rows = Profile(*table.T)
         typical = _median(rows.spread[rows.spread > 0])
         # A flat row is as noisy as its neighbours, and a zero says nothing of its own scale.
         scale = np.maximum(rows.spread, np.minimum(typical, rows.size)) + rows.zeros * typical
         scale += _UNDERFLOW
         terms, table = rows.terms(scale, limits.precision), np.empty((count, 5))
-        loops.run(loops.row_errors, ours, theirs, centre, terms, columns / count, table)
+        loops.run(loops.row_errors, (ours, theirs, terms, table), centre, columns / count)
         errors = Errors(*table.T)
 
         self._mean, self._gain = _beyond_rounding(errors, rows, scale, limits.precision, centre)
         self._shift = errors.shift / (scale + np.maximum(abs(rows.offset), _shared(rows, typical)))
         self._element, self._mask = errors.element, errors.mask
         self._used = (rows.size > 0) | (errors.mean > 0)  # Not the empty rows of a cache.
-        self._rows, self._matrices, self._shifts = rows, (ours, theirs), errors.shift
+        self._used_count = int(np.count_nonzero(self._used)) or 1
+        self._rows, self._matrices = rows, (ours, theirs)
         self.mean = self._average(self._mean)
         """The mean error of rows, as a share of their scale."""
         figures = list(self._figures())
@@ -137,10 +138,10 @@ class RowErrors:
         rows = self._rows
         peak_share = rows.largest.sum() / max((rows.size * rows.length).sum(), _UNDERFLOW)
         for_one_row = min(0.3 + 3 * math.sqrt(max(peak_share, 0)), 1)
-        return 1 + for_one_row / math.sqrt(max(self._used.sum(), 1))
+        return 1 + for_one_row / math.sqrt(self._used_count)
 
     def _average(self, values: Array) -> float:
-        return float(values[self._used].mean()) if self._used.any() else 0.0
+        return float(values[self._used].sum()) / self._used_count
 
     @np.errstate(all="ignore")
     def worst_in(self, row: int) -> Element:
@@ -148,7 +149,7 @@ class RowErrors:
         masked = abs(theirs) >= self._rows.threshold[row]
         wrong_mask = self._mask[row] > 3 * self._limit
         errors = np.where(masked == wrong_mask, np.nan_to_num(abs(ours - theirs)), -1)
-        return Element.at(row * len(ours) + int(errors.argmax()), *self._shards)
+        return Element.at(row * len(ours) + int(errors.argmax()), self._shape, *self._matrices)
 
 
 def _beyond_rounding(
@@ -166,7 +167,7 @@ def _beyond_rounding(
         blur = share * np.minimum(share / 2 + 2 / math.sqrt(rows.length.sum()), 1)
     mean = np.sqrt(np.maximum((errors.mean / scale) ** 2 - share**2, 0))
     gain = errors.gain / scale
-    return mean, gain - np.clip(gain, -blur, blur)
+    return mean, np.copysign(np.maximum(abs(gain) - blur, 0), gain)
 
 
 def _row_length(shape: tuple[int, ...]) -> int:

@@ -17,14 +17,14 @@ from ttrt.ops.registry import KERNELS
 from ttrt.tensor.block_float import widened
 from ttrt.tensor.shards import Shard, Shards
 
-_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_HAS_KERNEL = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 _LEAST_ROWS, _LEAST_WEIGHT = 16, 1 << 18  # Of a product that repays widening by panels.
 
 
 class _Reference(Float64):
     def multiply(self, a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
         is_large = b.dim() == 2 and b.numel() >= _LEAST_WEIGHT and a.numel() >= _LEAST_ROWS * len(b)
-        if not (is_large and _AVX512 and dtype is torch.float64 and a.shape[-1] == len(b)):
+        if not (is_large and _HAS_KERNEL and dtype is torch.float64 and a.shape[-1] == len(b)):
             return super().multiply(a, b, bias, dtype)
         from ttrt.arithmetic.float64_products import multiply_float64  # numba is slow to import.
 

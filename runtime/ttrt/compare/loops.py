@@ -1,21 +1,24 @@
 """The loops over elements that metrics and the default rule need.
 
 Each takes matrices, and writes one line of `out` for each of their rows. They are plain Python
-that numba compiles. Maxima are taken over the bits of magnitudes, as integers, which vectorises
-where a float maximum does not, and puts NaN above Inf.
+that numba compiles, and threads share the rows. Maxima are taken over the bits of magnitudes, as
+integers, which vectorises where a float maximum does not, and puts NaN above Inf.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from ttrt.tensor.shards import Shard
+from ttrt.tensor.threads import share_out
 
 Array = np.ndarray[Any, Any]
+_T = TypeVar("_T")
 
+_WORTH_A_THREAD = 1 << 15  # Elements.
 _LEAST_MASK = 64.0
 _MASK_GAP = 16.0  # How many times a mask exceeds all else in its row.
 _MASK_WIDTH = 1 / 32  # Values this close are one mask, with scores added to it.
@@ -24,8 +27,9 @@ _MASK_LEVELS = 4  # Masks add up, as a causal one and one for padding do.
 
 def as_array(values: Shard) -> Array:
     """Flat, in float32 where that is exact, and otherwise in float64."""
-    narrow = values.is_floating_point() and values.dtype is not torch.float64
-    return values.to(torch.float32 if narrow else torch.float64).contiguous().view(-1).numpy()
+    if values.dtype not in (torch.float32, torch.float64):
+        values = values.float() if values.is_floating_point() else values.double()
+    return values.contiguous().numpy().reshape(-1)
 
 
 class Runner:
@@ -34,22 +38,33 @@ class Runner:
     def __init__(self, elements: float = 100_000) -> None:
         self._elements_left = elements
 
-    def __call__(self, loop: Callable[..., None], matrix: Array, *arguments: object) -> None:
+    def __call__(self, loop: Callable[..., _T], by_row: Sequence[Array], *more: object) -> list[_T]:
+        """Each thread takes some rows of all that is `by_row`. Gives what they return, in order."""
+        matrix = by_row[0]
         self._elements_left -= matrix.size
-        with np.errstate(all="ignore"):
-            (loop if self._elements_left > 0 else _compiled(loop))(matrix, *arguments)
+        if self._elements_left > 0:
+            with np.errstate(all="ignore"):
+                return [loop(*by_row, *more)]
+        compiled, returned = _compiled(loop), {}
+
+        def take(rows: range) -> None:
+            parts = (array[rows.start : rows.stop] for array in by_row)
+            returned[rows.start] = compiled(*parts, *more)
+
+        share_out(take, range(len(matrix)), max(matrix.size // _WORTH_A_THREAD, 1))
+        return [returned[start] for start in sorted(returned)]
 
 
 run = Runner()
 
 
 @cache
-def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
+def _compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
     return _compiler()(loop)
 
 
 @cache
-def _compiler() -> Callable[[Callable[..., None]], Callable[..., None]]:
+def _compiler() -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     from numba.extending import register_jitable
 
     from ttrt.tensor.jit import kernel
@@ -68,10 +83,12 @@ def _value(bits: Any) -> Any:
     return np.int64(bits).view(np.float64)
 
 
-def flat_sums(actual: Array, expected: Array, rtol: float, origin: Array, out: Array) -> None:
-    """What `Metrics` is made of. Moments are about `origin`, so that they keep their digits."""
+def flat_sums(
+    actual: Array, expected: Array, out: Array, rtol: float, x0: float, y0: float
+) -> None:
+    """What `Metrics` is made of. Moments are about (x0, y0), so that they keep their digits."""
     for row in range(len(actual)):
-        ours, theirs, x0, y0 = actual[row], expected[row], origin[0], origin[1]
+        ours, theirs = actual[row], expected[row]
         excess = largest = ratio = scale = differing = 0
         x = y = xx = yy = xy = 0.0
         for at in range(len(ours)):
@@ -113,8 +130,9 @@ def _mask_threshold(values: Array, largest: float) -> float:
     return np.inf
 
 
-def describe_rows(expected: Array, centre: bool, columns: Array, out: Array) -> None:
-    """The fields of a `Profile`. `columns` sums each column's size, in its rows' spreads."""
+def describe_rows(expected: Array, out: Array, centre: bool, width: int) -> Array:
+    """The fields of a `Profile`. Gives the summed sizes of `width` columns, in rows' spreads."""
+    columns = np.zeros(width)
     for row in range(len(expected)):
         values = expected[row]
         largest = _largest_below(values, np.inf)
@@ -140,10 +158,11 @@ def describe_rows(expected: Array, centre: bool, columns: Array, out: Array) -> 
             e = np.float64(values[at])
             columns[at] += abs(e - offset) * weight if abs(e) < threshold else 0.0
         out[row] = threshold, count, offset, spread, size / count, largest, zeros / count
+    return columns
 
 
 def row_errors(
-    actual: Array, expected: Array, centre: bool, terms: Array, columns: Array, out: Array
+    actual: Array, expected: Array, terms: Array, out: Array, centre: bool, columns: Array
 ) -> None:
     """The fields of `default_rule.Errors`. `terms` has what `default_rule.Profile.terms` gives."""
     for row in range(len(actual)):

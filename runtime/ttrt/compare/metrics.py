@@ -19,9 +19,9 @@ class Element:
     expected: float
 
     @classmethod
-    def at(cls, index: int, actual: Shard, expected: Shard) -> "Element":
-        position = tuple(map(int, np.unravel_index(index, expected.shape)))
-        return cls(position, *(side[position].double().item() for side in (actual, expected)))
+    def at(cls, index: int, shape: tuple[int, ...], actual: Array, expected: Array) -> "Element":
+        position = tuple(map(int, np.unravel_index(index, shape)))
+        return cls(position, actual.item(index), expected.item(index))
 
     def __str__(self) -> str:
         return f"{list(self.position)} is {self.actual:.9g}, expected {self.expected:.9g}"
@@ -61,22 +61,22 @@ def measure(actual: Shard, expected: Shard, rtol: float = 0.0) -> Metrics:
         if math.isfinite(high - low):
             return Metrics(correlates=low < high, scale=max(abs(low), abs(high)))
     sums = _sums_by_chunk(ours, theirs, rtol)
-    excess, max_abs, max_rel, scale = map(float, sums[:, :4].max(0))
-    differing, *moments = sums[:, 4:].sum(0)
+    excess, max_abs, max_rel, scale = sums[:, :4].max(0).tolist()
+    differing, *moments = sums[:, 4:].sum(0).tolist()
     worst = None
     if differing:
         start = _CHUNK * int(sums[:, 0 if excess else 1].argmax())
         chunk = slice(start, start + _CHUNK)
         at = _furthest(ours[chunk], theirs[chunk], rtol if excess else 0)
-        worst = Element.at(start + at, actual, expected)
+        worst = Element.at(start + at, expected.shape, ours, theirs)
     pcc = _correlation(len(ours), *moments)
     shown = 1.0 if not differing else 0.0 if pcc is None else pcc
     return Metrics(shown, pcc is not None, max_abs, max_rel, scale, excess, int(differing), worst)
 
 
 def _sums_by_chunk(ours: Array, theirs: Array, rtol: float) -> Array:
-    origin = np.array([ours[0], theirs[0]], np.float64)
-    origin = origin if np.isfinite(origin).all() else np.zeros(2)
+    origin = ours.item(0), theirs.item(0)
+    origin = origin if math.isfinite(sum(origin)) else (0.0, 0.0)
     whole, rest = divmod(len(ours), _CHUNK)
     sums = np.zeros((whole + 1, 10))
     for start, shape in (0, (whole, _CHUNK)), (whole, (1, rest)):
@@ -84,7 +84,7 @@ def _sums_by_chunk(ours: Array, theirs: Array, rtol: float) -> Array:
             continue
         sides = (side[start * _CHUNK :][: math.prod(shape)] for side in (ours, theirs))
         first, second = (side.reshape(shape) for side in sides)
-        loops.run(loops.flat_sums, first, second, float(rtol), origin, sums[start:])
+        loops.run(loops.flat_sums, (first, second, sums[start:]), float(rtol), *origin)
     return sums
 
 
@@ -95,12 +95,11 @@ def _furthest(ours: Array, theirs: Array, rtol: float) -> int:
     return int(np.where(alike, -np.inf, beyond).argmax())  # A NaN counts as the largest.
 
 
-@np.errstate(all="ignore")
 def _correlation(count: int, x: float, y: float, xx: float, yy: float, xy: float) -> float | None:
-    spreads = np.sqrt(xx - x * x / count) * np.sqrt(yy - y * y / count)
+    spreads = math.sqrt(max(xx - x * x / count, 0)) * math.sqrt(max(yy - y * y / count, 0))
     if not 0 < spreads < math.inf:
         return None
-    return min(max(float((xy - x * y / count) / spreads), -1.0), 1.0)
+    return min(max((xy - x * y / count) / spreads, -1.0), 1.0)
 
 
 def top1_agreement(actual: Shard, expected: Shard) -> tuple[int, int]:
