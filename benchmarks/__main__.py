@@ -1,4 +1,5 @@
 import argparse
+import compileall
 import os
 import platform
 from pathlib import Path
@@ -15,7 +16,7 @@ from benchmarks import (
     published,
     scaling,
 )
-from benchmarks.measuring import HEADER, Peers
+from benchmarks.measuring import HEADER, ROOT, Peers
 
 GROUPS = {
     "gpt2": models.gpt2,
@@ -50,6 +51,11 @@ def main() -> None:
     if unknown := set(arguments.groups) - GROUPS.keys():
         parser.error(f"there is no group {min(unknown)}")
 
+    for package in (
+        "runtime",
+        "ttrt_cli",
+    ):  # pip does this for torch, but not in an editable install.
+        compileall.compile_dir(ROOT / package, quiet=1)
     capability = torch.backends.cpu.get_cpu_capability()
     print(f"{platform.machine()} {capability}, {os.cpu_count()} cores, torch {torch.__version__}\n")
     print(HEADER)

@@ -10,7 +10,6 @@ from ttrt.arithmetic.base import Arithmetic
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.executor import control_flow
-from ttrt.executor.host.call import bind_host_call
 from ttrt.executor.plan import Plan
 from ttrt.executor.step import Run, Step, Submission, explained
 from ttrt.executor.trace_counter import TraceCounter
@@ -35,12 +34,7 @@ class Planner:
         self._linker = Linker(binary.programs)  # The binary itself must be free to go.
         self._grid, self._arithmetic = grid, arithmetic
         self._traces = TraceCounter(stats)
-        self._bind_host_call = partial(
-            bind_host_call,
-            functions=binary.host_functions,
-            grid=grid,
-            allow_native_code=allow_native_code,
-        )
+        self._host_functions, self._allow_native_code = binary.host_functions, allow_native_code
         self._plans: dict[int, Plan] = {}
 
     def has_planned(self, program: Program) -> bool:
@@ -92,6 +86,13 @@ class Planner:
             case "get_device":
                 self._require_mesh(op)
         return None
+
+    def _bind_host_call(self, op: Op, program: Program) -> Compute:
+        from ttrt.executor.host.call import bind_host_call  # LLVM is slow to import.
+
+        return bind_host_call(
+            op, program, self._host_functions, self._grid, allow_native_code=self._allow_native_code
+        )
 
     def _require_mesh(self, op: Op) -> None:
         mesh = op.fields.get("mesh") or {"y": 1, "x": 1}
