@@ -9,7 +9,10 @@ from ttrt_cli import flags
 @click.option("-o", "--output", type=flags.PATH, help="Default: SOURCE as .ttnn, if there is none.")
 @flags.schema
 def command(source: str, output: str | None, schema: str | None) -> None:
-    """Write a binary from TTNN-dialect MLIR text, or from the JSON of `ttrt read --json`."""
+    """Write a binary from TTNN-dialect text, or from JSON.
+
+    The text is MLIR as the compiler dumps it. The JSON is that of `ttrt read --json`.
+    """
     from ttrt.commands.build import build
 
     click.echo(printable(f"wrote {build(source, output, schema)}"))

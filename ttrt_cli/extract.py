@@ -28,7 +28,10 @@ def _op_range(_: click.Context, __: click.Parameter, given: str) -> range:
 @flags.schema
 @flags.native_code
 def command(**values: Any) -> None:
-    """Cut ops out as a saved case, with the operands that they get in a run."""
+    """Cut ops out as a saved case.
+
+    The case holds the operands that they get in a run.
+    """
     from ttrt.commands.extract import ExtractOptions, extract_case
 
     extract_case(ExtractOptions(**values), open_console())
