@@ -79,8 +79,8 @@ class Comparison:
     def summary(self) -> list[str]:
         """A heading on one line, then the reason and the evidence."""
         devices = {device for row in self.rows for device in row.accumulated}
-        heading = f"compared {counted(len(self.rows), 'op result')} "
-        heading += f"on {counted(len(devices), 'device')} with {self.reference}"
+        compared = f"{counted(len(self.rows), 'op result')} on {counted(len(devices), 'device')}"
+        heading = f"compared {compared if self.rows else 'only the outputs'} with {self.reference}"
         lines = [heading, *wrapped(self.reason or self._why_it_passes())]
         if first := self.first_failure:
             lines += first.lines("" if first.kind == "own error" else "it first shows in ")
