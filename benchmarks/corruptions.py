@@ -21,6 +21,8 @@ class Corrupted(NamedTuple):
     output: Values
     fault: "Fault | None" = None
     """The hook that planted it, if one did."""
+    inputs: list[Values] | None = None
+    """The wrong inputs that caused it, if some did."""
 
 
 def _rows(values: Values) -> Values:
@@ -142,7 +144,8 @@ def corrupted(binary: Binary, inputs: list[Values], seed: str) -> Iterator[Corru
         healthy = run(inputs)
         found = [Corrupted(kind, run(inputs, hook), hook) for kind, hook in faults(binary, chance)]
         found += [
-            Corrupted(kind, run(given)) for kind, given in wrong_inputs(binary, inputs, chance)
+            Corrupted(kind, run(given), inputs=given)
+            for kind, given in wrong_inputs(binary, inputs, chance)
         ]
     found += [Corrupted(*each) for each in wrong_outputs(healthy, chance)]
     return (each for each in found if not torch.equal(each.output, healthy))

@@ -1,8 +1,7 @@
 """A value across devices.
 
 Shards are never written to once made. That is what lets replicas, views, cached constants and the
-caller's inputs share storage safely: an in-place op makes a new shard and rebinds its target. The
-one exception is a temporary that the executor can prove nothing else reaches.
+caller's inputs share storage safely: an in-place op makes a new shard and rebinds its target.
 """
 
 from collections.abc import Callable, Sequence
