@@ -1,6 +1,7 @@
 """Whole processes: start-up, peak memory, and ranks."""
 
 import json
+import statistics
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -81,12 +82,10 @@ def ranks(_: Peers) -> Iterator[Row]:
             for count in (1, 2, 4)
         }
     (alone,) = reports.pop(1)
-    figures = {"seconds": "time", "peak": "peak memory", "sharded": "sharded weights resident"}
     for count, everyone in reports.items():
-        for rank, report in enumerate(everyone):
-            require(report["digest"] == alone["digest"], f"{count} ranks")
-            for key, what in figures.items():
-                work, unit = f"`llama_1x8`, rank {rank} of {count}, {what}", "MB"
-                yield Row(
-                    work, report[key], "1 rank", alone[key], unit="ms" if key == "seconds" else unit
-                )
+        require(all(each["digest"] == alone["digest"] for each in everyone), f"{count} ranks")
+        for key, what, unit in ("seconds", "time", "ms"), ("peak", "peak memory", "MB"):
+            worst = max((each[key] for each in everyone), key=statistics.median)
+            yield Row(
+                f"`llama_1x8` on {count} ranks, {what}", worst, "1 rank", alone[key], unit=unit
+            )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ttrt.device.memory import Allocator, Block
 from ttrt.errors import Error
+from ttrt.gc_pause import gc_paused
 from ttrt.ir.calls import Body, CachedCall, Trace
 from ttrt.ir.host_storage import host_bytes
 from ttrt.ir.program import Op
@@ -50,6 +51,7 @@ class Buffer:
     is_loaded: bool = False
 
 
+@gc_paused()
 def simulate(
     body: Body,
     allocator: Allocator,

@@ -13,6 +13,7 @@ from ttrt.analysis.input_shards import sharded_axes
 from ttrt.errors import Error, OutOfMemoryError, located
 from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.executor.random_inputs import INITS, Needs, Recipe
+from ttrt.gc_pause import gc_paused
 from ttrt.ir.dataflow import Dataflow
 from ttrt.ir.ports import Port, input_ports
 from ttrt.ir.program import Binary
@@ -73,7 +74,7 @@ class _Generation:
             raise Error(f"there is no init {recipe.init!r}; choose from {', '.join(INITS)}")
         self._binary, self._program, self._recipe = binary, binary.program(program), recipe
         self._ports = input_ports(self._program)
-        with located(binary.name):
+        with located(binary.name), gc_paused():
             self._flow = flow = Dataflow(binary, self._program)
             self._bounds = index_bounds(flow)
             terms = fan_ins(flow) if recipe.init == "scaled" else [1] * len(self._ports)
