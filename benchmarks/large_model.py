@@ -90,7 +90,7 @@ def plain_products(dtype: torch.dtype) -> Callable[[], object]:
 
 def decode(peers: Peers) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        path = peers.decode or Path(folder, "decode.ttnn")
+        path = (peers.decode or Path(folder, "decode.ttnn")).absolute()
         if not peers.decode:
             _Decoder(LAYERS).builder.save(path)
         peak = whole_process(*TTRT, "run", path)().peak_bytes

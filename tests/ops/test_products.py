@@ -29,7 +29,7 @@ SHAPES = [
 ]
 
 
-@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize(("native", "untuned"), [(False, False), (False, True), (True, True)])
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("bias_rank", [None, 1, 2])
 @pytest.mark.parametrize(
@@ -37,10 +37,11 @@ SHAPES = [
     [(torch.float32,) * 2, (torch.bfloat16,) * 2, (torch.bfloat16, torch.float64)],
 )
 def test_every_route_gives_numpys_product(
-    monkeypatch, stored, result, bias_rank, transposed, native
+    monkeypatch, stored, result, bias_rank, transposed, native, untuned
 ):
     monkeypatch.setattr(products, "_NATIVE_BFLOAT16", native)
     monkeypatch.setattr(products, "_AVX512", native)
+    monkeypatch.setattr(products, "_UNTUNED_MKL", untuned)
     for left, right in SHAPES:
         a, b = (torch.from_numpy(normal(*shape)).to(stored) for shape in (left, right))
         b = b.mT.contiguous().mT if transposed else b

@@ -1,6 +1,6 @@
 """The fastest way to multiply two matrices on this CPU. Weights are read where they lie.
 
-The route depends on the instruction set and the operands, never on a timing, so runs repeat.
+The route depends on the kind of CPU and the operands, never on a timing, so runs repeat.
 """
 
 import math
@@ -13,7 +13,10 @@ from ttrt.tensor.shards import Shard
 # Unlike the CPU's own flags, this follows a cap that is set with ATEN_CPU_CAPABILITY.
 _AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ONEDNN: bool = torch.backends.mkldnn.is_available()
-_MKL: bool = torch.backends.mkl.is_available()
+# Older releases of torch cannot name the CPU.
+_CPU_NAME: str = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+# torch gives float32 products to MKL. That is best left alone on Intel's CPUs, and not on others.
+_UNTUNED_MKL: bool = torch.backends.mkl.is_available() and "Intel" not in _CPU_NAME
 # Without these instructions, torch's bfloat16 product is many times slower than its float32 one.
 _NATIVE_BFLOAT16 = _ONEDNN and _AVX512 and torch.cpu._is_avx512_bf16_supported()
 # Below these sizes, setting oneDNN up takes longer than the product.
@@ -99,13 +102,17 @@ def _by_onednn(a: Shard, b: Shard, bias: Shard | None) -> Shard:
 
 
 def _suits_onednn(a: Shard, b: Shard) -> bool:
-    """torch gives float32 products to MKL. On AMD's CPUs, that leaves AVX-512 unused."""
-    if not (_AVX512 and _ONEDNN and _MKL and a.dtype is torch.float32 and _is_by_matrix(a, b)):
+    """On AMD's CPUs, MKL leaves AVX-512 unused."""
+    if not (_AVX512 and _ONEDNN and _is_slow_in_mkl(a, b)):
         return False
     depth, width = b.shape
     is_dense = b.stride() == (1, depth) or b.is_contiguous()
     is_large = a.numel() >= _FEW_ROWS * depth and a.numel() * width >= _ONEDNN_LEAST_PRODUCTS
     return is_dense and is_large
+
+
+def _is_slow_in_mkl(a: Shard, b: Shard) -> bool:
+    return _UNTUNED_MKL and a.dtype is torch.float32 and _is_by_matrix(a, b)
 
 
 def _is_by_matrix(a: Shard, b: Shard) -> bool:
@@ -114,7 +121,7 @@ def _is_by_matrix(a: Shard, b: Shard) -> bool:
 
 def _count_strips(a: Shard, b: Shard) -> int:
     """MKL shares one short product badly among its threads, and a batch of them well."""
-    if b.numel() < _LARGE_WEIGHT or not (_MKL and a.dtype is torch.float32 and _is_by_matrix(a, b)):
+    if b.numel() < _LARGE_WEIGHT or not _is_slow_in_mkl(a, b):
         return 1
     depth, width = b.shape
     count = math.gcd(width, _MOST_STRIPS) if 1 < a.numel() // depth <= _MANY_ROWS else 1
@@ -138,7 +145,7 @@ def _needs_panels(a: Shard, b: Shard) -> bool:
     if b.dtype is not a.dtype:
         return True
     is_wide = b.shape[1] > _MKL_MOST_COLUMNS and a.numel() > b.shape[0]
-    return is_wide and not _suits_onednn(a, b)
+    return is_wide and _UNTUNED_MKL and not _suits_onednn(a, b)
 
 
 def _product_by_panels(a: Shard, b: Shard) -> Shard:
