@@ -14,9 +14,9 @@ from ttrt.tensor.shards import Shard
 _AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ONEDNN: bool = torch.backends.mkldnn.is_available()
 # Older releases of torch cannot name the CPU.
-_CPU_NAME: str = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+_CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 # torch gives float32 products to MKL. That is best left alone on Intel's CPUs, and not on others.
-_UNTUNED_MKL: bool = torch.backends.mkl.is_available() and "Intel" not in _CPU_NAME
+_UNTUNED_MKL: bool = torch.backends.mkl.is_available() and "Intel" not in _CPU.get("cpu_name", "")
 # Without these instructions, torch's bfloat16 product is many times slower than its float32 one.
 _NATIVE_BFLOAT16 = _ONEDNN and _AVX512 and torch.cpu._is_avx512_bf16_supported()
 # Below these sizes, setting oneDNN up takes longer than the product.
