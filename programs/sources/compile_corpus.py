@@ -21,11 +21,11 @@ from jax.sharding import Mesh, NamedSharding
 
 import ttrt
 from ttrt.cases.writing import Contents, write_case
-from ttrt.compare.source.arrays import to_torch
-from ttrt.compare.source.module import labelled
 from ttrt.device.system import system_for
 from ttrt.files import write_file
-from ttrt.frameworks.compiler import compile_stablehlo
+from ttrt.stablehlo.arrays import to_torch
+from ttrt.stablehlo.compiler import compile_stablehlo
+from ttrt.stablehlo.module import labelled
 
 PLUGIN_DEFAULTS = {"enable_const_eval_on_cpu": "true"}
 

@@ -1,8 +1,8 @@
 import pytest
 
 from ttrt import Error
-from ttrt.compare.source.extra import require_jax
-from ttrt.frameworks.plugin import installed_plugin
+from ttrt.stablehlo.extra import require_jax
+from ttrt.stablehlo.plugin import installed_plugin
 
 
 def _has_compiler():

@@ -14,8 +14,8 @@ from jax.sharding import PartitionSpec as P
 
 import ttrt
 from support import normal
-from ttrt.frameworks.compiler import compile_stablehlo
-from ttrt.frameworks.plugin import installed_plugin
+from ttrt.stablehlo.compiler import compile_stablehlo
+from ttrt.stablehlo.plugin import installed_plugin
 
 SHIFT = normal(6, seed=1)
 PARAMS, BATCH = {"dense": {"w": normal(8, 6)}}, (normal(4, 8), np.arange(4, dtype=np.int32))

@@ -5,9 +5,9 @@ import torch
 from torch.nn import functional as F
 
 from support import normal
-from ttrt.compare.source import xla
-from ttrt.compare.source.program import Source
 from ttrt.frameworks.torch_model import TorchModel
+from ttrt.stablehlo import xla
+from ttrt.stablehlo.program import Source
 
 X, Y = (torch.from_numpy(normal(2, 4, 6, 6, seed=seed)) for seed in (0, 1))
 IDS = torch.tensor([3, 0, 2], dtype=torch.int32)

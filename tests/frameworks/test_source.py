@@ -11,7 +11,7 @@ import ttrt
 from benchmarks import planted
 from support import PROGRAMS
 from ttrt.compare.source import compare_with_source
-from ttrt.frameworks.compiler import compile_stablehlo
+from ttrt.stablehlo.compiler import compile_stablehlo
 
 PLANTS = {plant.function.__name__: plant for plant in planted.PLANTS}
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ttrt.commands.console import Console
 from ttrt.commands.overwrites import require_no_overwrite
-from ttrt.compare.source.extra import require_jax
 from ttrt.errors import located
 from ttrt.files import write_file
+from ttrt.stablehlo.extra import require_jax
 
 
 def compile_file(
@@ -20,8 +20,8 @@ def compile_file(
     target = output or Path(source).with_suffix(".ttnn")
     require_no_overwrite({"-o": target}, filter(None, [source, system]))
     require_jax()
-    from ttrt.compare.source.module import labelled, read_text
-    from ttrt.frameworks.compiler import compile_stablehlo
+    from ttrt.stablehlo.compiler import compile_stablehlo
+    from ttrt.stablehlo.module import labelled, read_text
 
     text = read_text(source)
     with located(source):

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ttrt.compare.source.arrays import to_numpy, to_torch
-from ttrt.compare.source.placement import Placement
 from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.frameworks.lowering import Argument, stablehlo_of, tracing_error
+from ttrt.stablehlo.arrays import to_numpy, to_torch
+from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
 
 _ARRAYS = (jax.Array, np.ndarray, np.generic, jax.ShapeDtypeStruct, int, float)

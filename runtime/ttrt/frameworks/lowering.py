@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from ttrt.compare.source.module import Origin, labelled, origin_of
-from ttrt.compare.source.placement import Placement
 from ttrt.errors import Error, abridged
+from ttrt.stablehlo.module import Origin, labelled, origin_of
+from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
 
 

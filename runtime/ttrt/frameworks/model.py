@@ -12,8 +12,6 @@ import torch
 from ttrt.cases.writing import Contents, write_case
 from ttrt.compare.findings import Comparison
 from ttrt.compare.limits import Limits
-from ttrt.compare.source.extra import require_jax
-from ttrt.compare.source.placement import Placement
 from ttrt.errors import Error, located
 from ttrt.executor.inputs import Input
 from ttrt.executor.mesh import open_mesh
@@ -21,14 +19,16 @@ from ttrt.files import PathLike
 from ttrt.formats.loader import load
 from ttrt.frameworks.structures import Flattener
 from ttrt.ir.types import TensorRef
+from ttrt.stablehlo.extra import require_jax
+from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.boundary import coerce
 from ttrt.tensor.shards import Shard, joined, map_shards
 from ttrt.tensor.tensor import Tensor
 
 if TYPE_CHECKING:
-    from ttrt.compare.source.program import Source
-    from ttrt.frameworks.compiler import Compiled
     from ttrt.frameworks.lowering import Call, Traced
+    from ttrt.stablehlo.compiler import Compiled
+    from ttrt.stablehlo.program import Source
 
 # The caller may make JAX arrays for the arguments before `compile` is entered.
 with suppress(Error):
@@ -51,7 +51,7 @@ def compile(
     that are too. Other keywords are the model's own.
     """
     require_jax()
-    from ttrt.frameworks.compiler import compile_stablehlo, progress
+    from ttrt.stablehlo.compiler import compile_stablehlo, progress
 
     if not callable(function):
         raise Error(f"compile takes a function or a module, not {type(function).__name__}")
@@ -154,7 +154,7 @@ class Model:
 
     @cached_property
     def _parsed(self) -> "Source":
-        from ttrt.compare.source.program import Source
+        from ttrt.stablehlo.program import Source
 
         source = Source(self.source, f"the StableHLO of {self.binary.name}")
         source.input_placements, source.output_placements = [*self._inputs], [*self._outputs]

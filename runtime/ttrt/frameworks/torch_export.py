@@ -16,12 +16,12 @@ from torch.export import ExportedProgram
 from torch.fx import Node
 from torch.overrides import TorchFunctionMode
 
-from ttrt.compare.source.module import Origin, origin_of
 from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.frameworks.aten import LOWERINGS, jax_dtype
 from ttrt.frameworks.aten.indexing import index_copy_by_selection
 from ttrt.frameworks.aten.table import Lowering
 from ttrt.frameworks.lowering import tracing_error
+from ttrt.stablehlo.module import Origin, origin_of
 
 _FRAMES = "ttrt_frames"
 _TRACE_LINE = re.compile(r'File "(.*)", line (\d+)')

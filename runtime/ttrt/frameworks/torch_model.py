@@ -9,13 +9,13 @@ import jax
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
-from ttrt.compare.source.placement import Placement
 from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.frameworks import structures
 from ttrt.frameworks.aten import jax_dtype
 from ttrt.frameworks.lowering import Argument, stablehlo_of
 from ttrt.frameworks.structures import Flattener, Structure, rebuild
 from ttrt.frameworks.torch_export import NotingFrames, Translation, export
+from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
 
 

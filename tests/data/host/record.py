@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.torch
 
 import ttrt
-from ttrt.compare.source.extra import require_jax
+from ttrt.stablehlo.extra import require_jax
 
 require_jax()
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ttrt.compare.source.extra import require_jax
 from ttrt.files import PathLike
+from ttrt.stablehlo.extra import require_jax
 
 if TYPE_CHECKING:
     from ttrt.compare.findings import Comparison
@@ -47,6 +47,6 @@ def pair_with_source(
 ) -> "Pairing":
     require_jax()
     from ttrt.compare.source.pairing import Pairing
-    from ttrt.compare.source.program import Source
+    from ttrt.stablehlo.program import Source
 
     return Pairing(binary, inputs, Source.read(source), program, hooks=hooks, mesh=mesh)

@@ -11,16 +11,16 @@ from ttrt.compare.findings import Finding, Row
 from ttrt.compare.limits import Limits
 from ttrt.compare.source.arrangement import scale_of
 from ttrt.compare.source.match import Match
-from ttrt.compare.source.module import origin_of
 from ttrt.compare.source.pairing import Pairing
-from ttrt.compare.source.program import Step
 from ttrt.compare.source.recording import Result
-from ttrt.compare.source.trace import Data, Node
 from ttrt.compare.verdict import Verdict, judge_shards
 from ttrt.errors import abridged
 from ttrt.ir.locations import source_line
 from ttrt.ir.program import Op
 from ttrt.ir.specs import spec_of
+from ttrt.stablehlo.module import origin_of
+from ttrt.stablehlo.program import Step
+from ttrt.stablehlo.trace import Data, Node
 from ttrt.tensor.shards import Shard, once_each
 
 _MOST_LISTED = 8

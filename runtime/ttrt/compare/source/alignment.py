@@ -21,8 +21,8 @@ from ttrt.compare.source.arrangement import Arrangement, could_hold, likeliest, 
 from ttrt.compare.source.locating import LocationIndex
 from ttrt.compare.source.match import Match, is_rounding, tolerance_of
 from ttrt.compare.source.recording import Recording, Result
-from ttrt.compare.source.trace import Data, Node, Replay, Trace, Value
 from ttrt.ir.types import MeshShape
+from ttrt.stablehlo.trace import Data, Node, Replay, Trace, Value
 from ttrt.tensor.shards import Shard, once_each
 
 # How far each search goes.

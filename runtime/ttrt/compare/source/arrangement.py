@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ttrt.compare.source.placement import Placement, placements
-from ttrt.compare.source.program import Type
 from ttrt.ir.types import MeshShape, Shape, squeezed
+from ttrt.stablehlo.placement import Placement, placements
+from ttrt.stablehlo.program import Type
 from ttrt.tensor.shards import Shard, once_each
 
 _SAMPLES = 256

@@ -11,8 +11,8 @@ from ttrt.compare.source.account import Account
 from ttrt.compare.source.arrangement import misses
 from ttrt.compare.source.match import TOLERANCES, Match
 from ttrt.compare.source.pairing import Pairing
-from ttrt.compare.source.trace import Data
 from ttrt.ir.types import DType
+from ttrt.stablehlo.trace import Data
 from ttrt.tensor.shards import Shard, once_each
 
 _ROUNDING = TOLERANCES[DType.FLOAT32]

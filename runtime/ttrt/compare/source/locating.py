@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ttrt.compare.source.module import LABEL
-from ttrt.compare.source.trace import Node
+from ttrt.stablehlo.module import LABEL
+from ttrt.stablehlo.trace import Node
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"(?::\d+(?::\d+)?)?')
 

@@ -7,9 +7,9 @@ import torch
 
 from ttrt.compare.source.arrangement import Arrangement, scale_of
 from ttrt.compare.source.recording import Result
-from ttrt.compare.source.trace import Data, Node, Replay, Value
 from ttrt.errors import UnsupportedError
 from ttrt.ir.types import DType
+from ttrt.stablehlo.trace import Data, Node, Replay, Value
 from ttrt.tensor.shards import Shard
 
 TOLERANCES = {

@@ -8,14 +8,9 @@ from functools import cached_property
 import torch
 
 from ttrt.compare.rounding import Rounding, roundings_of
-from ttrt.compare.source import xla
 from ttrt.compare.source.alignment import Alignment
 from ttrt.compare.source.arrangement import Arrangement, likeliest
-from ttrt.compare.source.module import LABEL
-from ttrt.compare.source.placement import Placement, placements
-from ttrt.compare.source.program import Source, Type
 from ttrt.compare.source.recording import Recording, Result
-from ttrt.compare.source.trace import Trace
 from ttrt.errors import Error, UnsupportedError, located
 from ttrt.executor.hooks import Hook
 from ttrt.executor.inputs import Input, Inputs, as_value, in_order
@@ -25,6 +20,11 @@ from ttrt.ir.ports import Port, input_ports, output_ports
 from ttrt.ir.program import Binary
 from ttrt.ir.types import squeezed
 from ttrt.ops.binding import bind
+from ttrt.stablehlo import xla
+from ttrt.stablehlo.module import LABEL
+from ttrt.stablehlo.placement import Placement, placements
+from ttrt.stablehlo.program import Source, Type
+from ttrt.stablehlo.trace import Trace
 from ttrt.tensor.shards import Shard, joined, map_shards, spread
 from ttrt.tensor.tensor import Tensor
 from ttrt.tensor.torch_state import default_torch_state

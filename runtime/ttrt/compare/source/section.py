@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from ttrt.compare.source.excerpt import excerpt
 from ttrt.compare.source.match import Match
 from ttrt.compare.source.pairing import Pairing
 from ttrt.compare.source.recording import Result, Visit
-from ttrt.compare.source.trace import Replay, Value
 from ttrt.errors import Error
 from ttrt.ir.program import Op
 from ttrt.ir.types import TensorRef
+from ttrt.stablehlo.excerpt import excerpt
+from ttrt.stablehlo.trace import Replay, Value
 from ttrt.tensor.shards import Shard
 
 

@@ -6,11 +6,11 @@ from functools import partial, reduce
 from operator import or_
 
 from ttrt import limits
-from ttrt.compare.source import xla
-from ttrt.compare.source.module import origin_of
-from ttrt.compare.source.placement import Placement
-from ttrt.compare.source.program import Block, Step, Type, in_float64
 from ttrt.errors import Error, UnsupportedError
+from ttrt.stablehlo import xla
+from ttrt.stablehlo.module import origin_of
+from ttrt.stablehlo.placement import Placement
+from ttrt.stablehlo.program import Block, Step, Type, in_float64
 from ttrt.tensor.shards import Shard, once_each
 
 Data = Sequence[Shard]

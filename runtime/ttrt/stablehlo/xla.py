@@ -9,8 +9,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxlib import xla_client
 
-from ttrt.compare.source.arrays import to_numpy, to_torch
 from ttrt.errors import UnsupportedError, abridged
+from ttrt.stablehlo.arrays import to_numpy, to_torch
 from ttrt.tensor.shards import Shard
 
 

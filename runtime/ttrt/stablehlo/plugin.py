@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ttrt.compare.source.extra import INSTALL, plugin_entries
 from ttrt.device.system import COMPILER_HASHES
 from ttrt.errors import Error
+from ttrt.stablehlo.extra import INSTALL, plugin_entries
 
 _HASH = re.compile(rb"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from jax.extend.mlir import ir
 
-from ttrt.compare.source import module as modules
-from ttrt.compare.source.program import Source, is_hint, mesh_axes
+from ttrt.stablehlo import module as modules
+from ttrt.stablehlo.program import Source, is_hint, mesh_axes
 
 
 def excerpt(

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import torch
 from jax.extend.mlir import ir
 
-from ttrt.compare.source import module as modules
-from ttrt.compare.source.placement import Placement
 from ttrt.errors import UnsupportedError, located
 from ttrt.files import PathLike
 from ttrt.ir.types import Shape
+from ttrt.stablehlo import module as modules
+from ttrt.stablehlo.placement import Placement
 
 _ELEMENTS = {
     **{f"i{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},

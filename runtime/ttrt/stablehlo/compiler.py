@@ -17,13 +17,13 @@ import platformdirs
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from ttrt.compare.source.module import LABEL, origin_of
-from ttrt.compare.source.placement import Placement
 from ttrt.device.system import descriptor_of, resolve_system, system_for
 from ttrt.errors import Error, abridged
 from ttrt.files import PathLike, write_file
 from ttrt.formats.flatbuffers.schema import Record
-from ttrt.frameworks.plugin import Plugin, installed_plugin
+from ttrt.stablehlo.module import LABEL, origin_of
+from ttrt.stablehlo.placement import Placement
+from ttrt.stablehlo.plugin import Plugin, installed_plugin
 
 Options = Mapping[str, str | int | float | bool]
 

@@ -1,0 +1,1 @@
+"""All that is known of the chip: its description, launches, rules, memory and arithmetic."""
