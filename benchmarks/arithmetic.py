@@ -9,7 +9,7 @@ import ttrt
 from benchmarks import weights
 from benchmarks.measuring import LARGE, Peers, Row, interleaved, require, timed
 from ttrt.arithmetic import products
-from ttrt.arithmetic.chip.core import Core
+from ttrt.card.tensix.core import Core
 
 _SAME_MODEL = ttrt.Limits(tolerance=0.1)
 

@@ -8,11 +8,11 @@ from click.shell_completion import CompletionItem
 
 from ttrt import Error
 from ttrt.arithmetic.overrides import NAMES
+from ttrt.card.system import SYSTEMS
 from ttrt.cases.search import find_files
 from ttrt.commands.overwrites import UsageError
 from ttrt.compare.limits import Limits
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
-from ttrt.device.system import SYSTEMS
 
 Decorator = Callable[[Any], Any]
 

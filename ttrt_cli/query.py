@@ -3,9 +3,9 @@ from typing import Any
 
 import click
 
+from ttrt.card.system import COMPILER_HASHES, SYSTEMS
 from ttrt.commands.options import QueryOptions
 from ttrt.commands.query import query
-from ttrt.device.system import COMPILER_HASHES, SYSTEMS
 from ttrt_cli import flags
 from ttrt_cli.terminal import open_console
 

@@ -20,8 +20,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 import ttrt
+from ttrt.card.system import system_for
 from ttrt.cases.writing import Contents, write_case
-from ttrt.device.system import system_for
 from ttrt.files import write_file
 from ttrt.stablehlo.arrays import to_torch
 from ttrt.stablehlo.compiler import compile_stablehlo

@@ -1,9 +1,9 @@
 from . import binary as binary
 from . import common as common
 from . import runtime as runtime
-from .analysis.card import CardWarning as CardWarning
-from .analysis.card import check_card as check_card
 from .builder import Builder as Builder
+from .card.check import CardWarning as CardWarning
+from .card.check import check_card as check_card
 from .cases.case import run_case as run_case
 from .cases.suite import run_cases as run_cases
 from .common.api import API as API

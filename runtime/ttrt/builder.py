@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ttrt.device.system import describe, system_for
+from ttrt.card.system import describe, system_for
 from ttrt.errors import Error, abridged
 from ttrt.files import PathLike, write_file
 from ttrt.formats.binaries.writing import to_bytes

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import ttrt
 from ttrt import MemoryConfig
-from ttrt.analysis.footprint import simulate
 from ttrt.builder import tensor_type
+from ttrt.card.footprint import simulate
+from ttrt.card.system import describe
 from ttrt.device.memory import Allocator, Region, chip_regions
-from ttrt.device.system import describe
 from ttrt.ir.calls import Linker
 from ttrt.ir.types import BufferType
 

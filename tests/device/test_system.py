@@ -4,7 +4,7 @@ import pytest
 
 import ttrt
 from support import PROGRAMS
-from ttrt.device.system import SYSTEMS, descriptor_file, descriptor_of, parse_descriptor
+from ttrt.card.system import SYSTEMS, descriptor_file, descriptor_of, parse_descriptor
 
 WORMHOLE = "Wormhole_b0", {"dram": (12, 1_070_773_184), "l1": (64, 1_329_760)}
 BLACKHOLE = "Blackhole", {"dram": (8, 4_272_341_376), "l1": (110, 1_396_224)}

@@ -10,7 +10,7 @@ import pytest
 import ttrt
 from formats.editing import as_data, load_data, relu
 from support import DATA, PROGRAMS
-from ttrt.device.system import descriptor_file
+from ttrt.card.system import descriptor_file
 from ttrt.formats.flatbuffers.schema import Field, String, Table
 from ttrt.formats.flatbuffers.writer import encode
 from ttrt.formats.ttnn.schemas import binary_schema

@@ -11,8 +11,8 @@ import pytest
 import ttrt
 from support import PROGRAMS
 from ttrt import binary
+from ttrt.card.system import descriptor_file
 from ttrt.common.util import golden_tensor_to_torch
-from ttrt.device.system import descriptor_file
 from ttrt.formats.binaries.json_form import from_json
 
 MATMUL = PROGRAMS / "mesh" / "sharded_matmul_1x2.ttnn"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ttrt.arithmetic.base import TORCH, Arithmetic
-from ttrt.arithmetic.choice import arithmetic_named
+from ttrt.card.choice import arithmetic_named
 from ttrt.errors import located
 from ttrt.files import PathLike
 from ttrt.formats.tensors.files import open_tensors

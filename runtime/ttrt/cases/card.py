@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ttrt.analysis.card import CardWarning, summary
+from ttrt.card.check import CardWarning, summary
 
 
 def mention(warnings: Sequence[CardWarning]) -> str:

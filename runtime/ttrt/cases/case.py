@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ttrt.analysis.card import check_card
-from ttrt.arithmetic.choice import arithmetic_named
+from ttrt.card.check import check_card
+from ttrt.card.choice import arithmetic_named
 from ttrt.cases.arithmetic import recorded_arithmetic, with_arithmetic
 from ttrt.cases.card import mention, refusal
 from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL, as_expected, beside, is_present

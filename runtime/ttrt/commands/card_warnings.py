@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ttrt.analysis.card import CardWarning
+from ttrt.card.check import CardWarning
 from ttrt.commands.console import Console
 from ttrt.ir.fields import Record
 

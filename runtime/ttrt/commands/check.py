@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from ttrt.analysis.card import CardWarning, check_card, summary
+from ttrt.card.check import CardWarning, check_card, summary
+from ttrt.card.system import SYSTEMS, resolve_system
 from ttrt.cases.search import find_files
 from ttrt.commands.card_warnings import say_warnings, warning_record
 from ttrt.commands.console import Console
 from ttrt.commands.options import CheckOptions
 from ttrt.commands.session import CommandResult, Session
 from ttrt.compare.wording import counted
-from ttrt.device.system import SYSTEMS, resolve_system
 from ttrt.errors import Error, UnsupportedError
 from ttrt.executor.host.support import HostCall, host_calls
 from ttrt.ir.fields import Record

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from ttrt.card.system import COMPILER_HASHES, descriptor_of, parse_descriptor, resolve_system
 from ttrt.commands.console import Console
 from ttrt.commands.options import QueryOptions
 from ttrt.commands.session import CommandResult, Session
-from ttrt.device.system import COMPILER_HASHES, descriptor_of, parse_descriptor, resolve_system
 from ttrt.formats.binaries.json_form import to_json
 from ttrt.formats.ttnn.schemas import SCHEMA_HASH
 

@@ -5,11 +5,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from ttrt.card.system import parse_descriptor
 from ttrt.commands.console import Console
 from ttrt.commands.options import ReadOptions
 from ttrt.commands.session import CommandResult, Session
 from ttrt.compare.wording import counted
-from ttrt.device.system import parse_descriptor
 from ttrt.errors import Error, abridged, located
 from ttrt.files import write_file
 from ttrt.formats.binaries.json_form import plain, to_json

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import torch
 
+from ttrt.card.system import describe, descriptor_of
 from ttrt.commands.artifacts import Artifacts, file_name
 from ttrt.commands.run_record import ProgramRun
 from ttrt.compare.goldens import GoldenChecker
-from ttrt.device.system import describe, descriptor_of
 from ttrt.executor.memory_profile import MemoryProfile
 from ttrt.formats.binaries.json_form import to_json
 from ttrt.ir.fields import Record

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ttrt.analysis.card import CardWarning, check_card
+from ttrt.card.check import CardWarning, check_card
 from ttrt.cases.arithmetic import recorded_arithmetic, with_arithmetic
 from ttrt.commands import run_artifacts
 from ttrt.commands.console import Console

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ttrt.analysis.card import CardWarning
+from ttrt.card.check import CardWarning
 from ttrt.commands.run_inputs import Inputs
 from ttrt.compare.checker import FileChecker
 from ttrt.compare.coverage import Coverage

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from ttrt.device.system import parse_descriptor
+from ttrt.card.system import parse_descriptor
 from ttrt.errors import Error, located
 from ttrt.files import PathLike, write_file
 from ttrt.formats.binaries.json_form import to_json

@@ -5,7 +5,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from ttrt.arithmetic.base import Arithmetic
-from ttrt.arithmetic.choice import arithmetic_named
+from ttrt.card.choice import arithmetic_named
 from ttrt.device.grid import Grid
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
 from ttrt.device.transport import ProcessGroupTransport, Transport

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ttrt import limits
-from ttrt.analysis.footprint import Footprint, Watcher, simulate
+from ttrt.card.footprint import Footprint, Watcher, simulate
+from ttrt.card.system import describe, resolve_system, system_for
 from ttrt.device.memory import Allocator, Block, Chip, chip_regions
-from ttrt.device.system import describe, resolve_system, system_for
 from ttrt.errors import Error, OutOfMemoryError
 from ttrt.files import PathLike
 from ttrt.ir.calls import Body

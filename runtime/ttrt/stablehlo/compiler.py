@@ -17,7 +17,7 @@ import platformdirs
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from ttrt.device.system import descriptor_of, resolve_system, system_for
+from ttrt.card.system import descriptor_of, resolve_system, system_for
 from ttrt.errors import Error, abridged
 from ttrt.files import PathLike, write_file
 from ttrt.formats.flatbuffers.schema import Record

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ttrt.device.system import COMPILER_HASHES
+from ttrt.card.system import COMPILER_HASHES
 from ttrt.errors import Error
 from ttrt.stablehlo.extra import INSTALL, plugin_entries
 

@@ -3,9 +3,9 @@
 import math
 import os
 
+from ttrt.card.system import SYSTEMS, descriptor_file, resolve_system
 from ttrt.compat.binary import SystemDesc, load_system_desc_from_path
 from ttrt.compat.runtime.settings import Arch, DispatchCoreType
-from ttrt.device.system import SYSTEMS, descriptor_file, resolve_system
 from ttrt.errors import located
 from ttrt.ir.fields import Record
 from ttrt.ir.types import MeshShape

@@ -7,9 +7,9 @@ import torch
 from torch.nn import functional
 
 from ttrt.arithmetic.base import Dims
-from ttrt.arithmetic.chip import loops
-from ttrt.arithmetic.chip.core import Core, flushed, truncated
-from ttrt.arithmetic.chip.lanes import Array
+from ttrt.card.tensix import loops
+from ttrt.card.tensix.core import Core, flushed, truncated
+from ttrt.card.tensix.lanes import Array
 from ttrt.ir.types import TILE, DType, ceil_div
 from ttrt.tensor.shards import Shard
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ttrt.arithmetic.chip import matrix_unit, vector_unit
-from ttrt.arithmetic.chip.lanes import (
+from ttrt.card.tensix import matrix_unit, vector_unit
+from ttrt.card.tensix.lanes import (
     WIDTH,
     Array,
     Lanes,
@@ -15,7 +15,7 @@ from ttrt.arithmetic.chip.lanes import (
     store,
     where,
 )
-from ttrt.arithmetic.chip.words import BFLOAT16, SIGN, flushed, packed, to_even
+from ttrt.card.tensix.words import BFLOAT16, SIGN, flushed, packed, to_even
 from ttrt.tensor.jit import kernel
 
 PACK, MATRIX_ADD, MATRIX_SUBTRACT, MATRIX_MULTIPLY, ADD, SUBTRACT, MULTIPLY, DIVIDE = range(8)

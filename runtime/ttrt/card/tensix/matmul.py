@@ -3,7 +3,7 @@
 import torch
 
 from ttrt.arithmetic import products
-from ttrt.arithmetic.chip.core import Core, truncated
+from ttrt.card.tensix.core import Core, truncated
 from ttrt.ir.types import TILE, DType, ceil_div
 from ttrt.tensor.shards import Shard
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ttrt.arithmetic.chip import functions
-from ttrt.arithmetic.chip.core import Core, truncated
-from ttrt.arithmetic.chip.reductions import row_sums
+from ttrt.card.tensix import functions
+from ttrt.card.tensix.core import Core, truncated
+from ttrt.card.tensix.reductions import row_sums
 from ttrt.tensor.shards import Shard
 
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ttrt.arithmetic.chip.hardware import Hardware
+from ttrt.card.tensix.hardware import Hardware
 from ttrt.ir.program import Op
 from ttrt.ir.types import TILE, Layout, ceil_div, round_up
 

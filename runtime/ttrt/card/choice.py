@@ -9,6 +9,6 @@ def arithmetic_named(text: str) -> Arithmetic:
     name, overrides = parse_arithmetic(text)
     if name == TORCH.name:
         return TORCH
-    from ttrt.arithmetic.chip.model import ChipModel  # numba is slow to import.
+    from ttrt.card.tensix.model import ChipModel  # numba is slow to import.
 
     return ChipModel(name, overrides)

@@ -5,9 +5,9 @@ import itertools
 import torch
 from torch.nn import functional
 
-from ttrt.arithmetic.chip import norms
-from ttrt.arithmetic.chip.core import Core, truncated
-from ttrt.arithmetic.chip.hardware import Hardware
+from ttrt.card.tensix import norms
+from ttrt.card.tensix.core import Core, truncated
+from ttrt.card.tensix.hardware import Hardware
 from ttrt.ir.types import TILE
 from ttrt.tensor.shards import Shard
 

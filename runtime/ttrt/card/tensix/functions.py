@@ -7,7 +7,7 @@ from importlib.resources import files
 import numpy as np
 import torch
 
-from ttrt.arithmetic.chip.core import Core, flushed, truncated
+from ttrt.card.tensix.core import Core, flushed, truncated
 from ttrt.tensor.shards import Shard
 
 _EXP_SLOPE, _EXP_OFFSET = 256 / math.log(2), 32500.818359375

@@ -1,6 +1,6 @@
 """The vector unit (SFPU), bit for bit: its multiply-add, and ttnn's division."""
 
-from ttrt.arithmetic.chip.lanes import (
+from ttrt.card.tensix.lanes import (
     Lanes,
     any_lane,
     float_divide,
@@ -12,7 +12,7 @@ from ttrt.arithmetic.chip.lanes import (
     smaller,
     where,
 )
-from ttrt.arithmetic.chip.words import (
+from ttrt.card.tensix.words import (
     FRACTION,
     HIDDEN_BIT,
     INFINITY,

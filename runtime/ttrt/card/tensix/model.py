@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ttrt.arithmetic.base import TORCH, Arithmetic, Match
-from ttrt.arithmetic.chip import elementwise, functions, fused
-from ttrt.arithmetic.chip.hardware import WORMHOLE, Hardware, first_chip, hardware_of
-from ttrt.arithmetic.chip.kernel import Kernel
 from ttrt.arithmetic.overrides import Override
+from ttrt.card.tensix import elementwise, functions, fused
+from ttrt.card.tensix.hardware import WORMHOLE, Hardware, first_chip, hardware_of
+from ttrt.card.tensix.kernel import Kernel
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ir.specs import Work, spec_of

@@ -8,7 +8,7 @@ and otherwise bfloat16. No value is special: an infinity or NaN is just a large 
 
 import numpy as np
 
-from ttrt.arithmetic.chip.lanes import (
+from ttrt.card.tensix.lanes import (
     WIDTH,
     Array,
     Lanes,
@@ -25,7 +25,7 @@ from ttrt.arithmetic.chip.lanes import (
     to_float,
     where,
 )
-from ttrt.arithmetic.chip.words import (
+from ttrt.card.tensix.words import (
     BFLOAT16,
     HIDDEN_BIT,
     INFINITY,

@@ -4,9 +4,9 @@ import torch
 from torch.nn import functional
 
 from ttrt.arithmetic.base import Formula, Match
-from ttrt.arithmetic.chip import loops
-from ttrt.arithmetic.chip.core import flushed
-from ttrt.arithmetic.chip.kernel import Kernel
+from ttrt.card.tensix import loops
+from ttrt.card.tensix.core import flushed
+from ttrt.card.tensix.kernel import Kernel
 from ttrt.ir.fields import ACTIVATION_FIELDS
 from ttrt.ir.types import DType
 from ttrt.tensor.casts import rounded

@@ -3,10 +3,10 @@
 import torch
 from torch.nn import functional
 
-from ttrt.arithmetic.chip import functions
-from ttrt.arithmetic.chip.core import Core
-from ttrt.arithmetic.chip.matmul import quick_product
-from ttrt.arithmetic.chip.reductions import row_sums
+from ttrt.card.tensix import functions
+from ttrt.card.tensix.core import Core
+from ttrt.card.tensix.matmul import quick_product
+from ttrt.card.tensix.reductions import row_sums
 from ttrt.ir.types import TILE, DType
 from ttrt.tensor.shards import Shard
 

@@ -5,10 +5,10 @@ from functools import partial
 from typing import ClassVar
 
 from ttrt.arithmetic.base import Arithmetic, Formula, Match
-from ttrt.arithmetic.chip import functions
-from ttrt.arithmetic.chip.core import Core, flushed
-from ttrt.arithmetic.chip.hardware import Hardware
 from ttrt.arithmetic.overrides import PHASES, Override
+from ttrt.card.tensix import functions
+from ttrt.card.tensix.core import Core, flushed
+from ttrt.card.tensix.hardware import Hardware
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ir.types import DType

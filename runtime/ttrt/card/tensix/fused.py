@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from ttrt.arithmetic.base import Dims, Match, Sizes
-from ttrt.arithmetic.chip import (
+from ttrt.card.tensix import (
     attention,
     convolution,
     group_norm,
@@ -16,10 +16,10 @@ from ttrt.arithmetic.chip import (
     norms,
     reductions,
 )
-from ttrt.arithmetic.chip.blocking import Blocking, blocking_of
-from ttrt.arithmetic.chip.convolution_blocks import blocks_of
-from ttrt.arithmetic.chip.core import Core
-from ttrt.arithmetic.chip.kernel import Kernel, config
+from ttrt.card.tensix.blocking import Blocking, blocking_of
+from ttrt.card.tensix.convolution_blocks import blocks_of
+from ttrt.card.tensix.core import Core
+from ttrt.card.tensix.kernel import Kernel, config
 from ttrt.ir.fields import Record
 from ttrt.ir.types import DType
 from ttrt.tensor.shards import Shard

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ttrt.arithmetic.chip.hardware import Hardware
+from ttrt.card.tensix.hardware import Hardware
 from ttrt.ir.program import Op
 from ttrt.ir.types import TILE, BufferType, DType, Layout, Shape, TensorRef, TensorType, ceil_div
 

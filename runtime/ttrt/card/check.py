@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ttrt.analysis.card_memory import memory_breaches
-from ttrt.analysis.card_sharing import sharing_breaches
+from ttrt.card.memory import memory_breaches
+from ttrt.card.sharing import sharing_breaches
+from ttrt.card.system import describe, resolve_system, system_for
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES, Chip, chip_regions
-from ttrt.device.system import describe, resolve_system, system_for
 from ttrt.errors import Error, located, printable
 from ttrt.files import PathLike
 from ttrt.ir.calls import Linker

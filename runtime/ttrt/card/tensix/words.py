@@ -1,6 +1,6 @@
 """The fields of a float32, and the ways in which the chip rounds one to bfloat16."""
 
-from ttrt.arithmetic.chip.lanes import Lanes, inner, where
+from ttrt.card.tensix.lanes import Lanes, inner, where
 
 SIGN = -(1 << 31)
 MAGNITUDE = 0x7FFFFFFF

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ttrt.arithmetic.chip import loops, matrix_unit
-from ttrt.arithmetic.chip.lanes import WIDTH, Array
+from ttrt.card.tensix import loops, matrix_unit
+from ttrt.card.tensix.lanes import WIDTH, Array
 from ttrt.ir.types import TILE, DType, ceil_div, round_up
 from ttrt.tensor import buffers
 from ttrt.tensor.casts import rounded_by_packer

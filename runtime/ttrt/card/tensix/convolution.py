@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch.nn import functional
 
-from ttrt.arithmetic.chip.convolution_blocks import Blocks
-from ttrt.arithmetic.chip.core import Core, truncated
-from ttrt.arithmetic.chip.matmul import quick_sums
+from ttrt.card.tensix.convolution_blocks import Blocks
+from ttrt.card.tensix.core import Core, truncated
+from ttrt.card.tensix.matmul import quick_sums
 from ttrt.ir.types import DType, round_up
 from ttrt.tensor.shards import Shard
 

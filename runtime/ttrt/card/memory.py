@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
-from ttrt.analysis.footprint import Buffer, Simulation
+from ttrt.card.footprint import Buffer, Simulation
 from ttrt.device.memory import Allocator, Block, Chip
 from ttrt.errors import Error
 from ttrt.ir.calls import Body
