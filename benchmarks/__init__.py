@@ -1,1 +1,1 @@
-"""ttrt beside its peers. docs/performance.md has the method and the figures."""
+"""ttrt beside its peers. docs/evidence.md has the method and the figures."""

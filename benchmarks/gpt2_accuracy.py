@@ -1,4 +1,4 @@
-"""The worked example of docs/arithmetic.md: python -m benchmarks.gpt2_accuracy"""
+"""The worked example of docs/reference/arithmetic.md: python -m benchmarks.gpt2_accuracy"""
 
 import torch
 import transformers

@@ -1,4 +1,4 @@
-"""Bring the tables of docs/ops.md up to date with the registry: `python scripts/ops_table.py`."""
+"""Rewrite the tables in docs/reference/ops.md from the registry."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -8,7 +8,7 @@ from ttrt.formats.ttnn.schemas import binary_schema
 from ttrt.ir.specs import SPECS
 from ttrt.ops.registry import KERNELS
 
-PAGE = Path(__file__).parent.parent / "docs" / "ops.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "ops.md"
 MARK = "<!-- scripts/ops_table.py writes the page down to here. -->"
 CONTROL_OPS = [name for name, spec in SPECS.items() if spec.steers]
 FIRST_LATER_NUMBER = 200  # See schema/ops/later.fbs.

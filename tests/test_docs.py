@@ -12,7 +12,7 @@ import pytest
 import ttrt
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -49,5 +49,5 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_public_name_is_documented():
-    page = (ROOT / "docs" / "python.md").read_text()
+    page = (ROOT / "docs" / "reference" / "python.md").read_text()
     assert [name for name in ttrt.__all__ if not re.search(rf"`(ttrt\.)?{name}\b", page)] == []

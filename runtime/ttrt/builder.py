@@ -104,7 +104,7 @@ class ProgramBuilder:
         say otherwise. `out` gives its shape or its whole type; for several, a list of types.
         """
         if name not in catalog.op_tables():
-            raise Error(f"there is no op {name!r}; docs/ops.md lists them")
+            raise Error(f"there is no op {name!r}; docs/reference/ops.md lists them")
         place_in_source = f"loc({quoted(location or _caller())})"
         op = Op(name, self.name, len(self._ops), place_in_source, text="")
         try:

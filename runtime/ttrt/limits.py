@@ -1,4 +1,4 @@
-"""Bounds on untrusted input, each far above real use. docs/limits.md lists them."""
+"""Bounds on untrusted input, each far above real use. docs/reference/limits.md lists them."""
 
 import os
 from functools import cache

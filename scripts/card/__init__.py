@@ -1,1 +1,1 @@
-"""Ask real ttnn what a card would do, with no card. docs/card.md says how to run it."""
+"""Ask real ttnn what a card would do, with no card. docs/reference/card.md says how to run it."""

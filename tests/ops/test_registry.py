@@ -93,5 +93,7 @@ def test_formulas_and_their_traits_name_only_fields_that_exist():
 
 def test_the_page_of_ops_is_current():
     page = runpy.run_path(str(ROOT / "scripts" / "ops_table.py"))["page"]()
-    assert (ROOT / "docs" / "ops.md").read_text("utf-8") == page, "run scripts/ops_table.py"
+    assert (ROOT / "docs" / "reference" / "ops.md").read_text("utf-8") == page, (
+        "run scripts/ops_table.py"
+    )
     assert "122 of the 131 op tables" in page

@@ -1,6 +1,6 @@
 """The default rule: judge each row against its own scale, leaving out masks and offsets.
 
-docs/debugging.md states it in full, with the error rates that benchmarks/verdict.py measures.
+verdict.md states it in full, with the error rates that benchmarks/verdict.py measures.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Upstream's `ttrt.runtime`, over a simulated mesh. docs/upstream-api.md lists the differences."""
+"""Upstream's `ttrt.runtime`. docs/reference/upstream-api.md lists what is absent."""
 
 from ttrt.compat.binary import DataType
 from ttrt.compat.runtime.debug import (

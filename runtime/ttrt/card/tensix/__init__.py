@@ -1,1 +1,1 @@
-"""A model of how ttnn 0.81.1 computes on a Tensix core. docs/arithmetic.md has the evidence."""
+"""A model of how ttnn 0.81.1 computes on a Tensix core."""

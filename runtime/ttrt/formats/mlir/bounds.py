@@ -1,4 +1,4 @@
-"""Bounds on untrusted MLIR text, each far above real use. docs/mlir-text.md lists them."""
+"""Bounds on untrusted MLIR text, each far above real use. mlir-text.md lists them."""
 
 CHARACTERS = 2**30
 MODULES = 1000  # Dumps in one file.

@@ -1,4 +1,4 @@
-"""safetensors files, which are ttrt's own format. docs/formats.md has the keys."""
+"""safetensors files, which are ttrt's own format. docs/reference/formats.md has the keys."""
 
 import json
 import os

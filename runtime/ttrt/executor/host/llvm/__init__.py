@@ -1,1 +1,1 @@
-"""Run untrusted functions of MLIR's LLVM dialect. docs/limits.md says what is guarded."""
+"""Run untrusted functions of MLIR's LLVM dialect. docs/reference/limits.md says what is guarded."""
