@@ -12,7 +12,7 @@ import numpy as np
 
 import ttrt
 from benchmarks.planted import PLANTS, Plant, transformer
-from ttrt.cases.outcome import Status
+from ttrt.cases.results import Status
 from ttrt.cases.writing import case_files
 from ttrt_cli.main import cli
 

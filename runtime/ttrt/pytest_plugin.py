@@ -90,7 +90,7 @@ class _CaseFile(pytest.File):
 class _Case(pytest.Item):
     def runtest(self) -> None:
         from ttrt.cases.case import run_case
-        from ttrt.cases.outcome import Status
+        from ttrt.cases.results import Status
 
         names = ("update", "schema", "allow_native_code", "arithmetic", "strict")
         options = {name: self.config.getoption(f"ttrt_{name}") for name in names}

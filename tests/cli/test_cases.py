@@ -17,7 +17,7 @@ from safetensors.numpy import load_file, save_file
 
 import ttrt
 from support import PROGRAMS, normal
-from ttrt.cases.outcome import exit_status
+from ttrt.cases.results import exit_status
 
 pytest_plugins = ["pytester"]
 

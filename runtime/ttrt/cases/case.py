@@ -8,7 +8,7 @@ from ttrt.card.choice import arithmetic_named
 from ttrt.cases.arithmetic import recorded_arithmetic, with_arithmetic
 from ttrt.cases.card import mention, refusal
 from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL, as_expected, beside, is_present
-from ttrt.cases.outcome import Outcome, Status
+from ttrt.cases.results import FileResult, Status
 from ttrt.compare.coverage import coverage
 from ttrt.compare.limits import Limits
 from ttrt.compare.outputs import check_outputs, read_expected, vacuous_output
@@ -36,32 +36,32 @@ def run_case(
     allow_native_code: bool = False,
     arithmetic: str | None = None,
     strict: bool = False,
-) -> Outcome:
+) -> FileResult:
     """Check one case in this process, or with `update` record it. Failures are not raised.
 
     `limits` and `arithmetic` replace the case's own, and recording stores the arithmetic and the
     tolerance. With `strict`, the card's warnings fail the case. A case that is expected to fail
     is never recorded, since its expected outputs are the right ones.
     """
-    outcome = Outcome(str(path), Status.PASS)
+    result = FileResult(str(path), Status.PASS)
     try:
         case = _Case(Path(path), schema, allow_native_code, arithmetic)
         warnings = check_card(case.binary, 0)
         if warnings and strict:
-            outcome.add(Status.ERROR, [refusal(warnings)])
+            result.add(Status.ERROR, [refusal(warnings)])
         elif warnings:
-            outcome.warnings.append(mention(warnings))
+            result.warnings.append(mention(warnings))
         if case.arithmetic.models_chip:
             modelled = coverage(case.binary, mesh=case.open_mesh())
-            outcome.modelled_ops = modelled.counts()
-            outcome.idle_overrides = modelled.idle_overrides
+            result.modelled_ops = modelled.counts()
+            result.idle_overrides = modelled.idle_overrides
         if update and not is_present(beside(path, XFAIL)):
-            outcome.add(Status.PASS, case.record(limits or Limits()))
+            result.add(Status.PASS, case.record(limits or Limits()))
         elif failures := case.check(limits or Limits()):
-            outcome.add(Status.MISMATCH, failures)
+            result.add(Status.MISMATCH, failures)
     except Error as error:
-        outcome.add(Status.ERROR, [str(error)])
-    return as_expected(outcome)
+        result.add(Status.ERROR, [str(error)])
+    return as_expected(result)
 
 
 class _Case:

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from ttrt.cases.outcome import Outcome, Status
+from ttrt.cases.results import FileResult, Status
 from ttrt.errors import Error, abridged, located
 from ttrt.files import PathLike
 
@@ -43,15 +43,15 @@ def failure_reason(binary: PathLike) -> str | None:
     return abridged(" ".join(reason.split()), 500)
 
 
-def as_expected(outcome: Outcome) -> Outcome:
+def as_expected(result: FileResult) -> FileResult:
     """Apply the case's `.xfail` file, if it has one: a failure is then fine, and a pass is not."""
     try:
-        reason = failure_reason(outcome.path)
+        reason = failure_reason(result.path)
     except Error as error:
-        return Outcome(outcome.path, Status.ERROR, [str(error)], outcome.seconds)
+        return FileResult(result.path, Status.ERROR, [str(error)], result.seconds)
     if reason is None:
-        return outcome
-    if outcome.passed:
-        advice = f"it passes now, so delete {beside(outcome.path, XFAIL)}, which says: {reason}"
-        return Outcome(outcome.path, Status.ERROR, [advice], outcome.seconds)
-    return Outcome(outcome.path, Status.XFAIL, [reason, *outcome.messages], outcome.seconds)
+        return result
+    if result.passed:
+        advice = f"it passes now, so delete {beside(result.path, XFAIL)}, which says: {reason}"
+        return FileResult(result.path, Status.ERROR, [advice], result.seconds)
+    return FileResult(result.path, Status.XFAIL, [reason, *result.messages], result.seconds)

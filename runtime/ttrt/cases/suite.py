@@ -8,7 +8,7 @@ from typing import Any
 
 from ttrt.cases import pool
 from ttrt.cases.layout import as_expected
-from ttrt.cases.outcome import Outcome, Status
+from ttrt.cases.results import FileResult, Status
 from ttrt.cases.search import find_cases
 from ttrt.compare.limits import Limits
 from ttrt.files import PathLike
@@ -25,8 +25,8 @@ def run_cases(
     allow_native_code: bool = False,
     arithmetic: str | None = None,
     strict: bool = False,
-    on_outcome: Callable[[Outcome], None] = lambda outcome: None,
-) -> list[Outcome]:
+    on_result: Callable[[FileResult], None] = lambda result: None,
+) -> list[FileResult]:
     """Check the cases in `paths`, which are binaries or folders; with `update`, record them."""
     cases = find_cases(paths, recording=update)
     workers = max(1, min(jobs, len(cases)))
@@ -40,15 +40,15 @@ def run_cases(
         strict=strict,
     )
     job = pool.Job(check, cases, workers, partial(_prepare_worker, workers), timeout)
-    outcomes: dict[str, Outcome] = {}
+    results: dict[str, FileResult] = {}
     with pool.answers(job) as answers:
-        for position, outcome, seconds, failure in answers:
+        for position, result, seconds, failure in answers:
             case = cases[position]
             if failure:
-                outcome = as_expected(Outcome(case, Status.ERROR, [f"{case}: {failure}"]))
-            outcomes[case] = replace(outcome, seconds=seconds)
-            on_outcome(outcomes[case])
-    return [outcomes[case] for case in cases]
+                result = as_expected(FileResult(case, Status.ERROR, [f"{case}: {failure}"]))
+            results[case] = replace(result, seconds=seconds)
+            on_result(results[case])
+    return [results[case] for case in cases]
 
 
 def _prepare_worker(workers: int) -> None:
@@ -59,7 +59,7 @@ def _prepare_worker(workers: int) -> None:
     torch.set_num_threads(max(1, torch.get_num_threads() // workers))
 
 
-def _run_in_worker(case: str, **options: Any) -> Outcome:
+def _run_in_worker(case: str, **options: Any) -> FileResult:
     from ttrt.cases.case import run_case
 
     return run_case(case, **options)

@@ -1,6 +1,6 @@
 """`ttrt diff`: find where two builds of one program part."""
 
-from ttrt.cases.outcome import Outcome, exit_status
+from ttrt.cases.results import FileResult, exit_status
 from ttrt.commands.console import Console
 from ttrt.commands.options import DiffOptions, warn_of_idle
 from ttrt.commands.overwrites import require_no_overwrite
@@ -36,7 +36,7 @@ def diff(options: DiffOptions, console: Console) -> int:
         say_what_failed(judgement, console)
         say_what_passed(judgement, console)
         reporter.write(judgement, (second, second.program(options.program_index)))
-    return exit_status([Outcome(second.name, status_of(judgement))])
+    return exit_status([FileResult(second.name, status_of(judgement))])
 
 
 def _coverage_notes(

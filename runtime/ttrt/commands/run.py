@@ -10,7 +10,7 @@ from pathlib import Path
 
 import xxhash
 
-from ttrt.cases.outcome import Outcome, Status
+from ttrt.cases.results import FileResult, Status
 from ttrt.commands import run_artifacts
 from ttrt.commands.card_warnings import warning_record
 from ttrt.commands.console import Console
@@ -42,7 +42,9 @@ def run(options: RunOptions, console: Console, *, distributed: bool = False) -> 
         run_binary(path, session, options, ranks)
     with ranks.together():  # No rank exits before the first has written its files.
         if session.writes:
-            session.side_file(None, "query_results.json", [session.entry(Outcome("", Status.PASS))])
+            session.side_file(
+                None, "query_results.json", [session.entry(FileResult("", Status.PASS))]
+            )
         return ranks.exchange_objects(session.finish())[0]
 
 

@@ -1,4 +1,4 @@
-"""What every command does around its files: artifacts, outcomes, and upstream's result files."""
+"""What every command does around its files: artifacts, results, and upstream's result files."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ttrt.cases.outcome import Outcome, Status, exit_status, write_junit
+from ttrt.cases.results import FileResult, Status, exit_status, write_junit
 from ttrt.cases.search import find_files
 from ttrt.commands.artifacts import Artifacts
 from ttrt.commands.console import Console
@@ -43,7 +43,7 @@ class Session:
         self._read = FilesRead(options.files_read())
         self.artifacts = Artifacts(options.artifact_dir, self._read)
         self._command, self._options = command, options
-        self._outcomes: list[tuple[Outcome, Record]] = []
+        self._results: list[tuple[FileResult, Record]] = []
         self._noted_unwritable = False
 
     def files(self, *suffixes: str) -> list[Path]:
@@ -65,43 +65,45 @@ class Session:
         return load_with_notice(path, self._options.schema, self.console)
 
     @contextmanager
-    def attempt(self, path: PathLike | None, **extra: object) -> Iterator[tuple[Outcome, Record]]:
-        """Record the outcome of the block. An error in it fails this file alone."""
-        outcome, entry = Outcome(str(path or ""), Status.PASS), dict(extra)
-        self._outcomes.append((outcome, entry))
+    def attempt(
+        self, path: PathLike | None, **extra: object
+    ) -> Iterator[tuple[FileResult, Record]]:
+        """Record the result of the block. An error in it fails this file alone."""
+        result, entry = FileResult(str(path or ""), Status.PASS), dict(extra)
+        self._results.append((result, entry))
         start = time.perf_counter()
         try:
             with self.console.relaying_logs():
-                yield outcome, entry
+                yield result, entry
         except Error as error:
-            outcome.status = Status.SKIP if isinstance(error, SkipError) else Status.ERROR
-            outcome.messages.insert(0, str(error))
+            result.status = Status.SKIP if isinstance(error, SkipError) else Status.ERROR
+            result.messages.insert(0, str(error))
             self.console.warn(f"error: {error}")
-        outcome.seconds = time.perf_counter() - start
+        result.seconds = time.perf_counter() - start
 
     def finish(self, *twins: str) -> CommandResult:
         """Write the result files; `twins` name other commands whose file upstream also leaves."""
-        ordered = sorted(self._outcomes, key=lambda pair: pair[0].passed)
-        outcomes = [outcome for outcome, _ in ordered]
-        entries = [self.entry(outcome) | extra for outcome, extra in ordered]
-        if len(outcomes) > 1:
-            failed = sum(not outcome.passed for outcome in outcomes)
-            summary = f"{len(outcomes) - failed} passed, {failed} failed"
+        ordered = sorted(self._results, key=lambda pair: pair[0].passed)
+        results = [result for result, _ in ordered]
+        entries = [self.entry(result) | extra for result, extra in ordered]
+        if len(results) > 1:
+            failed = sum(not result.passed for result in results)
+            summary = f"{len(results) - failed} passed, {failed} failed"
             self.console.say(summary, "bad" if failed else "good")
         if self.writes:
             self.side_file(self._options.result_file, f"{self._command}_results.json", entries)
             for twin in twins:
                 self.side_file(None, f"{twin}_results.json", entries)
-            extras = [self.entry(outcome) for outcome in outcomes]
-            self._unasked("ttrt_report.xml", lambda path: write_junit(path, outcomes, extras))
+            extras = [self.entry(result) for result in results]
+            self._unasked("ttrt_report.xml", lambda path: write_junit(path, results, extras))
             if self._options.log_file:
                 self.console.save(self._options.log_file)
-        return exit_status(outcomes), entries
+        return exit_status(results), entries
 
-    def entry(self, outcome: Outcome) -> dict[str, str]:
-        return ({"file_path": outcome.path} if outcome.path else {}) | {
-            "result": outcome.status.value,
-            "exception": "\n".join(outcome.messages),
+    def entry(self, result: FileResult) -> dict[str, str]:
+        return ({"file_path": result.path} if result.path else {}) | {
+            "result": result.status.value,
+            "exception": "\n".join(result.messages),
             "log_file": self._options.log_file,
             "artifacts": str(self.artifacts.folder),
         }

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL, beside
-from ttrt.cases.outcome import Outcome, Status, exit_status, write_junit
+from ttrt.cases.results import FileResult, Status, exit_status, write_junit
 from ttrt.cases.search import find_cases
 from ttrt.cases.suite import run_cases
 from ttrt.commands.console import Console
@@ -24,11 +24,11 @@ def run_suite(options: SuiteOptions, console: Console) -> int:
     require_no_overwrite(options.files_written(), [*cases, *parts, *options.files_read()])
     with console.progress(len(cases)) as advance:
 
-        def show(outcome: Outcome) -> None:
+        def show(result: FileResult) -> None:
             advance()
-            _print_outcome(outcome, console)
+            _print_result(result, console)
 
-        outcomes = run_cases(
+        results = run_cases(
             cases,
             update=options.update,
             jobs=options.jobs,
@@ -38,50 +38,50 @@ def run_suite(options: SuiteOptions, console: Console) -> int:
             allow_native_code=options.allow_native_code,
             arithmetic=options.chosen_arithmetic,
             strict=options.strict,
-            on_outcome=show,
+            on_result=show,
         )
     if options.junit:
-        write_junit(options.junit, outcomes)
-    _print_coverage(outcomes, options, console)
-    status, seconds = exit_status(outcomes), time.perf_counter() - start
-    tally = _tally(outcomes, "recorded" if options.update else "passed")
+        write_junit(options.junit, results)
+    _print_coverage(results, options, console)
+    status, seconds = exit_status(results), time.perf_counter() - start
+    tally = _tally(results, "recorded" if options.update else "passed")
     console.say(
         f"{counted(len(cases), 'case')} in {seconds:.1f} s: {tally}", "bad" if status else "good"
     )
     return status
 
 
-def _print_outcome(outcome: Outcome, console: Console) -> None:
-    messages = [message.removeprefix(f"{outcome.path}: ") for message in outcome.messages]
-    if outcome.status is Status.XFAIL:
-        console.say(f"XFAIL {outcome.path}", "quiet")
-    elif not outcome.passed:
-        console.say(f"FAIL {outcome.path}", "bad")
-    elif messages or outcome.warnings:
-        console.say(f"NOTE {outcome.path}")
+def _print_result(result: FileResult, console: Console) -> None:
+    messages = [message.removeprefix(f"{result.path}: ") for message in result.messages]
+    if result.status is Status.XFAIL:
+        console.say(f"XFAIL {result.path}", "quiet")
+    elif not result.passed:
+        console.say(f"FAIL {result.path}", "bad")
+    elif messages or result.warnings:
+        console.say(f"NOTE {result.path}")
     for message in messages[:_MESSAGES_SHOWN]:
-        console.paragraph(message, "quiet" if outcome.status is Status.XFAIL else "plain")
+        console.paragraph(message, "quiet" if result.status is Status.XFAIL else "plain")
     if others := messages[_MESSAGES_SHOWN:]:
         console.say(f"  and {len(others):,} more", "quiet")
-    for warning in outcome.warnings:
+    for warning in result.warnings:
         console.paragraph(f"warning: {warning}", "warning")
 
 
-def _print_coverage(outcomes: Sequence[Outcome], options: SuiteOptions, console: Console) -> None:
-    modelled = [outcome for outcome in outcomes if outcome.modelled_ops]
+def _print_coverage(results: Sequence[FileResult], options: SuiteOptions, console: Console) -> None:
+    modelled = [result for result in results if result.modelled_ops]
     if not modelled:
         return
     ops: Counter[str] = Counter()
-    for outcome in modelled:
-        ops.update(outcome.modelled_ops)
+    for result in modelled:
+        ops.update(result.modelled_ops)
     counts = ", ".join(f"{count:,} {kind}" for kind, count in ops.items())
     console.say(f"ops of {counted(len(modelled), 'case')} in the chip's arithmetic: {counts}")
     idle = (t for t in options.override if all(t in each.idle_overrides for each in modelled))
     warn_of_idle(idle, console)
 
 
-def _tally(outcomes: Sequence[Outcome], done: str) -> str:
-    failed = sum(not outcome.passed for outcome in outcomes)
-    expected = sum(outcome.status is Status.XFAIL for outcome in outcomes)
-    text = f"{len(outcomes) - failed - expected} {done}, {failed} failed"
+def _tally(results: Sequence[FileResult], done: str) -> str:
+    failed = sum(not result.passed for result in results)
+    expected = sum(result.status is Status.XFAIL for result in results)
+    text = f"{len(results) - failed - expected} {done}, {failed} failed"
     return f"{text}, {counted(expected, 'expected failure')}" if expected else text

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ttrt.cases.outcome import Status
+from ttrt.cases.results import Status
 from ttrt.commands.console import Console, Tone
 from ttrt.compare.outputs import OutputCheck
 from ttrt.compare.wording import counted

@@ -23,7 +23,7 @@ _JUNIT_KINDS = {Status.MISMATCH: "failure", Status.XFAIL: "skipped"}
 
 
 @dataclass
-class Outcome:
+class FileResult:
     path: str
     status: Status
     messages: list[str] = field(default_factory=list)
@@ -47,35 +47,35 @@ class Outcome:
         self.messages += messages
 
 
-def exit_status(outcomes: Iterable[Outcome]) -> int:
+def exit_status(results: Iterable[FileResult]) -> int:
     """0 if all passed, 42 for numeric mismatches alone, and otherwise 1."""
-    statuses = {outcome.status for outcome in outcomes if not outcome.passed}
+    statuses = {result.status for result in results if not result.passed}
     return 0 if not statuses else 42 if statuses == {Status.MISMATCH} else 1
 
 
 def write_junit(
-    path: PathLike, outcomes: Sequence[Outcome], extras: Sequence[dict[str, str]] | None = None
+    path: PathLike, results: Sequence[FileResult], extras: Sequence[dict[str, str]] | None = None
 ) -> None:
     """`extras` has more attributes for each test case."""
-    mismatches = sum(outcome.status is Status.MISMATCH for outcome in outcomes)
-    errors = sum(not outcome.passed for outcome in outcomes) - mismatches
-    skipped = sum(outcome.status is Status.XFAIL for outcome in outcomes)
-    totals = {"tests": len(outcomes), "failures": mismatches, "errors": errors, "skipped": skipped}
+    mismatches = sum(result.status is Status.MISMATCH for result in results)
+    errors = sum(not result.passed for result in results) - mismatches
+    skipped = sum(result.status is Status.XFAIL for result in results)
+    totals = {"tests": len(results), "failures": mismatches, "errors": errors, "skipped": skipped}
     attributes = {"name": "TTRT"} | {key: str(count) for key, count in totals.items()}
     root = ElementTree.Element("testsuites", attributes)
     suite = ElementTree.SubElement(root, "testsuite", attributes)
-    for outcome, extra in zip(outcomes, extras or [{}] * len(outcomes), strict=True):
+    for result, extra in zip(results, extras or [{}] * len(results), strict=True):
         named = {
-            "name": outcome.path or "ttrt",
+            "name": result.path or "ttrt",
             "classname": "ttrt",
-            "time": f"{outcome.seconds:.3f}",
+            "time": f"{result.seconds:.3f}",
         } | extra
         case = ElementTree.SubElement(
             suite, "testcase", {k: printable(v) for k, v in named.items()}
         )
-        if outcome.status is not Status.PASS:
-            lines = list(map(printable, outcome.messages))
-            kind = _JUNIT_KINDS.get(outcome.status, "error")
+        if result.status is not Status.PASS:
+            lines = list(map(printable, result.messages))
+            kind = _JUNIT_KINDS.get(result.status, "error")
             ElementTree.SubElement(case, kind, message=lines[0]).text = "\n".join(lines)
     ElementTree.indent(root)
     write_file(path, ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
