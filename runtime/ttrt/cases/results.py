@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from ttrt.errors import printable
 from ttrt.files import PathLike, write_file
+
+if TYPE_CHECKING:
+    from ttrt.pipeline.outcome import Outcome
 
 
 class Status(StrEnum):
@@ -45,6 +49,12 @@ class FileResult:
         if status is not Status.PASS and self.status is not Status.ERROR:
             self.status = status
         self.messages += messages
+
+
+def status_of(outcome: "Outcome") -> Status:
+    if outcome.faults:
+        return Status.ERROR
+    return Status.MISMATCH if outcome.passed is False else Status.PASS
 
 
 def exit_status(results: Iterable[FileResult]) -> int:

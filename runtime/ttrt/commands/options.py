@@ -1,7 +1,7 @@
 """The options of each command. A field is the flag of the same name."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from ttrt.arithmetic.overrides import parse_arithmetic
 from ttrt.commands.console import Console
@@ -10,6 +10,7 @@ from ttrt.compare.limits import Limits
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
 from ttrt.errors import Error
 from ttrt.files import PathLike
+from ttrt.pipeline.job import Job
 
 # The options that name files, whichever commands have them.
 _READ = ("first", "second", "schema", "second_schema", "system", "system_desc", "source")
@@ -79,6 +80,10 @@ class JudgingOptions(Options):
     @property
     def limits(self) -> Limits:
         return Limits(self.pcc, self.atol, self.rtol, self.tolerance)
+
+    def job(self) -> Job:
+        given = {x.name: getattr(self, x.name) for x in fields(Job) if hasattr(self, x.name)}
+        return Job(**given | {"arithmetic": self.chosen_arithmetic})
 
 
 @dataclass(kw_only=True)

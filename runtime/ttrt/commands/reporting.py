@@ -5,12 +5,8 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Self
 
-from ttrt.compare.effects import Ranking
 from ttrt.errors import Error
-from ttrt.executor.memory_profile import MemoryProfile
-from ttrt.ir.program import Binary, Program
-from ttrt.report.data import Report
-from ttrt.report.judgement import Judgement
+from ttrt.pipeline.outcome import Outcome
 from ttrt.report.page import write_page
 
 
@@ -20,16 +16,9 @@ class Reporter:
     def __init__(self, path: str | None, title: str, command: Sequence[str]) -> None:
         self._path, self._title, self._command = path, title, command
 
-    def write(
-        self,
-        judgement: Judgement,
-        ran: tuple[Binary, Program] | None = None,
-        memory: MemoryProfile | None = None,
-        ranking: Ranking | None = None,
-    ) -> None:
+    def write(self, outcome: Outcome) -> None:
         if self._path:
-            report = Report(self._title, judgement, self._command, ran, memory, ranking)
-            write_page(self._path, report)
+            write_page(self._path, self._title, outcome, self._command)
 
     def __enter__(self) -> Self:
         return self
@@ -39,4 +28,4 @@ class Reporter:
     ) -> None:
         if isinstance(error, Error):
             with suppress(Error):  # The first error is the one to tell of.
-                self.write(Judgement(faults=[str(error)]))
+                self.write(Outcome(error=str(error)))

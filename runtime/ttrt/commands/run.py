@@ -3,6 +3,7 @@
 Each `ranks.together()` block fails on all ranks or on none.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,24 +11,26 @@ from pathlib import Path
 
 import xxhash
 
-from ttrt.cases.results import FileResult, Status
+from ttrt.cases.results import FileResult, Status, status_of
 from ttrt.commands import run_artifacts
 from ttrt.commands.card_warnings import warning_record
 from ttrt.commands.console import Console
 from ttrt.commands.options import RunOptions
 from ttrt.commands.overwrites import UsageError
 from ttrt.commands.reporting import Reporter
-from ttrt.commands.run_checks import judge_run
-from ttrt.commands.run_program import run_program
-from ttrt.commands.run_record import ProgramRun
 from ttrt.commands.run_summary import print_summary
 from ttrt.commands.session import CommandResult, Session, SkipError
-from ttrt.commands.summary import status_of
+from ttrt.compare.intermediates import Recorder
+from ttrt.compare.outputs import save_outputs
 from ttrt.device.transport import ProcessGroupTransport, Transport
 from ttrt.errors import Error
-from ttrt.executor.hooks import Hook
+from ttrt.executor.hooks import Hook, OpEvent
+from ttrt.formats.tensors.files import FOREIGN_SUFFIXES
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Program
+from ttrt.pipeline import run as pipeline
+from ttrt.pipeline.outcome import Execution, Outcome
+from ttrt.pipeline.recorded import with_arithmetic
 
 
 def run(options: RunOptions, console: Console, *, distributed: bool = False) -> CommandResult:
@@ -60,12 +63,12 @@ def binaries_to_run(session: Session, options: RunOptions) -> list[Path]:
 def run_binary(
     path: Path, session: Session, options: RunOptions, ranks: Transport, hooks: Sequence[Hook] = ()
 ) -> None:
-    """Run the chosen programs of one file, and record its outcome. `hooks` see every loop."""
+    """Run the chosen programs of one file, and record its result. `hooks` see every loop."""
     if options.benchmark:
         options = replace(options, loops=2, program_index=0, enable_golden=False)
     page = options.report if session.writes else None
     with (
-        session.attempt(path, program_index=str(options.program_index)) as (outcome, entry),
+        session.attempt(path, program_index=str(options.program_index)) as (result, entry),
         Reporter(page, str(path), options.command_line) as reporter,
     ):
         with ranks.together():
@@ -76,17 +79,32 @@ def run_binary(
                 run_artifacts.save_binary(session.artifacts, binary)
         timings = {}
         for program in programs:
-            ran = run_program(binary, program, session, options, ranks, hooks)
+            recorder = Recorder() if options.save_intermediates else None
+            debugs = options.debugger and not options.disable_ttrt_callbacks
+            outcome = pipeline.run(
+                binary,
+                options.job(),
+                program.index,
+                hooks=hooks,
+                first_loop_hooks=[hook for hook in (recorder, debugs and _Debugger()) if hook],
+                ranks=ranks,
+            )
+            assert outcome.execution
             with ranks.together():
                 if session.writes:
-                    judgement = judge_run(ran, options)
-                    print_summary(ran, judgement, options, session.console)
-                    reporter.write(judgement, (binary, program), ran.memory, ran.execution.ranking)
-                    outcome.add(status_of(judgement), judgement.failures)
-            _add_findings(entry, ran)
-            timings[f"program_index_{program.index}"] = _upstream_timings(ran.execution.nanoseconds)
-            del ran  # Its tensors must not be held through the next program's run.
-        if outcome.passed:
+                    _save_tensors(outcome.execution, recorder, options)
+                    if options.save_artifacts:
+                        run_artifacts.save_run(
+                            session.artifacts, outcome, options.save_golden_tensors
+                        )
+                    print_summary(outcome, options, session.console)
+                    reporter.write(outcome)
+                    result.add(status_of(outcome), outcome.failures)
+            _add_findings(entry, outcome)
+            times = outcome.execution.nanoseconds
+            timings[f"program_index_{program.index}"] = _upstream_timings(times)
+            del outcome  # Its tensors must not be held through the next program's run.
+        if result.passed:
             entry["program_results"] = timings
 
 
@@ -106,13 +124,28 @@ def _chosen_programs(binary: Binary, options: RunOptions) -> Sequence[Program]:
     return public[:1] if any((*read, *written)) else public
 
 
-def _add_findings(entry: Record, ran: ProgramRun) -> None:
+def _save_tensors(ran: Execution, recorder: Recorder | None, options: RunOptions) -> None:
+    if options.save_outputs:
+        has_metadata = Path(options.save_outputs).suffix.lower() not in FOREIGN_SUFFIXES
+        metadata = with_arithmetic({}, ran.mesh.arithmetic) if has_metadata else None
+        save_outputs(options.save_outputs, ran.outputs, metadata)
+    if recorder and options.save_intermediates:
+        recorder.save(options.save_intermediates)
+
+
+class _Debugger(Hook):
+    def after_op(self, event: OpEvent) -> None:
+        print(f"after {event.op}; see `event`", file=sys.stderr)
+        breakpoint()
+
+
+def _add_findings(entry: Record, outcome: Outcome) -> None:
     """To a binary's entry in the result file, over all of its programs."""
-    if ran.card_warnings:
-        entry.setdefault("card_warnings", []).extend(map(warning_record, ran.card_warnings))
-    if ran.coverage:
-        entry["arithmetic"] = ran.coverage.arithmetic
-        entry.setdefault("arithmetic_ops", Counter()).update(ran.coverage.counts())
+    if outcome.card_warnings:
+        entry.setdefault("card_warnings", []).extend(map(warning_record, outcome.card_warnings))
+    if outcome.coverage:
+        entry["arithmetic"] = outcome.coverage.arithmetic
+        entry.setdefault("arithmetic_ops", Counter()).update(outcome.coverage.counts())
 
 
 def _upstream_timings(nanoseconds: Sequence[int]) -> Record:

@@ -9,12 +9,12 @@ import torch
 
 from ttrt.card.system import describe, descriptor_of
 from ttrt.commands.artifacts import Artifacts, file_name
-from ttrt.commands.run_record import ProgramRun
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.executor.memory_profile import MemoryProfile
 from ttrt.formats.binaries.json_form import to_json
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Program
+from ttrt.pipeline.outcome import Outcome
 from ttrt.tensor.shards import Shard
 
 
@@ -32,16 +32,18 @@ def save_binary(artifacts: Artifacts, binary: Binary) -> None:
         artifacts.make_folder(_program_folder(artifacts, binary, program))
 
 
-def save_run(artifacts: Artifacts, ran: ProgramRun, golden_tensors: bool) -> None:
+def save_run(artifacts: Artifacts, outcome: Outcome, golden_tensors: bool) -> None:
+    ran = outcome.execution
+    assert ran
     folder = _program_folder(artifacts, ran.binary, ran.program)
-    inputs = map(ran.inputs.shards, range(len(ran.program.inputs)))
-    outputs = (output.contents.shards() for output in ran.execution.outputs)
+    inputs = map(ran.feed.shards, range(len(ran.program.inputs)))
+    outputs = (output.contents.shards() for output in ran.outputs)
     _save_tensors(artifacts, folder, "input", inputs)
     _save_tensors(artifacts, folder, "device_output", outputs)
-    if ran.memory:
-        _save_memory(artifacts, folder, ran.memory)
-    if ran.references.goldens:
-        _save_goldens(artifacts, folder, ran.references.goldens, golden_tensors)
+    if outcome.memory:
+        _save_memory(artifacts, folder, outcome.memory)
+    if ran.goldens:
+        _save_goldens(artifacts, folder, ran.goldens, golden_tensors)
 
 
 def _save_tensors(

@@ -2,10 +2,8 @@
 
 import math
 import shlex
-import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from ttrt.compare.effects import Ranking
@@ -22,7 +20,7 @@ from ttrt.ir.ports import input_ports
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.specs import spec_of
 from ttrt.ir.types import TensorRef
-from ttrt.report.judgement import Judgement
+from ttrt.pipeline.outcome import Outcome
 
 _LONGEST_TEXT = 2000  # A constant's MLIR can run to megabytes.
 
@@ -30,40 +28,28 @@ _Place = tuple[str, int]
 """A program's name, and the id of one of its tensors."""
 
 
-@dataclass
-class Report:
-    title: str
-    judgement: Judgement
-    command: Sequence[str] = ()
-    """The words of the command line. The default is this process's."""
-    ran: tuple[Binary, Program] | None = None
-    """What ran, for the names of its inputs."""
-    memory: MemoryProfile | None = None
-    ranking: Ranking | None = None
-
-
-def report_data(report: Report) -> Record:
-    judgement, pool = report.judgement, _VerdictPool()
+def report_data(outcome: Outcome, command: Sequence[str]) -> Record:
+    ran, pool = outcome.execution, _VerdictPool()
     # The charts and the table have room for the ops of one comparison.
-    shown, *_ = *judgement.failing_comparisons, *judgement.comparisons, Comparison("", [])
+    shown, *_ = *outcome.failing_comparisons, *outcome.comparisons, Comparison("", [])
     devices = sorted({device for row in shown.rows for device in (*row.accumulated, *row.own)})
-    checks = [(check, "the expected outputs") for check in judgement.outputs]
-    checks += [(c, found.reference) for found in judgement.comparisons for c in found.checks]
-    names = _input_names(*report.ran) if report.ran else {}
+    checks = [(check, "the expected outputs") for check in outcome.checks]
+    checks += [(c, found.reference) for found in outcome.comparisons for c in found.checks]
+    names = _input_names(ran.binary, ran.program) if ran else {}
     return {
-        "passed": judgement.passed,
+        "passed": outcome.passed,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
-        "command": _text(shlex.join(report.command or sys.argv)),
-        "conclusions": list(map(_text, judgement.reasons)) or [_why_it_passes(judgement)],
-        "warnings": list(map(_text, judgement.warnings)),
-        "notes": list(map(_text, judgement.notes)),
+        "command": _text(shlex.join(command)),
+        "conclusions": list(map(_text, outcome.reasons)) or [_why_it_passes(outcome)],
+        "warnings": list(map(_text, outcome.warnings)),
+        "notes": list(map(_text, outcome.notes)),
         "reference": _text(shown.reference),
         "focus": _focus(shown),
         "devices": devices,
         "rows": list(_rows(shown.rows, names, devices, pool)),
         "checks": [_check(check, against, pool) for check, against in checks],
-        "memory": _memory(report.memory, shown.rows) if report.memory else None,
-        "ranking": _ranking(report.ranking, shown.rows) if report.ranking else None,
+        "memory": _memory(outcome.memory, shown.rows) if outcome.memory else None,
+        "ranking": _ranking(outcome.ranking, shown.rows) if outcome.ranking else None,
         "verdicts": list(pool.verdicts),
         "limits": list(pool.limits),
     }
@@ -103,12 +89,12 @@ def _text(text: str) -> str:
     return abridged(text, _LONGEST_TEXT)
 
 
-def _why_it_passes(judgement: Judgement) -> str:
-    if judgement.passed is None:
+def _why_it_passes(outcome: Outcome) -> str:
+    if outcome.passed is None:
         return "there was nothing to compare with"
-    if not (judgement.outputs or any(found.checks for found in judgement.comparisons)):
+    if not (outcome.checks or any(found.checks for found in outcome.comparisons)):
         return "no op is past its limit"
-    drifting = sum(not row.passed for found in judgement.comparisons for row in found.rows)
+    drifting = sum(not row.passed for found in outcome.comparisons for row in found.rows)
     harmless = f", so the drift in {counted(drifting, 'result')} does no harm" if drifting else ""
     return f"the outputs are within their limits{harmless}"
 

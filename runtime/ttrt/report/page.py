@@ -4,6 +4,7 @@ import base64
 import hashlib
 import html
 import json
+import sys
 from collections.abc import Sequence
 from importlib import resources
 from string import Template
@@ -13,8 +14,8 @@ from ttrt.compare.outputs import OutputCheck
 from ttrt.errors import printable
 from ttrt.executor.memory_profile import MemoryProfile
 from ttrt.files import PathLike, write_file
-from ttrt.report.data import Report, report_data
-from ttrt.report.judgement import Judgement
+from ttrt.pipeline.outcome import Outcome
+from ttrt.report.data import report_data
 
 _SCRIPTS = (
     *("report_model.js", "report_charts.js", "report_table.js", "report_detail.js"),
@@ -33,15 +34,16 @@ def write_report(
 
     `checks` are those against expected outputs; a comparison brings its own.
     """
-    judgement = Judgement(list(checks), [comparison] if comparison else [])
-    write_page(path, Report(title, judgement, memory=memory))
+    comparisons = [comparison] if comparison else []
+    write_page(path, title, Outcome(checks=list(checks), comparisons=comparisons, memory=memory))
 
 
-def write_page(path: PathLike, report: Report) -> None:
-    data = json.dumps(report_data(report), separators=(",", ":"))
+def write_page(path: PathLike, title: str, outcome: Outcome, command: Sequence[str] = ()) -> None:
+    """`command` has the words of the command line. The default is this process's."""
+    data = json.dumps(report_data(outcome, command or sys.argv), separators=(",", ":"))
     style, script = _asset("report.css"), "\n".join(map(_asset, _SCRIPTS))
     page = Template(_asset("report.html")).substitute(
-        title=html.escape(printable(report.title)),
+        title=html.escape(printable(title)),
         data=data.replace("<", r"\u003c"),  # Only "<" can end or derail a script element.
         style=style,
         style_hash=_hash(style),

@@ -1,36 +1,39 @@
-"""What `ttrt run` feeds a program."""
+"""What a program is fed."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
-from ttrt.commands.console import Console
-from ttrt.commands.options import RunOptions
 from ttrt.compare.goldens import GoldenChecker, golden_inputs
 from ttrt.errors import Error, located
 from ttrt.executor.generate import deferred_inputs
 from ttrt.executor.inputs import Input
 from ttrt.formats.tensors.reading import open_inputs
 from ttrt.ir.program import Binary, Program
+from ttrt.pipeline.job import Job
 from ttrt.tensor.boundary import coerce
 from ttrt.tensor.deferred import Source, loaded
-from ttrt.tensor.shards import Shard, map_shards, spread
+from ttrt.tensor.shards import Shard, Shards, map_shards, spread
 from ttrt.tensor.tensor import Tensor
+
+_log = logging.getLogger("ttrt")
 
 
 @dataclass
-class Inputs:
+class Feed:
     program: Program
-    values: Sequence[Source]
+    values: Sequence[Input]
     """Large ones are read or generated only when `submit` needs them."""
-    origin: str
+    origin: str = "the caller"
     """Where they came from, in words."""
-    dirty: set[tuple[int, int]]
+    dirty: Collection[tuple[int, int]] = ()
     """Upstream's dirty schedule: each input and loop at which that input counts as changed."""
     generated: bool = False
 
     def shards(self, position: int) -> tuple[Shard, ...]:
         rows, columns = self.program.mesh_shape
-        return spread(loaded(self.values[position]), rows * columns)
+        return spread(self._loaded(position), rows * columns)
 
     def for_loops(self, loops: int) -> Iterator[list[Input]]:
         """The same values for each loop, in new versions where the dirty schedule says so."""
@@ -41,43 +44,43 @@ class Inputs:
                     inputs[position] = self._fresh_version(position)
             yield inputs
 
+    def _loaded(self, position: int) -> Shards:
+        return loaded(cast(Source, self.values[position]))  # Not for a caller's own values.
+
     def _fresh_version(self, position: int) -> Tensor:
         """A copy that the const-eval cache knows by identity, and so takes for a new weight."""
         type = self.program.inputs[position].type
-        value = loaded(self.values[position])
+        value = self._loaded(position)
         copy = map_shards(lambda shard: coerce(shard, type.dtype).clone(), value)
         return Tensor(type, copy, self.program.mesh_shape)
 
 
 def choose_inputs(
-    binary: Binary,
-    program: Program,
-    options: RunOptions,
-    goldens: GoldenChecker | None,
-    console: Console,
-) -> Inputs:
+    binary: Binary, program: Program, job: Job, goldens: GoldenChecker | None
+) -> Feed:
     """From `--inputs`, or else from the binary's goldens, or else generated."""
-    dirty = _dirty_schedule(options.dirty_tensor_schedule, len(program.inputs))
-    if options.inputs:
-        values = open_inputs(options.inputs, binary, program.index)
-        return Inputs(program, values, ", ".join(map(str, options.inputs)), dirty)
+    dirty = _dirty_schedule(job.dirty_tensor_schedule, len(program.inputs))
+    fed = job.first_build or binary  # Two builds may name their inputs differently.
+    if job.inputs:
+        values = open_inputs(job.inputs, fed, program.index)
+        return Feed(program, values, ", ".join(map(str, job.inputs)), dirty)
     with located(binary.name):
         if goldens and (embedded := golden_inputs(goldens.goldens, program)):
-            return Inputs(program, embedded, "the binary's goldens", dirty)
+            return Feed(program, embedded, "the binary's goldens", dirty)
 
-    by_default = program.inputs and options.init is None and not options.seed
-    if by_default and (options.expected or options.expected_intermediates):
-        console.warn("note: there is no --inputs, so the inputs are generated")
-    init = options.init or "scaled"
+    by_default = program.inputs and job.init is None and not job.seed
+    if by_default and (job.expected or job.expected_intermediates):
+        _log.warning("note: there is no --inputs, so the inputs are generated")
+    init = job.init or "scaled"
     generated = deferred_inputs(
-        binary,
+        fed,
         program.index,
-        seed=options.seed,
+        seed=job.seed,
         init=init,
-        ones_density=options.ones_density,
-        allow_native_code=options.allow_native_code,
+        ones_density=job.ones_density,
+        allow_native_code=job.allow_native_code,
     )
-    return Inputs(program, generated, f"generated ({init}, seed {options.seed})", dirty, True)
+    return Feed(program, generated, f"generated ({init}, seed {job.seed})", dirty, True)
 
 
 def _dirty_schedule(text: str, inputs: int) -> set[tuple[int, int]]:

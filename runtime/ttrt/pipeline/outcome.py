@@ -1,0 +1,148 @@
+"""What came of a job. The exit status, the terminal, JUnit and the page only show it."""
+
+from dataclasses import dataclass, field
+
+from ttrt.card.check import CardWarning, summary
+from ttrt.compare.coverage import Coverage
+from ttrt.compare.effects import Ranking
+from ttrt.compare.findings import Comparison, diagnosis
+from ttrt.compare.goldens import GoldenChecker
+from ttrt.compare.outputs import OutputCheck
+from ttrt.compare.wording import counted, place
+from ttrt.executor.memory_profile import MemoryProfile
+from ttrt.executor.mesh import Mesh
+from ttrt.ir.program import Binary, Op, Program
+from ttrt.pipeline.inputs import Feed
+from ttrt.pipeline.job import Job
+from ttrt.tensor.tensor import Tensor
+
+
+@dataclass
+class Execution:
+    """One program that has run."""
+
+    binary: Binary
+    program: Program
+    mesh: Mesh
+    feed: Feed
+    goldens: GoldenChecker | None
+    outputs: list[Tensor] = field(default_factory=list)
+    """Of the last loop."""
+    nanoseconds: list[int] = field(default_factory=list)
+    """Of each loop."""
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    job: Job = field(default_factory=Job)
+    error: str | None = None
+    """What kept the job from its end."""
+    execution: Execution | None = None
+    checks: list[OutputCheck] = field(default_factory=list)
+    """Against expected outputs or goldens."""
+    comparisons: list[Comparison] = field(default_factory=list)
+    """That with the source comes first."""
+    card_warnings: list[CardWarning] = field(default_factory=list)
+    memory: MemoryProfile | None = None
+    coverage: Coverage | None = None
+    """In the chip's arithmetic."""
+    ranking: Ranking | None = None
+    """With `--compare`, in the chip's arithmetic."""
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return self.execution.outputs if self.execution else []
+
+    @property
+    def faults(self) -> list[str]:
+        """Failures that are not numeric."""
+        faults = [self.error] if self.error else []
+        if self.job.check_memory_leak and self.memory and self.memory.leaks:
+            faults.append(_leak(self.memory))
+        if self.job.strict and self.card_warnings:
+            first = self.card_warnings[0]
+            rule = f"{first.rule} (ttnn {first.release}); {first.found}. {first.remedy}"
+            faults.append(f"{summary(self.card_warnings)}: {rule}")
+        return faults
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.job.strict or not self.card_warnings:
+            return []
+        return [f"{summary(self.card_warnings)}; see `ttrt check`"]
+
+    @property
+    def notes(self) -> list[str]:
+        """What helps to read the verdict, and does not change it."""
+        job, notes = self.job, []
+        if job.first_build and self.comparisons:
+            parting, cause = self.comparisons[0].first_difference, self.comparisons[0].cause
+            # An earlier difference that does no harm would only distract from a cause.
+            if parting and (not cause or cause.op is parting.op):
+                notes.append(f"they first part at {place(parting.op)}")
+        is_generated = self.execution and self.execution.feed.generated
+        if job.compare and is_generated and self.failing_comparisons:
+            notes.append("random weights can amplify rounding; try real --inputs")
+        if job.strict and not self.card_warnings:
+            notes.append("it breaks none of the card's rules that ttrt knows")
+        if self.coverage:
+            notes.append(" ".join(map(str.strip, self.coverage.lines())))
+            if job.compare and not self.ranking:
+                notes.append("ops are not ranked by their effect under torchrun")
+        return notes
+
+    @property
+    def passed(self) -> bool | None:
+        """None if there was nothing to judge."""
+        if self.faults:
+            return False
+        results = [each.passed for each in self.checks] + [c.passed for c in self.comparisons]
+        return all(results) if results else None
+
+    @property
+    def failing_outputs(self) -> list[OutputCheck]:
+        """The worst first."""
+        failing = (check for check in self.checks if not check.passed)
+        return sorted(failing, key=lambda check: check.verdict.badness, reverse=True)
+
+    @property
+    def failing_comparisons(self) -> list[Comparison]:
+        """Those that name a cause first."""
+        failing = (found for found in self.comparisons if not found.passed)
+        return sorted(failing, key=lambda found: found.cause is None)
+
+    @property
+    def diagnosis(self) -> str | None:
+        """What wrong outputs mean, when no op is to blame for them."""
+        if self.job.source and self.comparisons[0].passed and self.failing_outputs:
+            return (
+                "the binary agrees with its source, but not with the expected outputs; "
+                "check that those are of this model and these inputs"
+            )
+        meanings = (diagnosis(self.checks, found) for found in self.comparisons)
+        return next(filter(None, meanings), None)
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it fails, in whole sentences, with the most telling first."""
+        blames = (found.reason for found in self.failing_comparisons)
+        outputs = (f"{c.name}: {c.verdict.reason}" for c in self.failing_outputs[:1])
+        return list(filter(None, [*self.faults, self.diagnosis, *blames, *outputs]))
+
+    @property
+    def failures(self) -> list[str]:
+        """The reasons with their evidence, for result files."""
+        lines: list[object] = [*self.faults, self.diagnosis]
+        for found in self.failing_comparisons:
+            lines += [found.reason, found.first_failure]
+            lines += [check for check in found.checks if not check.passed]
+        return [str(line) for line in (*lines, *self.failing_outputs) if line is not None]
+
+
+def _leak(memory: MemoryProfile) -> str:
+    first, count = memory.leaks[0], counted(len(memory.leaks), "tensor")
+    owner = place(first.owner) if isinstance(first.owner, Op) else first.owner
+    return (
+        f"memory leak: the program neither frees nor returns {count}; "
+        f"the first is {first.type}, from {owner}"
+    )

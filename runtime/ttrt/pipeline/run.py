@@ -1,0 +1,179 @@
+"""From a program and a job to an outcome. Each `together()` block fails on all ranks or on none."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from ttrt.card.check import check_card
+from ttrt.compare.checker import FileChecker
+from ttrt.compare.coverage import coverage
+from ttrt.compare.diff import diff
+from ttrt.compare.effects import rank_ops
+from ttrt.compare.findings import Comparison
+from ttrt.compare.goldens import GoldenChecker
+from ttrt.compare.outputs import check_outputs, read_expected
+from ttrt.compare.reference import compare_ops
+from ttrt.compare.source import compare_with_source
+from ttrt.device.transport import Transport
+from ttrt.errors import Error, located
+from ttrt.executor.hooks import Hook
+from ttrt.executor.inputs import Input
+from ttrt.executor.memory_profile import profile_memory
+from ttrt.executor.mesh import Mesh, open_mesh
+from ttrt.ir.program import Binary, Program
+from ttrt.pipeline.inputs import Feed, choose_inputs
+from ttrt.pipeline.job import Job
+from ttrt.pipeline.outcome import Execution, Outcome
+from ttrt.pipeline.recorded import recorded_arithmetic
+
+
+def run(
+    binary: Binary,
+    job: Job,
+    program: int | str = 0,
+    *,
+    values: Sequence[Input] | None = None,
+    mesh: Mesh | None = None,
+    hooks: Sequence[Hook] = (),
+    first_loop_hooks: Sequence[Hook] = (),
+    ranks: Transport | None = None,
+) -> Outcome:
+    """Run a program and judge it. `values` and `mesh` replace those that the job describes."""
+    chosen, ranks = binary.program(program), ranks or Transport()
+    if mesh is None:
+        with ranks.together():
+            mesh = _open_mesh(binary, chosen, job, distributed=ranks.ranks > 1)
+        with mesh:
+            return run(
+                binary,
+                job,
+                program,
+                values=values,
+                mesh=mesh,
+                hooks=hooks,
+                first_loop_hooks=first_loop_hooks,
+                ranks=ranks,
+            )
+
+    with ranks.together():  # All that can fail before anything runs.
+        ranks.require_alike({"their arithmetic": str(mesh.arithmetic)})
+        outcome = _foresee(binary, chosen, job, mesh)
+        goldens = GoldenChecker(binary, job.limits) if job.enable_golden else None
+        path = job.expected_intermediates
+        intermediates = FileChecker(path, job.limits) if path else None
+        expected = read_expected(job.expected, chosen) if job.expected else None
+        feed = (
+            choose_inputs(binary, chosen, job, goldens) if values is None else Feed(chosen, values)
+        )
+
+    execution = outcome.execution = Execution(binary, chosen, mesh, feed, goldens)
+    checkers = (intermediates, None if job.disable_ttrt_callbacks else goldens)
+    with ranks.together():
+        _execute(outcome, execution, job, hooks, [*first_loop_hooks, *filter(None, checkers)])
+
+    with ranks.together():
+        if expected:
+            wanted, stated = expected
+            exact = outcome.comparisons[-1] if job.compare else None
+            outcome.checks += check_outputs(
+                binary, chosen, execution.outputs, wanted, job.limits.over(stated), exact
+            )
+        if intermediates:
+            outcome.comparisons.append(intermediates.comparison())
+        if goldens:
+            outcome.checks += (checks := goldens.check_outputs(execution.outputs))
+            if not checks and not goldens.rows:
+                raise Error(f"{binary.name} has no goldens for this run, so nothing was compared")
+            outcome.comparisons += [goldens.comparison()] if goldens.rows else []
+    return outcome
+
+
+def _open_mesh(binary: Binary, program: Program, job: Job, *, distributed: bool = False) -> Mesh:
+    """A mesh with the program planned on it, so that what it cannot run is refused first."""
+    arithmetic = job.arithmetic or (recorded_arithmetic(job.expected) if job.expected else "torch")
+    with located(binary.name):
+        mesh = open_mesh(
+            program.mesh_shape,
+            system=job.system,
+            l1_small_size=job.l1_small_size,
+            trace_region_size=job.trace_region_size,
+            allow_native_code=job.allow_native_code,
+            distributed=distributed,
+            arithmetic=arithmetic,
+        )
+    mesh.engine.plan(binary, program.index)
+    return mesh
+
+
+def _foresee(binary: Binary, program: Program, job: Job, mesh: Mesh) -> Outcome:
+    """What is known without values."""
+    outcome = Outcome(job=job)
+    if job.memory or job.check_memory_leak:
+        outcome.memory = profile_memory(mesh, binary, program.index, with_blocks=job.save_artifacts)
+    outcome.card_warnings = check_card(
+        binary,
+        program.index,
+        system=job.system,
+        l1_small_size=job.l1_small_size,
+        trace_region_size=job.trace_region_size,
+    )
+    if mesh.arithmetic.models_chip:
+        outcome.coverage = coverage(binary, program.index, mesh=mesh)
+    return outcome
+
+
+def _execute(
+    outcome: Outcome,
+    execution: Execution,
+    job: Job,
+    hooks: Sequence[Hook],
+    first_loop_hooks: Sequence[Hook],
+) -> None:
+    """Comparisons see only the first loop, which alone runs cached functions."""
+    binary, program, mesh = execution.binary, execution.program, execution.mesh
+    comparisons = _comparisons(binary, program, job, mesh)
+    for loop, values in enumerate(execution.feed.for_loops(job.loops)):
+        watching = [*hooks, *(first_loop_hooks if loop == 0 else ())]
+        execution.outputs = []  # Free the last loop's first.
+        start = time.perf_counter_ns()
+        if comparisons and loop == 0:
+            # Each makes a run of its own, and the last one's is the run that counts.
+            *others, last = comparisons
+            for compare in others:
+                outcome.comparisons.append(compare(values, mesh=_open_mesh(binary, program, job)))
+            outcome.comparisons.append(last(values, hooks=watching, mesh=mesh))
+            execution.outputs = outcome.comparisons[-1].outputs
+        else:
+            execution.outputs = mesh.submit(binary, values, program.index, hooks=watching)
+        execution.nanoseconds.append(time.perf_counter_ns() - start)
+    if job.compare and mesh.arithmetic.models_chip and mesh.engine.grid.transport.ranks == 1:
+        outcome.ranking = rank_ops(binary, list(execution.feed.values), program.index, mesh=mesh)
+
+
+def _comparisons(
+    binary: Binary, program: Program, job: Job, mesh: Mesh
+) -> list[Callable[..., Comparison]]:
+    found: list[Callable[..., Comparison]] = []
+    index, limits = program.index, job.limits
+    if job.source:
+        if mesh.arithmetic.models_chip:
+            raise Error("--source needs --arithmetic torch, or the chip's rounding would be blamed")
+        found.append(
+            partial(compare_with_source, binary, source=job.source, program=index, limits=limits)
+        )
+    if first := job.first_build:
+        trusted, arithmetic = job.allow_native_code, str(mesh.arithmetic)
+        found.append(
+            lambda values, **_: diff(
+                first,
+                binary,
+                values,
+                index,
+                limits=limits,
+                allow_native_code=trusted,
+                arithmetic=arithmetic,
+            )
+        )
+    if job.compare:
+        found.append(partial(compare_ops, binary, program=index, limits=limits))
+    return found
