@@ -1,13 +1,11 @@
 """StableHLO to a binary, with no card: the compiler's process, its errors, and a cache."""
 
 import hashlib
+import itertools
 import json
 import os
 import re
 import signal
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,13 +22,23 @@ from ttrt.formats.flatbuffers.schema import Record
 from ttrt.stablehlo.module import LABEL, origin_of
 from ttrt.stablehlo.placement import Placement
 from ttrt.stablehlo.plugin import Plugin, installed_plugin
+from ttrt.stablehlo.worker_link import Job, finished_job
 
 Options = Mapping[str, str | int | float | bool]
 
 # The plugin leaves host code out of what it exports, and weights would be prepared by such code.
 _DEFAULTS = {"enable_const_eval_on_cpu": "false", "export_tensors": "false"}
 _WRONG_HASH = "system desc schema mismatch"
-_COMPLAINT = re.compile(r"(?:\berror: |\b(?:ERR|FATL)\| |Assertion |what\(\): +|LLVM ERROR: )(.*)")
+_COMPLAINT = re.compile(
+    r"(?:\berror: |\b(?:ERR|FATL)\| |Assertion |what\(\): +|LLVM ERROR: |(?=version .GLIBC))(.*)"
+)
+
+
+class CompilerError(Error):
+    """The compiler refused a module, or crashed on it."""
+
+    complaint = ""
+    """How it ended and what it said, without the place."""
 
 
 class Compiled(NamedTuple):
@@ -62,23 +70,31 @@ def compile_stablehlo(
     plugin, devices = installed_plugin(), _devices(text)
     description, settings = _describe(system, devices), _settings(options or {})
     entry = _cache_entry(plugin.identity, text, repr(description), json.dumps(settings))
-    binary, placements = entry.with_suffix(".ttnn"), entry.with_suffix(".json")
-    if "export_path" not in settings:  # Someone who asks for the compiler's files needs a run.
-        with suppress(OSError, ValueError):
-            return _compiled(binary.read_bytes(), placements.read_text())
-    with progress(f"compiling with {plugin.release}"):
-        data, found = _compile(plugin, text, description, devices, settings)
-    with suppress(Error):  # A cache that cannot be written only costs time.
-        write_file(binary, data)
-        write_file(placements, found)
-    return _compiled(data, found)
-
-
-def _compiled(data: bytes, placements: str) -> Compiled:
+    # Someone who asks for the compiler's files needs a run.
+    content = None if "export_path" in settings else _recalled(entry)
+    if content is None:
+        with progress(f"compiling with {plugin.release}"):
+            content = _compile(plugin, text, description, devices, settings)
+        _remember(entry, content)
+    placements, _, data = content.partition(b"\n")
     inputs, outputs = (
         [Placement(tuple(map(tuple, blocks))) for blocks in side] for side in json.loads(placements)
     )
     return Compiled(data, inputs, outputs)
+
+
+def _remember(entry: Path, content: bytes) -> None:
+    with suppress(Error):  # A cache that cannot be written only costs time.
+        write_file(entry, hashlib.sha256(content).digest() + content)
+
+
+def _recalled(entry: Path) -> bytes | None:
+    """What was remembered, unless it has been damaged since."""
+    with suppress(OSError), entry.open("rb") as file:
+        digest, content = file.read(32), file.read()
+        if hashlib.sha256(content).digest() == digest:
+            return content
+    return None
 
 
 def _cache_entry(*contents: str) -> Path:
@@ -117,66 +133,51 @@ def _settings(options: Options) -> dict[str, str]:
 
 def _compile(
     plugin: Plugin, text: str, description: Record, devices: int, settings: dict[str, str]
-) -> tuple[bytes, str]:
-    remembered = _cache_entry(plugin.identity).with_suffix(".hash")
-    known = [remembered.read_text()] if remembered.is_file() else []
-    for schema_hash in known or plugin.possible_hashes():
-        with tempfile.TemporaryDirectory(prefix="ttrt-compile-") as scratch:
-            folder = Path(scratch)
-            (folder / "system.ttsys").write_bytes(descriptor_of(description, "ttrt", schema_hash))
-            run = _run(folder, text, devices, settings)
-            if _WRONG_HASH in run.stdout:
+) -> bytes:
+    """A line of placements, and then the binary."""
+    files = {
+        "source.mlir": text.encode(),
+        "request.json": json.dumps({"devices": devices, "options": settings}).encode(),
+    }
+    remembered = _cache_entry(plugin.identity)
+    known = _recalled(remembered)
+    for schema_hash in itertools.chain([known.decode()] if known else [], plugin.possible_hashes()):
+        system = descriptor_of(description, "ttrt", schema_hash)
+        with finished_job(files | {"system.ttsys": system}) as job:
+            if _WRONG_HASH in job.log:
                 continue
-            if run.returncode:
-                raise Error(_failure(plugin, run))
-            with suppress(Error):
-                write_file(remembered, schema_hash)
-            return _exported(folder, settings), (folder / "placements.json").read_text()
+            binary = _exported(job.folder / "export", settings.get("export_path"))
+            if job.exit_code:
+                raise _failure(plugin, job)
+            if binary is None:
+                raise Error("the compiler wrote no binary; leave its option `backend` unset")
+            if known != schema_hash.encode():
+                _remember(remembered, schema_hash.encode())
+            return (job.folder / "placements.json").read_bytes() + b"\n" + binary
     raise Error(f"{plugin.release} takes no system descriptor that ttrt can write")
 
 
-def _run(
-    folder: Path, text: str, devices: int, settings: dict[str, str]
-) -> subprocess.CompletedProcess[str]:
-    request = {"devices": devices, "options": settings | {"export_path": str(folder / "export")}}
-    (folder / "request.json").write_text(json.dumps(request))
-    (folder / "source.mlir").write_text(text, encoding="utf-8")
-    environment = os.environ | {
-        "TT_COMPILE_ONLY_SYSTEM_DESC": str(folder / "system.ttsys"),
-        "TMPDIR": str(folder),  # The plugin keeps files there under fixed names.
-        "JAX_PLATFORMS": "tt",
-    }
-    return subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name("worker.py"), folder],
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-
-
-def _exported(folder: Path, settings: dict[str, str]) -> bytes:
-    export = folder / "export"
-    if wanted := settings.get("export_path"):
+def _exported(export: Path, wanted: str | None) -> bytes | None:
+    """The binary. All files are copied to `wanted`, those before a failure too."""
+    if wanted:
         for file in filter(Path.is_file, export.rglob("*")):
             write_file(wanted / file.relative_to(export), file.read_bytes())
-    for binary in export.glob("*.ttnn"):
-        return binary.read_bytes()
-    raise Error("the compiler wrote no binary; leave its option `backend` at the default")
+    return next((binary.read_bytes() for binary in export.glob("*.ttnn")), None)
 
 
-def _failure(plugin: Plugin, run: subprocess.CompletedProcess[str]) -> str:
+def _failure(plugin: Plugin, job: Job) -> CompilerError:
     """The compiler's first complaint, at the source line that it names."""
-    lines = re.sub(r"\x1b\[[\d;]*m", "", run.stdout).splitlines()
+    printed = re.sub(r"\x1b\[[\d;]*m", "", job.log).splitlines()
+    lines = [line for line in printed if not re.search(r"\bINFO\| |is experimental", line)]
     complaints = (found for line in lines if (found := _COMPLAINT.search(line)))
     first = next(complaints, None)
     raised = [line for line in lines if re.match(r"[\w.]+Error: ", line)]
     message = first[1] if first else (raised or lines or ["it printed nothing"])[-1]
-    how = f"died of {signal.Signals(-run.returncode).name}" if run.returncode < 0 else "failed"
+    how = f"died of {signal.Signals(-job.exit_code).name}" if job.exit_code < 0 else "failed"
     location = first.string[: first.start()] if first else ""
     place, label = origin_of(location).place, LABEL.search(location)
     where = f" on {label[1].rpartition('#')[0]}" if label else ""
-    return f"{place}the compiler ({plugin.release}) {how}{where}: {abridged(message, 600)}"
+    said = abridged(message, 600)
+    error = CompilerError(f"{place}the compiler ({plugin.release}) {how}{where}: {said}")
+    error.complaint = f"{how}: {said}"
+    return error

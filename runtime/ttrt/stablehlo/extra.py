@@ -3,19 +3,25 @@
 import re
 import sys
 from functools import cache
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from types import ModuleType
 
 from ttrt.errors import Error
 
 INSTALL = "install ttrt with its extra: pip install 'ttrt[compile]'"
+_CARDS = Path("/dev/tenstorrent")
 
 
-class _Unloaded(ModuleType):
+class _Deferred(ModuleType):
     """Stands in for a plugin's module, which JAX initializes whatever the platforms in use."""
 
     def initialize(self) -> None:
-        pass
+        chosen = sys.modules["jax"].config.values["jax_platforms"]
+        if "tt" in chosen.split(",") if chosen else any(_CARDS.glob("*")):
+            del sys.modules[self.__name__]
+            import_module(self.__name__).initialize()
 
 
 @cache
@@ -25,18 +31,19 @@ def plugin_entries() -> list[EntryPoint]:
     return [x for x in entries if re.search(r"(?:\b|_|lib)tt(?:\b|_)", f"{x.name} {x.value}")]
 
 
-def require_jax() -> None:
-    """Import JAX for the CPU, unless the caller has chosen its platforms.
+def defer_plugin() -> None:
+    """Let JAX load the plugin only if the user asks for its platform, or has a card.
 
-    The plugin belongs in the compiler's process. It looks for a card, and loading it unpacks files
-    under fixed names: if two processes do so at once, one can fail and hang later on.
+    Otherwise it belongs in the compiler's process: it unpacks 400 MB, and then finds no card.
+    This does not import JAX, and changes none of its settings.
     """
+    for entry in plugin_entries():
+        sys.modules.setdefault(entry.module, _Deferred(entry.module))
+
+
+def require_jax() -> None:
+    defer_plugin()
     try:
-        import jax
+        import_module("jax")
     except ImportError as error:
         raise Error(f"this needs JAX; {INSTALL}") from error
-    if not jax.config.values["jax_platforms"]:
-        jax.config.update("jax_platforms", "cpu")
-    if "tt" not in jax.config.values["jax_platforms"].split(","):
-        for entry in plugin_entries():
-            sys.modules.setdefault(entry.module, _Unloaded(entry.module))

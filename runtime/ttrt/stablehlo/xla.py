@@ -7,27 +7,22 @@ from typing import Any
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxlib import xla_client
 
 from ttrt.errors import UnsupportedError, abridged
+from ttrt.stablehlo import jax_private
 from ttrt.stablehlo.arrays import to_numpy, to_torch
 from ttrt.tensor.shards import Shard
 
-
-@cache
-def _client(devices: int) -> Any:
-    return xla_client.make_cpu_client(asynchronous=devices > 1, num_devices=devices)
+_client = cache(jax_private.cpu_client)
 
 
 @lru_cache(maxsize=4096)
 def _executable(text: str, replicas: int, rounds_less: bool = False) -> Any:
-    client, options = _client(replicas), xla_client.CompileOptions()
+    client, options = _client(replicas), jax_private.compile_options()
     options.num_replicas = replicas
     options.env_option_overrides = [("xla_allow_excess_precision", rounds_less)]
     try:
-        return client.compile_and_load(
-            text, xla_client.DeviceList(tuple(client.devices())), options
-        )
+        return jax_private.compile_on(client, client.devices(), text, options)
     except jax.errors.JaxRuntimeError as error:
         raise UnsupportedError(
             f"XLA cannot run it on the CPU: {abridged(str(error), 300)}"

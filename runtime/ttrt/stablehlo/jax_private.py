@@ -1,0 +1,42 @@
+"""Every call into the private parts of JAX and jaxlib, which any release may move."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax._src import xla_bridge
+from jaxlib import xla_client
+
+
+def load_plugin(platform: str) -> bool:
+    """Load the installed plugins, starting no back end. Returns whether one is for `platform`."""
+    xla_bridge._discover_and_register_pjrt_plugins()
+    return platform in xla_bridge._backend_factories
+
+
+def cpu_client(devices: int) -> Any:
+    """A back end that shares nothing with the one that the user's JAX has."""
+    return xla_client.make_cpu_client(asynchronous=devices > 1, num_devices=devices)
+
+
+def compile_options() -> Any:
+    return xla_client.CompileOptions()
+
+
+def compile_on(client: Any, devices: Sequence[Any], text: str, options: Any) -> Any:
+    return client.compile_and_load(text, xla_client.DeviceList(tuple(devices)), options)
+
+
+def blocks_of(sharding: Any) -> list[list[int]]:
+    """For each device, the block that it holds; none if all hold the whole.
+
+    The sharding is an executable's, or GSPMD's text, such as `{devices=[2,1]<=[2]}`.
+    """
+    kind = xla_client.HloSharding
+    tiling = kind.from_string(sharding) if isinstance(sharding, str) else kind.from_proto(sharding)
+    if not tiling.is_tiled():
+        return []
+    grid = np.reshape(tiling.tile_assignment_devices(), tiling.tile_assignment_dimensions())
+    places = np.argwhere(grid >= 0)[np.argsort(grid, axis=None)]
+    rank = grid.ndim - tiling.replicate_on_last_tile_dim()
+    return [place[:rank] for place in places.tolist()]
