@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import ttrt
 from scripts.card.records import Case, read_cases
-from ttrt.ir.card.launch import describe
+from ttrt.card.launch import describe
 from ttrt.ir.types import TensorType
 
 REFUSED, RETYPED, ACCEPTED = "refused", "ran, with a result of another type", "ran as declared"

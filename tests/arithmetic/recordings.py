@@ -13,7 +13,7 @@ from data.chip.operands import Operand
 from support import DATA
 from ttrt.arithmetic.base import FLOAT64
 
-SYSTEMS = {"blackhole": "p150", "wormhole": "n150"}
+SYSTEMS = {"blackhole": "blackhole", "wormhole": "n150"}
 
 
 class Recording(NamedTuple):

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 import ttrt
 from ttrt import MemoryConfig
 from ttrt.builder import tensor_type
+from ttrt.card.chip import Chip
 from ttrt.card.footprint import simulate
 from ttrt.card.system import describe
-from ttrt.device.memory import Allocator, Region, chip_regions
+from ttrt.device.memory import Allocator, Region
 from ttrt.ir.calls import Linker
 from ttrt.ir.types import BufferType
 
@@ -133,7 +134,7 @@ def test_dram_grows_upward_and_l1_downward():
 @given(st.lists(st.integers(-8, 8), max_size=60), st.booleans())
 def test_the_allocator_is_first_fit(requests, top_down):
     """A positive request takes that many cells, and any other frees a block."""
-    allocator = Allocator(((BufferType.L1, Region(1, 40, 1, 1, top_down)),))
+    allocator = Allocator({BufferType.L1: Region(1, 40, 1, 1, top_down)})
     cells, blocks = bytearray(40), []
     for size in requests:
         if size > 0:
@@ -242,7 +243,7 @@ def test_a_host_tensor_larger_than_the_host_is_refused():
 
 def host_megabytes(builder, late=()):
     body = Linker(builder.build().programs).body(0)
-    allocator = Allocator(chip_regions(describe("n150")))
+    allocator = Allocator(Chip.of(describe("n150")).regions)
     return simulate(body, allocator, [False] * len(builder.inputs), late=late).host_peak / 2**20
 
 

@@ -14,6 +14,7 @@ MACHINES = {
     "t3k": (8, 4, *WORMHOLE),
     "galaxy": (32, 32, *WORMHOLE),
     "p150": (1, 1, *BLACKHOLE),
+    "blackhole": (1, 1, "Blackhole", {"dram": (8, 4_272_341_376), "l1": (130, 1_396_224)}),
 }
 
 

@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ttrt.card.chip import Chip
+from ttrt.card.launch import RELEASE, Breach, Harm, Launch
 from ttrt.card.memory import memory_breaches
+from ttrt.card.ops import launch_of
 from ttrt.card.sharing import sharing_breaches
 from ttrt.card.system import describe, resolve_system, system_for
-from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES, Chip, chip_regions
+from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
 from ttrt.errors import Error, located, printable
 from ttrt.files import PathLike
 from ttrt.ir.calls import Linker
-from ttrt.ir.card.launch import RELEASE, RESHAPE, TILED, Breach, Harm, Launch, Target
-from ttrt.ir.card.storage import check_shards, is_sharded
 from ttrt.ir.fields import Record
 from ttrt.ir.locations import source_line
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.specs import spec_of
-from ttrt.ir.types import BufferType, MeshShape
 
 _OUTCOMES = {
     Harm.REFUSED: "refuse",
@@ -69,13 +69,11 @@ def check_card(
     if not isinstance(binary, Binary):
         raise Error(f"expected a binary from ttrt.load, not {type(binary).__name__}")
     public = [each for each in binary.programs if not each.private]
-    description = _description(binary, system)
-    chip = chip_regions(description, l1_small_size, trace_region_size)
+    chip = Chip.of(_description(binary, system), l1_small_size, trace_region_size)
     found: dict[tuple[Op, str], CardWarning] = {}
     with located(binary.name):
         for root in public if program is None else [binary.program(program)]:
-            target = _target(description, chip, root.mesh_shape)
-            for op, breach in _breaches(binary, root, target, chip):
+            for op, breach in _breaches(binary, root, chip):
                 found.setdefault((op, breach.rule), CardWarning(op, *breach))
     order = {each.name: each.index for each in binary.programs}
     return sorted(found.values(), key=lambda each: (order[each.op.program], each.op.index))
@@ -98,20 +96,10 @@ def _description(binary: Binary, system: PathLike | None) -> Record:
     return own if own and own["chip_descs"] else describe(system_for(rows * columns))
 
 
-def _target(description: Record, chip: Chip, mesh_shape: MeshShape) -> Target:
-    figures, regions = description["chip_descs"][0], dict(chip)
-    grid, dram, l1 = figures["grid_size"], regions[BufferType.DRAM], regions[BufferType.L1]
-    alignments = dram.page_alignment, l1.page_alignment
-    sizes = grid["y"], grid["x"], *alignments, figures["l1_size"], l1.size
-    return Target(figures["arch"], mesh_shape, *sizes)
-
-
-def _breaches(
-    binary: Binary, root: Program, target: Target, chip: Chip
-) -> Iterator[tuple[Op, Breach]]:
+def _breaches(binary: Binary, root: Program, chip: Chip) -> Iterator[tuple[Op, Breach]]:
     programs = binary.reachable(root)
     ops = (op for each in programs for op in each.ops if not op.unsupported)
-    launches = {op: _launch(op, target) for op in ops if not spec_of(op).steers}
+    launches = {op: launch_of(op, chip, root.mesh_shape) for op in ops if not spec_of(op).steers}
     for op, launch in launches.items():
         yield from ((op, breach) for breach in launch.breaches)
     yield from _trace_breaches(binary, programs, launches)
@@ -119,28 +107,6 @@ def _breaches(
         body = Linker(binary.programs).body(root.index)
         yield from sharing_breaches(body, launches)
         yield from memory_breaches(body, launches, chip)
-
-
-def _launch(op: Op, target: Target) -> Launch:
-    card, spec = Launch(op, target), spec_of(op)
-    inherited = {(ref.shape, ref.type.memory) for ref in op.operands}
-    for ref in op.operands + op.results:
-        # A row-major result can take over an operand's shards as they are, padding and all.
-        is_taken_over = ref.type.layout is not TILED and (ref.shape, ref.type.memory) in inherited
-        if is_sharded(ref.type) and not (is_taken_over and ref in op.results):
-            check_shards(card, ref.type)
-    has_valid_shards = not card.breaches
-    if not spec.takes_host:
-        on_device = all(ref.type.on_device for ref in op.operands)
-        card.require(on_device, "the operands must be on the device", "Move them with to_device.")
-    if spec.on_card and has_valid_shards:
-        try:
-            spec.on_card(card)
-        except (ArithmeticError, LookupError, ValueError, TypeError, Error):
-            # The verifier lets through ranks that no rule, and no kernel, is written for.
-            rule = "its operands and attributes must be of the ranks that the kernel takes"
-            card.require(card.is_refused, rule, RESHAPE)
-    return card
 
 
 def _recorded_ops(program: Program) -> Iterator[Op]:

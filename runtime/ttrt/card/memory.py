@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
+from ttrt.card.chip import Chip
 from ttrt.card.footprint import Buffer, Simulation
-from ttrt.device.memory import Allocator, Block, Chip
+from ttrt.card.launch import Breach, Buffers, Consume, Harm, Launch, Release, Temporary
+from ttrt.device.memory import Allocator, Block
 from ttrt.errors import Error
 from ttrt.ir.calls import Body
-from ttrt.ir.card.launch import Breach, Buffers, Consume, Harm, Launch, Release, Temporary
 from ttrt.ir.program import Op
 from ttrt.ir.types import BufferType, TensorRef, TensorType
 
@@ -23,7 +24,7 @@ _SMALLER_KERNEL = "Use smaller blocks, slices or dtypes, or move tensors from L1
 def memory_breaches(
     body: Body, launches: Mapping[Op, Launch], chip: Chip
 ) -> list[tuple[Op, Breach]]:
-    simulation = _CardSimulation(body, launches, Allocator(chip))
+    simulation = _CardSimulation(body, launches, Allocator(chip.regions))
     simulation.run(body, [False] * len(body.program.inputs))
     return simulation.breaches
 

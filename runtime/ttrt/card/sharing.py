@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ttrt.card.launch import Breach, Consume, Harm, Launch
 from ttrt.ir.calls import Body
-from ttrt.ir.card.launch import Breach, Consume, Harm, Launch
 from ttrt.ir.program import Op
 from ttrt.ir.specs import spec_of
 from ttrt.ir.types import TensorRef

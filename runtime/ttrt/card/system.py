@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ttrt.card.chip import BLACKHOLE, WORMHOLE
 from ttrt.errors import Error, UnsupportedError, located
 from ttrt.files import PathLike
 from ttrt.formats.binaries.reading import OLDER
@@ -22,7 +23,7 @@ _WORMHOLE_BANK_WORKERS = _points(
     *((1, 4), (7, 4), (6, 4), (2, 4), (4, 4), (5, 4)),
 )
 _WORMHOLE: Record = {
-    "arch": "Wormhole_b0",
+    "arch": WORMHOLE,
     "grid_size": {"y": 8, "x": 8},
     "coord_translation_offsets": {"y": 18, "x": 18},
     "l1_size": 1499136,
@@ -50,7 +51,7 @@ _WORMHOLE: Record = {
 }
 _BLACKHOLE_BANK_WORKERS = _points((9, 0), (0, 0), (7, 0), (3, 0), (9, 7), (1, 7), (6, 7), (4, 7))
 _BLACKHOLE: Record = _WORMHOLE | {
-    "arch": "Blackhole",
+    "arch": BLACKHOLE,
     "grid_size": {"y": 10, "x": 11},
     "l1_size": 1572864,
     "num_dram_channels": 8,
@@ -80,6 +81,8 @@ SYSTEMS = {
     "t3k": _Machine(_WORMHOLE, (2, 4), 4),
     "galaxy": _Machine(_WORMHOLE, (4, 8), 32),
     "p150": _Machine(_BLACKHOLE, (1, 1), 1),
+    # The simulator's chip. It has the two columns of cores that a p150 leaves unused.
+    "blackhole": _Machine(_BLACKHOLE | {"grid_size": {"y": 10, "x": 13}}, (1, 1), 1),
 }
 
 COMPILER_HASHES = {
@@ -157,7 +160,7 @@ def _correct_arch(chip: Record) -> None:
     """Archs were renumbered in February 2026, before chips had a `dram_grid_size`."""
     if chip["dram_grid_size"] is None:
         is_wormhole = chip["num_dram_channels"] == _WORMHOLE["num_dram_channels"]
-        chip["arch"] = (_WORMHOLE if is_wormhole else _BLACKHOLE)["arch"]
+        chip["arch"] = WORMHOLE if is_wormhole else BLACKHOLE
 
 
 def resolve_system(system: PathLike) -> Record:

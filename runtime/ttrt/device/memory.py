@@ -3,6 +3,7 @@
 import copy
 import heapq
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple, Self
@@ -33,34 +34,6 @@ class Region(NamedTuple):
     page_alignment: int
     block_alignment: int
     top_down: bool
-
-
-Chip = tuple[tuple[BufferType, Region], ...]
-
-
-def chip_regions(
-    system: Record, l1_small_size: int = DEFAULT_L1_SMALL_BYTES, trace_region_size: int = 0
-) -> Chip:
-    """The regions of the first chip of a `SystemDesc`."""
-    for name, size in (("l1_small_size", l1_small_size), ("trace_region_size", trace_region_size)):
-        if not isinstance(size, int) or size < 0:
-            raise Error(f"{name} is a number of bytes, not {size!r}")
-    chip = next(iter(system["chip_descs"] or ()), None)
-    if chip is None or chip["grid_size"] is None:
-        raise Error("the system descriptor describes no chip; choose a system with --system")
-    cores, channels = chip["grid_size"]["y"] * chip["grid_size"]["x"], chip["num_dram_channels"]
-    in_dram, in_l1 = chip["noc_dram_address_align_bytes"], chip["noc_l1_address_align_bytes"]
-    if min(cores, channels, in_dram, in_l1) < 1:
-        raise Error("the system descriptor has a chip with no banks; choose one with --system")
-    trace = round_up(ceil_div(trace_region_size, channels), in_dram)
-    dram = chip["dram_channel_size"] - chip["dram_unreserved_base"] - trace
-    l1 = chip["l1_size"] - chip["l1_unreserved_base"] - l1_small_size
-    return (
-        (BufferType.DRAM, Region(channels, max(dram, 0), in_dram, in_dram, top_down=False)),
-        (BufferType.L1, Region(cores, max(l1, 0), in_l1, in_dram, top_down=True)),
-        (BufferType.L1_SMALL, Region(cores, l1_small_size, in_l1, in_dram, top_down=True)),
-        (BufferType.TRACE, Region(channels, trace, in_dram, in_dram, top_down=True)),
-    )
 
 
 def bytes_per_bank(type: TensorType, region: Region) -> int:
@@ -116,11 +89,11 @@ class Block:
 class Allocator:
     """First fit. DRAM grows upward and L1 downward."""
 
-    def __init__(self, chip: Chip) -> None:
-        self.regions = dict(chip)
+    def __init__(self, regions: Mapping[BufferType, Region]) -> None:
+        self.regions = regions
         self.blocks: dict[Block, None] = {}
         self.allocated = dict.fromkeys(self.regions, 0)
-        self._gaps = {buffer: FreeList([(0, region.size)]) for buffer, region in chip}
+        self._gaps = {buffer: FreeList([(0, each.size)]) for buffer, each in regions.items()}
 
     def copy(self) -> Self:
         twin = copy.copy(self)

@@ -50,7 +50,7 @@ def profile_memory(
     body = mesh.engine.plan(binary, program).body
     with located(binary.name):
         footprint = mesh.engine.residency.watch(binary, body, watch)
-    regions = dict(mesh.engine.residency.chip_for(binary.system))
+    regions = mesh.engine.residency.chip_for(binary.system).regions
     return MemoryProfile(
         samples,
         {buffer: footprint.peak[buffer] for buffer in regions},

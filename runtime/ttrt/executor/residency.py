@@ -7,9 +7,10 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ttrt import limits
+from ttrt.card.chip import Chip
 from ttrt.card.footprint import Footprint, Watcher, simulate
 from ttrt.card.system import describe, resolve_system, system_for
-from ttrt.device.memory import Allocator, Block, Chip, chip_regions
+from ttrt.device.memory import Allocator, Block
 from ttrt.errors import Error, OutOfMemoryError
 from ttrt.files import PathLike
 from ttrt.ir.calls import Body
@@ -49,8 +50,8 @@ class Residency:
         if system is not None and len(description["chip_desc_indices"] or ()) < devices:
             raise Error(f"the system {system} has fewer than the {devices} chips of the mesh")
         self._system = description
-        self._chip = chip_regions(description, *self._sizes)
-        self._allocator = Allocator(self._chip)
+        self._chip = Chip.of(description, *self._sizes)
+        self._allocator = Allocator(self._chip.regions)
         self._tickets = itertools.count()
         self._held: dict[int, Block] = {}
         self._unplaced: dict[int, TensorType] = {}
@@ -99,7 +100,7 @@ class Residency:
 
     def watch(self, binary: Binary, body: Body, watcher: Watcher) -> Footprint:
         """Follow the program's memory, op by op, on an otherwise empty mesh."""
-        allocator = Allocator(self.chip_for(binary.system))
+        allocator = Allocator(self.chip_for(binary.system).regions)
         return simulate(body, allocator, [False] * len(body.program.inputs), watcher)
 
     def _catch_up(self) -> None:
@@ -117,7 +118,7 @@ class Residency:
 
     def chip_for(self, description: Record | None) -> Chip:
         if self._follows_binaries and description and description["chip_descs"]:
-            return chip_regions(description, *self._sizes)
+            return Chip.of(description, *self._sizes)
         return self._chip
 
     def _adopt(self, chip: Chip) -> None:
@@ -125,14 +126,16 @@ class Residency:
         if chip == self._chip:
             return
         self._catch_up()
-        allocator = Allocator(chip)
+        allocator = Allocator(chip.regions)
         self._held = {n: allocator.allocate(b.type, b.owner) for n, b in self._held.items()}
         self._chip, self._allocator = chip, allocator
 
 
 def _footprint_alone(body: Body, chip: Chip, late: Collection[int]) -> Footprint | None:
     try:
-        return simulate(body, Allocator(chip), [False] * len(body.program.inputs), late=late)
+        return simulate(
+            body, Allocator(chip.regions), [False] * len(body.program.inputs), late=late
+        )
     except OutOfMemoryError:
         return None
 

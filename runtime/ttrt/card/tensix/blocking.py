@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ttrt.card.tensix.hardware import Hardware
+from ttrt.card.chip import Chip
 from ttrt.ir.program import Op
 from ttrt.ir.types import TILE, BufferType, DType, Layout, Shape, TensorRef, TensorType, ceil_div
 
@@ -44,7 +44,7 @@ def _suits_kernel(op: Op, b: Shape) -> bool:
     return math.prod(bias[:-2] + b[:-2]) == 1 and bias[-2] <= TILE and bias[-1] == b[-1]
 
 
-def blocking_of(op: Op, hardware: Hardware, wide: bool) -> Blocking:
+def blocking_of(op: Op, chip: Chip, wide: bool) -> Blocking:
     a, b = _matrices(op)
     if config := op.fields.get("matmul_program_config"):
         # The two kinds that read their blocks in the order of a ring, or of DRAM's banks.
@@ -61,9 +61,9 @@ def blocking_of(op: Op, hardware: Hardware, wide: bool) -> Blocking:
     repeats_a = math.prod(a[:-2]) == 1 < math.prod(b[:-2])
     if shorter == 1 or longer // shorter > _NARROW_RATIO or repeats_a:
         return Blocking(paired, _suits_kernel(op, b))
-    width = inner // hardware.columns if inner % hardware.columns == 0 else 1
-    per_core = ceil_div(rows, hardware.rows), ceil_div(columns, hardware.columns)
-    fits = _buffer_bytes(op, *per_core, width, wide) < hardware.l1_bytes
+    width = inner // chip.columns if inner % chip.columns == 0 else 1
+    per_core = ceil_div(rows, chip.rows), ceil_div(columns, chip.columns)
+    fits = _buffer_bytes(op, *per_core, width, wide) < chip.l1.size
     return Blocking(width, _suits_kernel(op, b), is_known=fits or width == 1)
 
 

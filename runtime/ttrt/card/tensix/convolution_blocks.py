@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ttrt.card.tensix.hardware import Hardware
+from ttrt.card.chip import Chip
 from ttrt.ir.program import Op
 from ttrt.ir.types import TILE, Layout, ceil_div, round_up
 
@@ -34,7 +34,7 @@ def _cores_for(units: int, most: int) -> int:
 
 
 def blocks_of(
-    op: Op, hardware: Hardware, image: Sequence[int], weight: Sequence[int], positions: int
+    op: Op, chip: Chip, image: Sequence[int], weight: Sequence[int], positions: int
 ) -> Blocks:
     """`image` is the padded input's shape and `weight` the weight's, both in torch's order."""
     (batch, channels, *sides), (outputs, _, *kernel) = image, weight
@@ -56,17 +56,17 @@ def blocks_of(
         held = weights + patches + (rows + TILE) * outer + halo * inner
         return _Sharding(Blocks(inner, run), held, down * max(split, spread))
 
-    alignment, cores = _ROW_MAJOR_ALIGNMENT if is_row_major else TILE, hardware.cores
+    alignment, cores = _ROW_MAJOR_ALIGNMENT if is_row_major else TILE, chip.cores
     run = taps if config.get("full_inner_dim") else kernel[-1]
     choices = {
         "HeightSharded": sharding(cores, 1, alignment, kernel[-1]),
-        "BlockSharded": sharding(hardware.rows, hardware.columns, alignment, run),
+        "BlockSharded": sharding(chip.rows, chip.columns, alignment, run),
         "WidthSharded": sharding(1, cores, TILE, taps),
     }
     memory = op["input"].type.memory
     given = memory.layout.title().replace("_", "") if memory and memory.is_sharded else None
     if chosen := choices.get(given or config.get("shard_layout") or ""):
         return chosen.blocks
-    if choices["BlockSharded"].cores < hardware.columns:
+    if choices["BlockSharded"].cores < chip.columns:
         del choices["BlockSharded"]
     return min(choices.values(), key=lambda each: each.elements).blocks

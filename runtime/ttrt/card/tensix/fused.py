@@ -7,15 +7,7 @@ import torch
 from torch.nn import functional
 
 from ttrt.arithmetic.base import Dims, Match, Sizes
-from ttrt.card.tensix import (
-    attention,
-    convolution,
-    group_norm,
-    loops,
-    matmul,
-    norms,
-    reductions,
-)
+from ttrt.card.tensix import attention, convolution, group_norm, loops, matmul, norms, reductions
 from ttrt.card.tensix.blocking import Blocking, blocking_of
 from ttrt.card.tensix.convolution_blocks import blocks_of
 from ttrt.card.tensix.core import Core
@@ -29,7 +21,7 @@ class Matmul(Kernel):
     def default_config(self) -> Record:
         dtypes = {self.op["a"].dtype, self.op["b"].dtype}
         if dtypes == {DType.FLOAT32}:
-            fidelity = "HiFi3" if self.hardware.is_wormhole else "HiFi4"
+            fidelity = "HiFi3" if self.chip.is_wormhole else "HiFi4"
         else:
             is_tuned = self.op.fields.get("matmul_program_config")
             fidelity = "LoFi" if is_tuned or all(d.is_block_float for d in dtypes) else "HiFi2"
@@ -38,7 +30,7 @@ class Matmul(Kernel):
 
     @cached_property
     def _blocking(self) -> Blocking:
-        return blocking_of(self.op, self.hardware, self.core.wide)
+        return blocking_of(self.op, self.chip, self.core.wide)
 
     @cached_property
     def _fused_activation(self) -> Record | None:
@@ -112,7 +104,7 @@ class Convolution(Kernel):
             sums = matmul.quick_product(self.core, rows, matrix, bias, self.dtype, 1)
             return sums.movedim(-1, 1)
         positions = self.op.results[0].type.volume // len(weight)
-        blocks = blocks_of(self.op, self.hardware, padded.shape, weight.shape, positions)
+        blocks = blocks_of(self.op, self.chip, padded.shape, weight.shape, positions)
         steps = strides, gaps
         return convolution.convolve(self.core, padded, weight, bias, steps, blocks, self.dtype)
 
@@ -138,7 +130,7 @@ def _per_axis(input: Shard, *steps: Sizes) -> tuple[Sequence[int], Sequence[int]
 
 class Reduction(Kernel):
     def default_config(self) -> Record:
-        return config("HiFi3" if self.hardware.is_wormhole else "HiFi4", wide=True)
+        return config("HiFi3" if self.chip.is_wormhole else "HiFi4", wide=True)
 
     def sum(self, values: Shard, dims: Dims, keep: bool) -> Shard:
         return self._reduce(values, dims, keep, mean=False)
@@ -148,12 +140,12 @@ class Reduction(Kernel):
 
     def _reduce(self, values: Shard, dims: Dims, keep: bool, mean: bool) -> Shard:
         stored = values if self.op["input"].dtype is DType.FLOAT32 else values.bfloat16()
-        return reductions.reduce(self.core, stored, dims, keep, mean, self.hardware.cores)
+        return reductions.reduce(self.core, stored, dims, keep, mean, self.chip.cores)
 
 
 class Softmax(Kernel):
     def default_config(self) -> Record:
-        fidelity = "HiFi3" if self.has_float32 and self.hardware.is_wormhole else "HiFi4"
+        fidelity = "HiFi3" if self.has_float32 and self.chip.is_wormhole else "HiFi4"
         return config(fidelity, wide=self.has_float32, approximate=not self.has_float32)
 
     def softmax(self, values: Shard, dim: int, stable: bool = True) -> Shard:
@@ -192,7 +184,7 @@ class GroupNorm(Kernel):
         self, values: Shard, groups: int, weight: Shard | None, bias: Shard | None, epsilon: float
     ) -> Shard:
         rows = values.movedim(1, -1)
-        normalized = group_norm.normalized(self.core, self.hardware, rows, groups, epsilon)
+        normalized = group_norm.normalized(self.core, self.chip, rows, groups, epsilon)
         return norms.affine(self.core, normalized, weight, bias).movedim(-1, 1)
 
 

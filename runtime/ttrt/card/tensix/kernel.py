@@ -6,9 +6,10 @@ from typing import ClassVar
 
 from ttrt.arithmetic.base import Arithmetic, Formula, Match
 from ttrt.arithmetic.overrides import PHASES, Override
+from ttrt.card.chip import Chip
+from ttrt.card.launch import Launch
 from ttrt.card.tensix import functions
 from ttrt.card.tensix.core import Core, flushed
-from ttrt.card.tensix.hardware import Hardware
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ir.types import DType
@@ -35,10 +36,9 @@ class Kernel(Arithmetic):
     """Whether ttnn takes a compute config for it."""
     takes_integers: ClassVar[bool] = False
 
-    def __init__(
-        self, op: Op, hardware: Hardware, overrides: Sequence[Override], exact: bool
-    ) -> None:
-        self.op, self.hardware, self.exact = op, hardware, exact
+    def __init__(self, op: Op, chip: Chip, overrides: Sequence[Override], exact: bool) -> None:
+        self.op, self.chip, self.exact = op, chip, exact
+        self.launch = Launch(op, chip)
         self.dtype = op.results[0].dtype
         self.has_float32 = any(ref.dtype is DType.FLOAT32 for ref in (*op.operands, *op.results))
         settings = self.default_config()
@@ -47,7 +47,7 @@ class Kernel(Arithmetic):
                 settings = _UNSET | {k: value for k, value in given.items() if value is not None}
             settings |= {each.field: each.value for each in overrides if each.chooses(op)}
         self.core = Core(
-            hardware.is_wormhole,
+            chip.is_wormhole,
             PHASES[settings["math_fidelity"]],
             settings["fp32_dest_acc_en"],
             settings["math_approx_mode"],

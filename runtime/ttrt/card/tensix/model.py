@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 from ttrt.arithmetic.base import TORCH, Arithmetic, Match
 from ttrt.arithmetic.overrides import Override
+from ttrt.card.chip import BLACKHOLE, WORMHOLE, Chip
+from ttrt.card.system import describe
 from ttrt.card.tensix import elementwise, functions, fused
-from ttrt.card.tensix.hardware import WORMHOLE, Hardware, first_chip, hardware_of
 from ttrt.card.tensix.kernel import Kernel
+from ttrt.errors import UnsupportedError, abridged
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ir.specs import Work, spec_of
@@ -33,20 +35,27 @@ _FAMILIES: dict[type[Kernel], str] = {
         paged_flash_multi_latent_attention_decode""",
 }
 _KERNELS = {name: kind for kind, names in _FAMILIES.items() for name in names.split()}
+_USUAL_CHIP = Chip.of(describe("n150"))
 
 
 @dataclass(frozen=True)
 class ChipModel(Arithmetic):
     name: str
     overrides: tuple[Override, ...] = ()
-    hardware: Hardware = WORMHOLE
+    chip: Chip = _USUAL_CHIP
     models_chip = True
 
     def __str__(self) -> str:
         return " ".join([self.name, *(override.text for override in self.overrides)])
 
     def on(self, system: Record | None) -> "ChipModel":
-        return replace(self, hardware=hardware_of(first_chip(system)))
+        chip = Chip.of(system) if system and system["chip_descs"] else _USUAL_CHIP
+        if chip.arch not in (WORMHOLE, BLACKHOLE):
+            raise UnsupportedError(
+                f"ttrt has no model of the arithmetic of {abridged(str(chip.arch))}, only of "
+                "Wormhole and Blackhole; choose one with --system, or use the arithmetic torch"
+            )
+        return replace(self, chip=chip)
 
     def for_op(self, op: Op) -> Arithmetic:
         return self.kernel(op) or TORCH
@@ -56,7 +65,7 @@ class ChipModel(Arithmetic):
         kind = elementwise.OneOperand if functions.has_table(op.name) else _KERNELS.get(op.name)
         data = [ref for ref in op.operands if ref not in _steering(op)] + list(op.results)
         if kind and op.results and (kind.takes_integers or all(r.dtype.is_float for r in data)):
-            return kind(op, self.hardware, self.overrides, self.name == "exact")
+            return kind(op, self.chip, self.overrides, self.name == "exact")
         return None
 
     def match(self, op: Op) -> Match:

@@ -3,7 +3,6 @@
 from functools import partial
 
 from ttrt.errors import Error
-from ttrt.ir.card import attention, heads
 from ttrt.ir.program import Op
 from ttrt.ir.shapes import broadcast
 from ttrt.ir.specs.spec import Work, declare, differs_in_cluster
@@ -56,49 +55,30 @@ def batch_offsets(op: Op) -> int:
     return int(op["input"].shape[2] - op["slice_size"] + 1)
 
 
-declare(
-    "scaled_dot_product_attention",
-    "flash_mla_prefill",
-    shape=attention_shape,
-    on_card=attention.prefill,
-)
+declare("scaled_dot_product_attention", "flash_mla_prefill", shape=attention_shape)
 declare("indexer_score_dsa", shape=_indexer_shape, varies=differs_in_cluster)
 
 _over_cache = partial(declare, shape=partial(attention_shape, is_cached=True))
-_over_cache(
-    "scaled_dot_product_attention_decode",
-    indexes={"cur_pos_tensor": _early_positions},
-    on_card=attention.decode,
-)
+_over_cache("scaled_dot_product_attention_decode", indexes={"cur_pos_tensor": _early_positions})
 _over_cache(
     *("paged_scaled_dot_product_attention_decode", "paged_flash_multi_latent_attention_decode"),
     indexes={"page_table": _page_count, "cur_pos_tensor": _early_positions},
-    on_card=attention.decode,
 )
 _over_cache(
     "chunked_scaled_dot_product_attention",
     indexes={"page_table": _page_count, "chunk_start_idx": chunk_starts},
-    on_card=attention.chunked_prefill,
 )
 
-declare("concatenate_heads", work=Work.REORDERS, on_card=heads.concatenate_heads)
-declare("nlp_concat_heads", work=Work.REORDERS, on_card=heads.join_heads)
-declare("nlp_concat_heads_decode", work=Work.MOVES, on_card=heads.join_heads_decode)
-declare("split_query_key_value_and_split_heads", work=Work.MOVES, on_card=heads.split_heads)
+declare("concatenate_heads", "nlp_concat_heads", work=Work.REORDERS)
+declare("nlp_concat_heads_decode", "split_query_key_value_and_split_heads", work=Work.MOVES)
 declare("nlp_create_qkv_heads_decode", work=Work.MOVES, indexes={"batch_offset": batch_offsets})
-declare("rotary_embedding", on_card=heads.rotary_embedding)
-declare("rotary_embedding_llama")
+declare("rotary_embedding", "rotary_embedding_llama")
 
 _cache_update = partial(declare, work=Work.MOVES, writes=("cache",))
-_cache_update("fill_cache", on_card=heads.fill_cache)
-_cache_update("update_cache", indexes={"update_index": capacity}, on_card=heads.update_cache)
+_cache_update("fill_cache")
+_cache_update("update_cache", indexes={"update_index": capacity})
 _cache_update(
     "paged_fill_cache",
     indexes={"page_table": _page_count, "batch_idx_tensor": lambda op: op["page_table"].shape[0]},
-    on_card=heads.paged_fill_cache,
 )
-_cache_update(
-    "paged_update_cache",
-    indexes={"update_index": capacity, "page_table": _page_count},
-    on_card=heads.paged_update_cache,
-)
+_cache_update("paged_update_cache", indexes={"update_index": capacity, "page_table": _page_count})

@@ -2,7 +2,6 @@
 
 from itertools import cycle
 
-from ttrt.ir.card import collective
 from ttrt.ir.program import Op
 from ttrt.ir.specs.spec import Axes, Work, alike_in_cluster, declare, differs_in_cluster
 
@@ -17,32 +16,14 @@ declare(
     "distribute_tensor", work=Work.MOVES, varies=_split_axes, splits_replicas=True, takes_host=True
 )
 declare("aggregate_tensor", work=Work.MOVES, varies=alike_in_cluster, takes_host=True)
-declare("all_gather", work=Work.MOVES, varies=alike_in_cluster, on_card=collective.all_gather)
-declare(
-    "all_reduce",
-    "all_reduce_async",
-    varies=alike_in_cluster,
-    keeps_positive=True,
-    on_card=collective.all_reduce,
-)
-declare(
-    "reduce_scatter",
-    varies=differs_in_cluster,
-    keeps_positive=True,
-    on_card=collective.reduce_scatter,
-)
-declare(
-    "mesh_partition",
-    work=Work.MOVES,
-    varies=differs_in_cluster,
-    splits_replicas=True,
-    on_card=collective.mesh_partition,
-)
+declare("all_gather", work=Work.MOVES, varies=alike_in_cluster)
+declare("all_reduce", "all_reduce_async", varies=alike_in_cluster, keeps_positive=True)
+declare("reduce_scatter", varies=differs_in_cluster, keeps_positive=True)
+declare("mesh_partition", work=Work.MOVES, varies=differs_in_cluster, splits_replicas=True)
 declare(
     "point_to_point",
     work=Work.MOVES,
     writes=("optional_output_tensor",),
     returns_operand=lambda op: op.fields.get("optional_output_tensor") is not None,
     varies=differs_in_cluster,
-    on_card=collective.point_to_point,
 )

@@ -4,7 +4,6 @@ import math
 from functools import partial
 
 from ttrt.errors import Error
-from ttrt.ir.card import convolution, pooling
 from ttrt.ir.program import Op
 from ttrt.ir.specs.spec import Work, declare
 from ttrt.ir.types import Shape
@@ -50,14 +49,14 @@ def _upsampled_shape(op: Op) -> Shape:
     return batch, height * down, width * across, channels
 
 
-_convolution = partial(declare, shape=_windowed_shape, weight=("weight", _fan_in), takes_host=True)
-_convolution("conv1d", "conv2d", on_card=convolution.convolve)
-_convolution("conv_transpose2d", on_card=convolution.convolve_transposed)
-_convolution("conv3d", on_card=convolution.conv3d)
-
-_prepare = partial(
-    declare, work=Work.MOVES, describes_next_op=True, on_card=convolution.prepare, takes_host=True
+declare(
+    *("conv1d", "conv2d", "conv_transpose2d", "conv3d"),
+    shape=_windowed_shape,
+    weight=("weight", _fan_in),
+    takes_host=True,
 )
+
+_prepare = partial(declare, work=Work.MOVES, describes_next_op=True, takes_host=True)
 _prepare("prepare_conv2d_weights", tuning=(*_NEXT_CONVOLUTION, "has_bias"))
 _prepare(
     "prepare_conv_transpose2d_weights", tuning=(*_NEXT_CONVOLUTION, "has_bias", "output_padding")
@@ -68,8 +67,8 @@ _prepare(
     tuning=(*_NEXT_CONVOLUTION, "in_channels", "kernel_size", "groups"),
 )
 
-declare("avg_pool2d", shape=_windowed_shape, keeps_positive=True, on_card=pooling.pool)
-declare("max_pool2d", work=Work.PICKS, shape=_windowed_shape, on_card=pooling.pool)
-declare("max_pool2d_with_indices", shape=_windowed_shape, discrete=True, on_card=pooling.pool)
+declare("avg_pool2d", shape=_windowed_shape, keeps_positive=True)
+declare("max_pool2d", work=Work.PICKS, shape=_windowed_shape)
+declare("max_pool2d_with_indices", shape=_windowed_shape, discrete=True)
 declare("global_avg_pool2d", keeps_positive=True)
-declare("upsample", shape=_upsampled_shape, keeps_positive=True, on_card=pooling.upsample)
+declare("upsample", shape=_upsampled_shape, keeps_positive=True)

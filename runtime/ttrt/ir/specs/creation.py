@@ -3,7 +3,6 @@
 import math
 
 from ttrt.errors import Error
-from ttrt.ir.card import creation
 from ttrt.ir.fields import read_dtype
 from ttrt.ir.program import Op
 from ttrt.ir.specs.spec import declare
@@ -25,12 +24,9 @@ def _check_constant(op: Op) -> None:
             raise Error(f"it holds {len(op['input']):,} bytes, but its shape takes {size:,}")
 
 
-declare(
-    "full", shape=_stated_shape, constant=lambda op: op["fill_value"], on_card=creation.from_host
-)
-declare("zeros", shape=_stated_shape, constant=lambda op: 0, on_card=creation.from_host)
-declare("empty", shape=_stated_shape, constant=lambda op: 0)
-declare("ones", shape=_stated_shape, constant=lambda op: 1, on_card=creation.from_host)
-declare("rand", shape=lambda op: tuple(op["size"]), on_card=creation.rand)
-declare("arange", shape=_arange_shape, on_card=creation.arange)
-declare("constant", check=_check_constant, on_card=creation.from_host)
+declare("full", shape=_stated_shape, constant=lambda op: op["fill_value"])
+declare("zeros", "empty", shape=_stated_shape, constant=lambda op: 0)
+declare("ones", shape=_stated_shape, constant=lambda op: 1)
+declare("rand", shape=lambda op: tuple(op["size"]))
+declare("arange", shape=_arange_shape)
+declare("constant", check=_check_constant)

@@ -1,10 +1,9 @@
 """Mixture-of-experts layers."""
 
-from ttrt.ir.card.collective import route_tokens
 from ttrt.ir.specs.spec import declare, differs_in_cluster
 
 
-def _routed(name: str, choices: str, tuning: tuple[str, ...] = (), **facts: object) -> None:
+def _routed(name: str, choices: str, tuning: tuple[str, ...] = ()) -> None:
     """`choices` is the operand that lists the experts of each token."""
     declare(
         name,
@@ -13,18 +12,12 @@ def _routed(name: str, choices: str, tuning: tuple[str, ...] = (), **facts: obje
         expert_mapping="expert_mapping",
         varies=differs_in_cluster,
         tuning=tuning,
-        **facts,
     )
 
 
 declare("topk_router_gpt", tuning=("num_experts",), discrete=True)
-_routed("all_to_all_dispatch", "expert_indices", ("num_devices",), on_card=route_tokens)
-_routed(
-    "all_to_all_combine",
-    "expert_metadata",
-    ("num_devices", "num_experts_per_tok"),
-    on_card=route_tokens,
-)
+_routed("all_to_all_dispatch", "expert_indices", ("num_devices",))
+_routed("all_to_all_combine", "expert_metadata", ("num_devices", "num_experts_per_tok"))
 _routed("moe_expert_token_remap", "expert_metadata")
 declare(
     "allocate_moe_compute_semaphore",

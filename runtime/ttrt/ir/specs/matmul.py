@@ -1,7 +1,6 @@
 """Matrix products."""
 
 from ttrt.errors import Error
-from ttrt.ir.card import matmul
 from ttrt.ir.program import Op
 from ttrt.ir.shapes import broadcast
 from ttrt.ir.specs.spec import declare
@@ -21,11 +20,5 @@ def _product_shape(op: Op) -> Shape:
     return broadcast(product, op["bias"].shape) if op.fields.get("bias") else product
 
 
-declare(
-    "matmul",
-    "linear",
-    shape=_product_shape,
-    weight=("b", lambda op: _factor(op, "a")[-1]),
-    on_card=matmul.matmul,
-)
-declare("sparse_matmul", on_card=matmul.sparse_matmul)
+declare("matmul", "linear", shape=_product_shape, weight=("b", lambda op: _factor(op, "a")[-1]))
+declare("sparse_matmul")

@@ -3,7 +3,6 @@
 from itertools import zip_longest
 from operator import sub
 
-from ttrt.ir.card import movement, reshape
 from ttrt.ir.program import Op
 from ttrt.ir.shapes import reshaped, with_size
 from ttrt.ir.specs.spec import Work, declare
@@ -65,7 +64,6 @@ declare(
     work=Work.REORDERS,
     shape=lambda op: reshaped(op["input"].shape, op["shape"]),
     returns_operand=_reshape_is_view,
-    on_card=reshape.reshape,
     takes_host=True,
 )
 declare(
@@ -73,40 +71,28 @@ declare(
     work=Work.REORDERS,
     shape=lambda op: tuple(op["input"].shape[dim] for dim in op["permutation"]),
     tuning=("pad_value",),  # It fills the tile padding, which no op can see.
-    on_card=movement.permute,
 )
-declare("transpose", work=Work.REORDERS, shape=_transpose_shape, on_card=movement.transpose)
-declare("concat", work=Work.MOVES, shape=_concat_shape, on_card=movement.concat)
-declare("pad", work=Work.MOVES, shape=_pad_shape, on_card=movement.pad, takes_host=True)
-declare("repeat", work=Work.MOVES, shape=_repeat_shape, on_card=movement.repeat)
-declare(
-    "repeat_interleave",
-    work=Work.MOVES,
-    shape=_repeat_interleave_shape,
-    on_card=movement.repeat_interleave,
-)
-declare("slice_static", work=Work.MOVES, shape=_slice_shape, on_card=movement.slice_static)
+declare("transpose", work=Work.REORDERS, shape=_transpose_shape)
+declare("concat", work=Work.MOVES, shape=_concat_shape)
+declare("pad", work=Work.MOVES, shape=_pad_shape, takes_host=True)
+declare("repeat", work=Work.MOVES, shape=_repeat_shape)
+declare("repeat_interleave", work=Work.MOVES, shape=_repeat_interleave_shape)
+declare("slice_static", work=Work.MOVES, shape=_slice_shape)
 declare(
     "slice_dynamic",
     work=Work.MOVES,
     indexes=dict.fromkeys(("begins", "ends"), lambda op: max(op["input"].shape) + 1),
     independent_indexes=False,
-    on_card=movement.slice_dynamic,
 )
 declare(
     "embedding",
     work=Work.MOVES,
     shape=lambda op: (*op["input"].shape, op["weight"].shape[-1]),
     indexes={"input": table_rows},
-    on_card=movement.embedding,
 )
 declare(
-    "gather",
-    work=Work.MOVES,
-    shape=lambda op: op["index"].shape,
-    indexes={"index": _indexed_size},
-    on_card=movement.gather,
+    "gather", work=Work.MOVES, shape=lambda op: op["index"].shape, indexes={"index": _indexed_size}
 )
-declare("scatter", indexes={"index": _indexed_size}, on_card=movement.scatter)
+declare("scatter", indexes={"index": _indexed_size})
 declare("rows_gather", work=Work.MOVES, indexes={"indices": _window_starts})
 declare("rows_scatter", indexes={"indices": _window_starts})

@@ -1,23 +1,15 @@
 """Softmax and the norms."""
 
-from ttrt.ir.card import normalization
 from ttrt.ir.specs.spec import Domain, declare, differs_in_cluster, like_first_operand
 
 _VARIANCE = {"running_var": Domain.POSITIVE}
 
-declare("softmax", shape=like_first_operand, on_card=normalization.softmax)
-declare("layer_norm", on_card=normalization.layer_norm)
-declare("rms_norm", on_card=normalization.rms_norm)
-declare("dit_rms_norm_unary_fused")
+declare("softmax", shape=like_first_operand)
+declare("layer_norm", "rms_norm", "dit_rms_norm_unary_fused")
 # The mask marks where each group lies within a core's tiles, which `num_groups` already says.
-declare("group_norm", tuning=("input_mask",), on_card=normalization.group_norm)
-declare("batch_norm_inference", domains=_VARIANCE, on_card=normalization.batch_norm)
-declare(
-    "batch_norm_training",
-    domains=_VARIANCE,
-    writes=("running_mean", "running_var"),
-    on_card=normalization.batch_norm,
-)
+declare("group_norm", tuning=("input_mask",))
+declare("batch_norm_inference", domains=_VARIANCE)
+declare("batch_norm_training", domains=_VARIANCE, writes=("running_mean", "running_var"))
 # `stats` is scratch space for the exchange.
 declare("distributed_rms_norm", varies=differs_in_cluster, tuning=("stats",))
 declare("rms_norm_pre_all_gather", "layer_norm_post_all_gather")

@@ -1,6 +1,5 @@
 """Reductions, scans and orderings."""
 
-from ttrt.ir.card import reduction
 from ttrt.ir.program import Op
 from ttrt.ir.shapes import axis, with_size
 from ttrt.ir.specs.spec import Domain, Work, declare
@@ -18,35 +17,24 @@ def _reduced_shape(op: Op) -> Shape:
     return tuple(size for dim, size in enumerate(kept) if op["keep_dim"] or dim not in reduced)
 
 
-declare("sum", shape=_reduced_shape, keeps_positive=True, on_card=reduction.total)
-declare("mean", shape=_reduced_shape, keeps_positive=True, on_card=reduction.mean)
-declare("prod", shape=_reduced_shape, keeps_positive=True, on_card=reduction.prod)
-declare("max", "min", work=Work.PICKS, shape=_reduced_shape, on_card=reduction.extreme)
+declare("sum", "mean", "prod", shape=_reduced_shape, keeps_positive=True)
+declare("max", "min", work=Work.PICKS, shape=_reduced_shape)
 declare("reduce_bitwise_and", "reduce_bitwise_or", "reduce_bitwise_xor", shape=_reduced_shape)
-declare(
-    "argmax",
-    work=Work.TESTS,
-    shape=_reduced_shape,
-    index_results=(0,),
-    discrete=True,
-    on_card=reduction.argmax,
-)
-declare("cumsum", "cumprod", keeps_positive=True, on_card=reduction.scan)
+declare("argmax", work=Work.TESTS, shape=_reduced_shape, index_results=(0,), discrete=True)
+declare("cumsum", "cumprod", keeps_positive=True)
 declare("cumulative", work=Work.PICKS)
 # Ties always keep their order, which is right whether or not a stable sort is asked for.
-declare("sort", index_results=(1,), discrete=True, tuning=("stable",), on_card=reduction.sort)
+declare("sort", index_results=(1,), discrete=True, tuning=("stable",))
 declare(
     "topk",
     shape=lambda op: with_size(op.operands[0].shape, op["dim"], op["k"]),
     index_results=(1,),
     discrete=True,
     tuning=("sorted",),
-    on_card=reduction.topk,
 )
 declare(
     "sampling",
     indexes={"k": lambda op: SAMPLING_K_BOUND},
     domains={"p": Domain.POSITIVE, "temp": Domain.POSITIVE},
     discrete=True,
-    on_card=reduction.sampling,
 )

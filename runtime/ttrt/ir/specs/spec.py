@@ -6,7 +6,6 @@ from enum import Enum, IntEnum, auto
 from typing import Any
 
 from ttrt.errors import Error
-from ttrt.ir.card.launch import Launch
 from ttrt.ir.program import Op
 from ttrt.ir.types import Shape, TensorRef
 
@@ -90,8 +89,6 @@ class OpSpec:
     discrete: bool = False
     """Whether a rounding error in an operand can flip the result, as in a comparison."""
 
-    on_card: Callable[[Launch], None] | None = None
-    """Reports the conditions that ttnn sets for it, and the memory that it takes on the way."""
     takes_host: bool = False
     """Whether ttnn accepts operands that are on the host."""
 

@@ -1,7 +1,10 @@
 """What surrounds attention: caches, rotary embeddings, and the splitting and joining of heads."""
 
-from ttrt.ir.card.attention import check_page_table
-from ttrt.ir.card.launch import (
+from ttrt.card.launch import RESHAPE, RESHARD, RETYPE, Launch, launches
+from ttrt.card.ops.attention import check_page_table
+from ttrt.card.ops.layout import tilized
+from ttrt.card.storage import is_sharded, matrix, place, shard, tiles, width
+from ttrt.card.terms import (
     BF8,
     BF16,
     BLOCK,
@@ -10,17 +13,11 @@ from ttrt.ir.card.launch import (
     HEIGHT,
     I32,
     INTERLEAVED,
-    RESHAPE,
-    RESHARD,
-    RETYPE,
     ROW_MAJOR,
     TILED,
     U32,
     WIDTH,
-    Launch,
 )
-from ttrt.ir.card.layout import tilized
-from ttrt.ir.card.storage import is_sharded, matrix, place, shard, tiles, width
 from ttrt.ir.types import TILE, BufferType
 
 _PAD_HEADS = "Pad the heads, or use reshape and permute."
@@ -39,6 +36,7 @@ def _check_cache(card: Launch) -> None:
     card.expect("input", (F32, BF16, BF8), TILED)
 
 
+@launches("fill_cache")
 def fill_cache(card: Launch) -> None:
     _check_cache(card)
     input = card["input"]
@@ -46,6 +44,7 @@ def fill_cache(card: Launch) -> None:
     _require_whole_rows(card, "input", input.padded_shape[-2])
 
 
+@launches("update_cache")
 def update_cache(card: Launch) -> None:
     card.meets_host = True  # The runtime reads the index.
     _check_cache(card)
@@ -59,6 +58,7 @@ def _update_bytes(card: Launch, users: int) -> int:
     return (users + 6) * tiles(width(cache)) * cache.dtype.tile_bytes
 
 
+@launches("paged_fill_cache")
 def paged_fill_cache(card: Launch) -> None:
     card.expect("cache input", FLOATS, sharding=[INTERLEAVED])
     card.expect("page_table", (I32,), sharding=[INTERLEAVED])
@@ -67,6 +67,7 @@ def paged_fill_cache(card: Launch) -> None:
     card.require(card["input"].dtype is card["cache"].dtype, rule, RETYPE)
 
 
+@launches("paged_update_cache")
 def paged_update_cache(card: Launch) -> None:
     input = card["input"]
     card.expect("cache", FLOATS, TILED, [INTERLEAVED])
@@ -84,6 +85,7 @@ def paged_update_cache(card: Launch) -> None:
         )
 
 
+@launches("rotary_embedding")
 def rotary_embedding(card: Launch) -> None:
     input, cos, sin = (tilized(card, card[name]) for name in ("input", "cos_cache", "sin_cache"))
     card.expect("result", sharding=(INTERLEAVED, HEIGHT, BLOCK))
@@ -96,6 +98,7 @@ def rotary_embedding(card: Launch) -> None:
     card.gives(input.dtype, TILED)
 
 
+@launches("nlp_concat_heads")
 def join_heads(card: Launch) -> None:
     input = card["input"]
     card.expect("input", (F32, BF16, BF8), TILED, (INTERLEAVED, HEIGHT, BLOCK))
@@ -110,12 +113,14 @@ def join_heads(card: Launch) -> None:
     card.gives(input.dtype, TILED)
 
 
+@launches("concatenate_heads")
 def concatenate_heads(card: Launch) -> None:
     rule = f"the width of a head must be a multiple of {TILE}"
     card.require(width(card["input"]) % TILE == 0, rule, _PAD_HEADS)
     join_heads(card)
 
 
+@launches("nlp_concat_heads_decode")
 def join_heads_decode(card: Launch) -> None:
     input = card["input"]
     card.expect("input", (F32, BF16), TILED, [HEIGHT])
@@ -125,6 +130,7 @@ def join_heads_decode(card: Launch) -> None:
         card.require(holds, "each user of `input` needs a core", RESHARD)
 
 
+@launches("split_query_key_value_and_split_heads")
 def split_heads(card: Launch) -> None:
     card.expect("input kv_input", (F32, BF16, BF8), TILED)
     rule = f"the width of a head must be a multiple of {TILE}"

@@ -2,16 +2,8 @@
 
 import math
 
-from ttrt.ir.card.launch import (
-    BLOCK,
-    DRAM,
-    HEIGHT,
-    RESHARD,
-    TILED,
-    WIDTH,
-    Launch,
-    describe,
-)
+from ttrt.card.launch import RESHARD, Launch, describe
+from ttrt.card.terms import BLOCK, DRAM, HEIGHT, TILED, WIDTH
 from ttrt.ir.types import (
     TILE,
     BufferType,
@@ -75,8 +67,11 @@ def row_bytes(type: TensorType) -> int:
 
 
 def has_aligned_rows(card: Launch, type: TensorType) -> bool:
-    target = card.target
-    return row_bytes(type) % (target.dram_alignment if in_dram(type) else target.l1_alignment) == 0
+    chip = card.chip
+    return (
+        row_bytes(type) % (chip.dram.page_alignment if in_dram(type) else chip.l1.page_alignment)
+        == 0
+    )
 
 
 def grid(type: TensorType) -> tuple[int, int]:
@@ -126,8 +121,8 @@ def _fault_of_shards(card: Launch, type: TensorType) -> str | None:
     down, across = shard_grid(type)
     if ceil_div(height, rows) > down or ceil_div(length, columns) > across:
         return "each shard needs a core of its own"
-    target = card.target
-    is_off_grid = any(x >= target.columns or y >= target.rows for *_, x, y in core_ranges(type))
+    chip = card.chip
+    is_off_grid = any(x >= chip.columns or y >= chip.rows for *_, x, y in core_ranges(type))
     return (
         "shards lie within the chip's grid of cores" if is_off_grid and not in_dram(type) else None
     )

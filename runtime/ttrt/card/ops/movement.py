@@ -2,28 +2,17 @@
 
 from dataclasses import replace
 
-from ttrt.ir.card.launch import (
-    BF8,
-    BF16,
+from ttrt.card.launch import (
     DECOMPOSE,
-    DRAM,
-    F32,
-    HEIGHT,
-    I32,
-    INTERLEAVED,
     RELAYOUT,
     RESHAPE,
     RESHARD,
     RETYPE,
-    ROW_MAJOR,
-    TILED,
-    U8,
-    U16,
-    U32,
     UNSHARD,
     Launch,
+    launches,
 )
-from ttrt.ir.card.layout import (
+from ttrt.card.ops.layout import (
     check_tilize,
     fill_padding,
     require_stays_on_host,
@@ -31,7 +20,21 @@ from ttrt.ir.card.layout import (
     turned,
     untilized,
 )
-from ttrt.ir.card.storage import fills_tiles, is_sharded, shard, sharding, width
+from ttrt.card.storage import fills_tiles, is_sharded, shard, sharding, width
+from ttrt.card.terms import (
+    BF8,
+    BF16,
+    DRAM,
+    F32,
+    HEIGHT,
+    I32,
+    INTERLEAVED,
+    ROW_MAJOR,
+    TILED,
+    U8,
+    U16,
+    U32,
+)
 from ttrt.ir.shapes import axis
 from ttrt.ir.types import TILE, TensorType
 
@@ -48,16 +51,19 @@ def _require_no_tiled_vector(card: Launch) -> None:
     card.require(not is_vector, "a tiled `input` must have at least rank 2", RESHAPE)
 
 
+@launches("permute")
 def permute(card: Launch) -> None:
     _keeps_storage(card, card["input"])
 
 
+@launches("transpose")
 def transpose(card: Launch) -> None:
     if card.op["dim0"] != card.op["dim1"]:
         _require_no_tiled_vector(card)
     permute(card)
 
 
+@launches("concat")
 def concat(card: Launch) -> None:
     inputs = [ref.type for ref in card.op.operands]
     first, rank = inputs[0], len(inputs[0].shape)
@@ -83,6 +89,7 @@ def concat(card: Launch) -> None:
     card.require(len(dtypes) == 1, "the inputs must have one dtype", RETYPE)
 
 
+@launches("slice_static")
 def slice_static(card: Launch) -> None:
     input, op = card["input"], card.op
     rule = "a slice cannot step backward"
@@ -100,11 +107,13 @@ def slice_static(card: Launch) -> None:
         retile(card, input)
 
 
+@launches("slice_dynamic")
 def slice_dynamic(card: Launch) -> None:
     card.meets_host = True  # ttnn reads the bounds.
     _keeps_storage(card, card["input"])
 
 
+@launches("pad")
 def pad(card: Launch) -> None:
     input, padding, result = card["input"], card.op["padding"], card.result
     require_stays_on_host(card, input)
@@ -118,6 +127,7 @@ def pad(card: Launch) -> None:
     _keeps_storage(card, input)
 
 
+@launches("repeat")
 def repeat(card: Launch) -> None:
     input = card["input"]
     if (
@@ -130,10 +140,12 @@ def repeat(card: Launch) -> None:
     _keeps_storage(card, input)
 
 
+@launches("repeat_interleave")
 def repeat_interleave(card: Launch) -> None:
     _keeps_storage(card, card["input"])
 
 
+@launches("embedding")
 def embedding(card: Launch) -> None:
     card.expect("input", (U32, BF16), sharding=[INTERLEAVED])
     card.expect("weight", (BF16, BF8), sharding=[INTERLEAVED])
@@ -144,6 +156,7 @@ def embedding(card: Launch) -> None:
         card.require(holds, "a sharded result must fill its shards", RESHARD)
 
 
+@launches("gather")
 def gather(card: Launch) -> None:
     input = card["input"]
     card.expect("index", (U32, U16), input.layout)
@@ -155,6 +168,7 @@ def gather(card: Launch) -> None:
     _keeps_storage(card, input)
 
 
+@launches("scatter")
 def scatter(card: Launch) -> None:
     input, source = card["input"], card["source"]
     rule = "a scatter can add or multiply, but takes no minimum or maximum"

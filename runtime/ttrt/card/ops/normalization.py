@@ -1,36 +1,30 @@
 """Softmax and the norms."""
 
-from ttrt.ir.card.launch import (
-    BF8,
-    BF16,
-    BLOCK,
-    F32,
-    HEIGHT,
-    INTERLEAVED,
+import math
+
+from ttrt.card.chip import BLACKHOLE
+from ttrt.card.launch import (
     RECONFIGURE,
     RELAYOUT,
     RESHAPE,
     RESHARD,
     RETYPE,
-    ROW_MAJOR,
-    TILED,
     Launch,
     accumulates_in_float32,
+    launches,
 )
-from ttrt.ir.card.layout import tilized
-from ttrt.ir.card.norm_buffers import group_norm_bytes, row_norm_bytes, softmax_bytes
-from ttrt.ir.card.storage import (
-    is_sharded,
-    matrix,
-    shard,
-    shard_grid,
-    sharding,
-    tiles,
-    width,
-)
-from ttrt.ir.types import TILE, ceil_div
+from ttrt.card.ops.layout import tilized
+from ttrt.card.ops.sliding import largest_divisor
+from ttrt.card.storage import is_sharded, matrix, shard, shard_grid, sharding, tiles, width
+from ttrt.card.terms import BF8, BF16, BLOCK, F32, HEIGHT, INTERLEAVED, ROW_MAJOR, TILED
+from ttrt.ir.types import TILE, ceil_div, round_up
+
+_LONG_ROW_TILES = 80
+_ELEMENTS_IN_A_BLOCK = 256 * 256
+_MOST_BLOCKS = 256
 
 
+@launches("softmax")
 def softmax(card: Launch) -> None:
     input, rank = card["input"], len(card["input"].shape)
     if not rank or not input.volume:
@@ -50,11 +44,13 @@ def softmax(card: Launch) -> None:
         card.require(accumulates_in_float32(card.op, default=True), rule, RECONFIGURE)
 
 
+@launches("rms_norm")
 def rms_norm(card: Launch) -> None:
     card.expect("input", layout=TILED)
     _row_norm(card, centres=False)
 
 
+@launches("layer_norm")
 def layer_norm(card: Launch) -> None:
     _row_norm(card, centres=True)
 
@@ -96,6 +92,7 @@ def _require_one_layout(card: Launch) -> None:
         card.require(holds, "`weight` and `bias` must have one layout", RELAYOUT)
 
 
+@launches("batch_norm_inference", "batch_norm_training")
 def batch_norm(card: Launch) -> None:
     names = "running_mean running_var weight bias"
     card.require(len(card["input"].shape) == 4, "`input` must have rank 4", RESHAPE)
@@ -108,6 +105,7 @@ def batch_norm(card: Launch) -> None:
     card.gives(card["input"].dtype, TILED, card["input"].memory)
 
 
+@launches("group_norm")
 def group_norm(card: Launch) -> None:
     input = card["input"]
     card.expect("input", (F32, BF16), sharding=(INTERLEAVED, HEIGHT, BLOCK))
@@ -117,7 +115,7 @@ def group_norm(card: Launch) -> None:
     rule = f"the rows of `input` must be a multiple of {TILE} in all, and in each shard"
     rows = shard(input)[0] if is_sharded(input) else matrix(input)[0]
     card.require(rows % TILE == 0, rule, RESHAPE)
-    if not is_sharded(input) and card.target.arch == "Blackhole":
+    if not is_sharded(input) and card.chip.arch == BLACKHOLE:
         card.expect("input", layout=TILED)
     card.expect("weight bias", (F32, BF16), ROW_MAJOR)
     for name in filter(card.has, ("weight", "bias")):
@@ -125,3 +123,47 @@ def group_norm(card: Launch) -> None:
         card.require(width(card[name]) == TILE, rule, RESHAPE)
     if not is_sharded(input) and not card.is_refused:
         card.run(group_norm_bytes(card))
+
+
+def softmax_bytes(card: Launch) -> int:
+    """Along the last dimension. A row that would not fit is taken in parts."""
+    input, is_wide = card["input"], accumulates_in_float32(card.op, card["input"].dtype is F32)
+    block, wide_tile = 4 if is_wide else 8, (F32 if is_wide else BF16).tile_bytes
+    row, tile = round_up(tiles(width(input)), block), input.dtype.tile_bytes
+    is_stable, is_padded = card.op.fields.get("numeric_stable"), width(input) % TILE
+    fixed = 2 * block * tile + 5 * wide_tile
+    size = (row if is_stable and not is_padded else 2 * block) * tile
+    size += row * wide_tile * (2 if is_stable and is_padded else 1)
+    if fixed + size > 0.9 * card.chip.l1_size:
+        size = _LONG_ROW_TILES * (tile + wide_tile * (2 if is_stable else 1))
+    return fixed + size
+
+
+def row_norm_bytes(card: Launch, *, centres: bool) -> int:
+    """The least that it needs: it takes a row in parts, unless its weights are row-major."""
+    input, is_wide = card["input"], accumulates_in_float32(card.op, default=centres)
+    block, wide_tile = 4 if is_wide else 8, (F32 if is_wide else BF16).tile_bytes
+    weights = [card[name] for name in ("weight", "bias") if card.has(name)]
+    weight_tiles = sum(type.dtype.tile_bytes for type in weights)
+    if is_sharded(input):
+        rows, columns = map(tiles, shard(input))
+        statistics = (3 * rows + shard_grid(input)[1]) * (1 + centres)
+        return (2 * rows * columns + statistics) * wide_tile + columns * weight_tiles
+    is_whole = input.layout is TILED and any(type.layout is ROW_MAJOR for type in weights)
+    row = round_up(tiles(width(input)), block) if is_whole else min(block, tiles(width(input)))
+    count = (1 if is_whole else 2) * row + 2 * block * bool(weights) + 11 + 2 * centres
+    count += row * (is_whole and centres)
+    size = (row + 2 * block) * input.dtype.tile_bytes + row * weight_tiles
+    return size + count * wide_tile + 4 * BF16.tile_bytes
+
+
+def group_norm_bytes(card: Launch) -> int:
+    """Of an interleaved input: seven buffers, each for a block of the rows of one group."""
+    input, groups, chip = card["input"], card.op["num_groups"], card.chip
+    (height, channels), images = matrix(input), input.shape[0]
+    across = largest_divisor(math.gcd(tiles(channels), groups), chip.columns)
+    down = largest_divisor(tiles(height), chip.columns // across * chip.rows)
+    wanted = max(1, height // images * channels // (_ELEMENTS_IN_A_BLOCK * across * down))
+    blocks = min(1 << (wanted - 1).bit_length(), _MOST_BLOCKS)
+    rows = max(1, tiles(height) // max(down, images) // blocks)
+    return (7 * rows * tiles(channels // groups) + 12) * input.dtype.tile_bytes

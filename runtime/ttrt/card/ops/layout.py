@@ -2,22 +2,8 @@
 
 from dataclasses import replace
 
-from ttrt.ir.card.launch import (
-    BF4,
-    BF8,
-    BF16,
-    BLOCK,
-    RELAYOUT,
-    RESHARD,
-    RETYPE,
-    ROW_MAJOR,
-    TILED,
-    U8,
-    UNSHARD,
-    Harm,
-    Launch,
-)
-from ttrt.ir.card.storage import (
+from ttrt.card.launch import RELAYOUT, RESHARD, RETYPE, UNSHARD, Harm, Launch, launches
+from ttrt.card.storage import (
     batches,
     check_shards,
     fills_tiles,
@@ -26,6 +12,7 @@ from ttrt.ir.card.storage import (
     shard,
     sharding,
 )
+from ttrt.card.terms import BF4, BF8, BF16, BLOCK, ROW_MAJOR, TILED, U8
 from ttrt.ir.types import TILE, TensorType
 
 
@@ -111,6 +98,7 @@ def fill_padding(card: Launch, type: TensorType) -> None:
     card.require(not is_sharded(type) or batches(type) == 1, rule, UNSHARD)
 
 
+@launches("to_layout")
 def to_layout(card: Launch) -> None:
     input, result = card["input"], card.result
     if input.layout is result.layout:
@@ -127,6 +115,7 @@ def to_layout(card: Launch) -> None:
         card.require(is_plain, "a block-sharded batch is untiled only in whole tiles", UNSHARD)
 
 
+@launches("typecast")
 def typecast(card: Launch) -> None:
     input, result = card["input"], card.result
     if not input.on_device:
@@ -140,29 +129,35 @@ def typecast(card: Launch) -> None:
     card.gives(layout=input.layout)
 
 
+@launches("bitcast_convert")
 def bitcast(card: Launch) -> None:
     card.gives(layout=card["input"].layout)
 
 
+@launches("to_memory_config")
 def to_memory_config(card: Launch) -> None:
     input = card["input"]
     card.gives(input.dtype, input.layout)
 
 
+@launches("to_device")
 def to_device(card: Launch) -> None:
     input = card["input"]
     card.gives(input.dtype, input.layout, input.memory)
 
 
+@launches("from_device")
 def from_device(card: Launch) -> None:
     input = card["input"]
     card.gives(input.dtype, input.layout)
 
 
+@launches("assign")
 def assign(card: Launch) -> None:
     _check_copy(card, card["input"], card.result)
 
 
+@launches("copy")
 def copy(card: Launch) -> None:
     _check_copy(card, card["src"], card["dst"])
 
@@ -173,6 +168,7 @@ def _check_copy(card: Launch, source: TensorType, target: TensorType) -> None:
     card.require(source.dtype is target.dtype or source.layout is TILED, rule, RETYPE)
 
 
+@launches("write_tensor")
 def write_tensor(card: Launch) -> None:
     source, target = card["host_tensor"], card["device_tensor"]
     card.require(not source.on_device, "`host_tensor` must be on the host", "Use copy.")

@@ -3,25 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from ttrt.ir.card.launch import (
-    BF16,
-    BLOCK,
-    F32,
-    HEIGHT,
-    RECONFIGURE,
-    RELAYOUT,
-    RESHAPE,
-    RETYPE,
-    ROW_MAJOR,
-    TILED,
-    U8,
-    U16,
-    UNSHARD,
-    WIDTH,
-    Launch,
-    Target,
-)
-from ttrt.ir.card.sliding import (
+from ttrt.card.chip import Chip
+from ttrt.card.launch import RECONFIGURE, RELAYOUT, RESHAPE, RETYPE, UNSHARD, Launch, launches
+from ttrt.card.ops.sliding import (
     SHARDINGS,
     Image,
     Plan,
@@ -32,7 +16,8 @@ from ttrt.ir.card.sliding import (
     require_room_for_slices,
     run_in_l1,
 )
-from ttrt.ir.card.storage import fills_tiles, in_dram, is_sharded, place, tiles, width
+from ttrt.card.storage import fills_tiles, in_dram, is_sharded, place, tiles, width
+from ttrt.card.terms import BF16, BLOCK, F32, HEIGHT, ROW_MAJOR, TILED, U8, U16, WIDTH
 from ttrt.ir.types import TILE, DType, Layout, MemoryLayout, ceil_div, round_up
 from ttrt.ir.windows import padding_sides, windows
 
@@ -50,6 +35,7 @@ class _Pool:
     results: int
 
 
+@launches("avg_pool2d", "max_pool2d", "max_pool2d_with_indices")
 def pool(card: Launch) -> None:
     op, input = card.op, card["input"]
     sizes, sides = (op["input_height"], op["input_width"]), padding_sides(op.name, op["padding"])
@@ -73,8 +59,8 @@ def pool(card: Launch) -> None:
     if is_sharded(input):
         chosen = _plan(whole, Split.of(input))
     else:
-        layout = asked or _best_layout(whole, card.target)
-        planner = partial(_plan_on_grid, whole, layout, card.target)
+        layout = asked or _best_layout(whole, card.chip)
+        planner = partial(_plan_on_grid, whole, layout, card.chip)
         if in_dram(input) and whole.results == 1:
             require_room_for_slices(card, image, planner, {}, unit=1)
             return
@@ -83,19 +69,19 @@ def pool(card: Launch) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _best_layout(pool: _Pool, target: Target) -> MemoryLayout:
+def _best_layout(pool: _Pool, chip: Chip) -> MemoryLayout:
     """ttnn counts a core's result in whole tiles, and leaves the halo out."""
 
     def size(layout: MemoryLayout) -> int:
-        plan = _plan_on_grid(pool, layout, target, pool.image)
+        plan = _plan_on_grid(pool, layout, chip, pool.image)
         rows, columns = place(plan.result).shard_shape
         return plan.buffer_bytes + round_up(rows, TILE) * columns * BF16.bits // 8
 
     return min((HEIGHT, WIDTH, BLOCK), key=size)
 
 
-def _plan_on_grid(pool: _Pool, layout: MemoryLayout, target: Target, image: Image) -> Plan:
-    rows, columns = most_cores(layout, target)
+def _plan_on_grid(pool: _Pool, layout: MemoryLayout, chip: Chip, image: Image) -> Plan:
+    rows, columns = most_cores(layout, chip)
     unit = TILE if pool.layout is TILED or layout is BLOCK else _FACE
     across = largest_divisor(ceil_div(pool.channels, unit), columns)
     split = Split(layout, busy_cores(image.result_pixels, rows), across)
@@ -119,6 +105,7 @@ def _plan(pool: _Pool, split: Split) -> Plan:
     )
 
 
+@launches("upsample")
 def upsample(card: Launch) -> None:
     input = card["input"]
     if card.op["mode"] == "bilinear":

@@ -1,35 +1,176 @@
 """Convolutions. ttnn runs one whole in L1, or in slices that it takes from DRAM."""
 
-from dataclasses import replace
-from functools import partial
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
-from ttrt.ir.card.convolution_plan import Convolution, best_plan, plan, slice_plan
-from ttrt.ir.card.launch import (
+from ttrt.card.chip import Chip
+from ttrt.card.launch import (
+    RECONFIGURE,
+    RELAYOUT,
+    RESHAPE,
+    RETYPE,
+    Launch,
+    accumulates_in_float32,
+    launches,
+)
+from ttrt.card.ops.reshape import is_view, reshape_into_result, reshaped
+from ttrt.card.ops.sliding import (
+    SHARDINGS,
+    Image,
+    Plan,
+    Split,
+    busy_cores,
+    largest_divisor,
+    most_cores,
+    require_room_for_slices,
+    run_in_l1,
+)
+from ttrt.card.storage import in_dram, is_sharded, sharding, tiles
+from ttrt.card.terms import (
     BF16,
+    BLOCK,
     DRAM,
     F32,
     FLOATS,
     HEIGHT,
     INTERLEAVED,
-    RECONFIGURE,
-    RELAYOUT,
-    RESHAPE,
-    RETYPE,
     ROW_MAJOR,
     TILED,
     U32,
-    Launch,
-    accumulates_in_float32,
+    WIDTH,
 )
-from ttrt.ir.card.reshape import is_view, reshape_into_result, reshaped
-from ttrt.ir.card.sliding import SHARDINGS, Image, Split, require_room_for_slices, run_in_l1
-from ttrt.ir.card.storage import in_dram, is_sharded, sharding
 from ttrt.ir.fields import DTYPES, LAYOUTS, Record
 from ttrt.ir.program import Op
-from ttrt.ir.types import TILE, BufferType, TensorType
+from ttrt.ir.types import (
+    TILE,
+    BufferType,
+    DType,
+    Layout,
+    MemoryLayout,
+    TensorType,
+    ceil_div,
+    round_up,
+)
 from ttrt.ir.windows import Window, padding_sides, windows
 
+_ROW_MAJOR_CHANNELS = 8
 
+
+@dataclass(frozen=True)
+class Convolution:
+    """All that decides the plan."""
+
+    image: Image
+    in_channels: int
+    out_channels: int
+    layout: Layout
+    dtype: DType
+    weight_dtype: DType
+    result_dtype: DType
+    has_bias: bool
+    has_wide_sums: bool
+    is_depthwise_line: bool
+    """One-dimensional, with a group for each channel and no bias. It has a kernel of its own."""
+    sharding: MemoryLayout | None
+    block_height: int
+    """In tiles. 0 stands for a core's whole share."""
+    act_buffers: int
+    weight_buffers: int
+
+    @property
+    def is_matmul(self) -> bool:
+        axes = self.image.down, self.image.across
+        is_pointwise = all((a.span, a.stride, a.before, a.after) == (1, 1, 0, 0) for a in axes)
+        return is_pointwise and self.sharding is not WIDTH
+
+
+@lru_cache(maxsize=1024)
+def best_plan(convolution: Convolution, chip: Chip) -> Plan:
+    """Unless the config says, ttnn takes the sharding that needs the least L1."""
+    if layout := convolution.sharding or (convolution.is_depthwise_line and HEIGHT):
+        return plan(convolution, _split(convolution, layout, chip), chip)
+    layouts = HEIGHT, BLOCK, WIDTH
+    plans = {each: plan(convolution, _split(convolution, each, chip), chip) for each in layouts}
+    if plans[BLOCK].cores < chip.columns:
+        del plans[BLOCK]
+    return min(plans.values(), key=lambda each: each.kernel_bytes)
+
+
+def slice_plan(convolution: Convolution, chip: Chip, image: Image) -> Plan:
+    """A slice is spread over as many cores as will take it, whatever the height of a block."""
+    part = replace(convolution, image=image)
+    layout = best_plan(part, chip).layout
+    in_rows = ROW_MAJOR if image != convolution.image else part.layout
+    return plan(part, _split(replace(part, block_height=0, layout=in_rows), layout, chip), chip)
+
+
+def _channel_unit(convolution: Convolution, layout: MemoryLayout) -> int:
+    is_fine = convolution.layout is ROW_MAJOR and layout is not WIDTH and not convolution.is_matmul
+    return _ROW_MAJOR_CHANNELS if is_fine else TILE
+
+
+def _split(convolution: Convolution, layout: MemoryLayout, chip: Chip) -> Split:
+    rows, columns = most_cores(layout, chip)
+    down = busy_cores(tiles(convolution.image.result_pixels), rows, convolution.block_height or 1)
+    groups = ceil_div(convolution.in_channels, _channel_unit(convolution, layout))
+    if convolution.is_matmul:
+        common = math.gcd(groups, tiles(convolution.out_channels))
+        return Split(layout, down, largest_divisor(common, columns))
+    return Split(layout, down, busy_cores(groups, columns))
+
+
+@lru_cache(maxsize=1024)
+def plan(convolution: Convolution, split: Split, chip: Chip) -> Plan:
+    image, made, layout = convolution.image, tiles(convolution.out_channels), split.layout
+    across = split.across
+    if not convolution.is_matmul:
+        across = busy_cores(made, most_cores(layout, chip)[1])
+    height, width = ceil_div(tiles(image.result_pixels), split.down), ceil_div(made, across)
+    channels = ceil_div(convolution.in_channels, split.across)
+    channels = round_up(channels, _channel_unit(convolution, layout))
+    rows = round_up(ceil_div(image.pixels, split.down), TILE)
+    unpacked = F32 if convolution.dtype is F32 else BF16
+    made_on = replace(split, across=across)
+    return Plan(
+        split.tensor(rows, channels, convolution.dtype, convolution.layout),
+        split.tensor(image.halo_pixels(height * TILE), channels, unpacked, ROW_MAJOR),
+        made_on.tensor(height * TILE, width * TILE, convolution.result_dtype, TILED),
+        _buffer_bytes(convolution, layout, channels, height, width),
+    )
+
+
+def _buffer_bytes(
+    convolution: Convolution, layout: MemoryLayout, channels: int, height: int, width: int
+) -> int:
+    """A core makes `height` by `width` tiles, from blocks of windows that it gathers and tiles."""
+    image, result_tile = convolution.image, convolution.result_dtype.tile_bytes
+    dtype, weight_tile = (
+        F32 if convolution.dtype is F32 else BF16,
+        convolution.weight_dtype.tile_bytes,
+    )
+    block = largest_divisor(height, min(convolution.block_height or height, height))
+    if convolution.is_depthwise_line and layout is HEIGHT:
+        return block * (width * weight_tile + tiles(channels) * (result_tile + dtype.tile_bytes))
+    inner = tiles(channels * image.across.kernel * (image.down.kernel if layout is WIDTH else 1))
+    keeps_all_weights = layout is HEIGHT and block < height
+    copies = image.down.kernel if keeps_all_weights else convolution.weight_buffers
+    size = (copies * inner + convolution.has_bias) * width * weight_tile
+    if convolution.is_matmul:
+        return size
+    gathered = convolution.act_buffers * block * inner
+    size += block * inner * result_tile
+    size += gathered * (dtype.tile_bytes if layout is HEIGHT else result_tile)
+    if layout is WIDTH:
+        size += 2 * inner * dtype.tile_bytes
+    elif layout is BLOCK and dtype is not convolution.result_dtype:
+        size += gathered * dtype.tile_bytes
+    if convolution.has_wide_sums and convolution.result_dtype is not F32:
+        size += block * width * F32.tile_bytes
+    return size
+
+
+@launches("conv1d", "conv2d")
 def convolve(card: Launch) -> None:
     for name in filter(card.has, ("weight", "bias")):
         if not _is_prepared(card, name):
@@ -65,12 +206,11 @@ def _check_dtypes(card: Launch, convolution: Convolution) -> None:
     if convolution.is_matmul:
         card.expect("input", FLOATS)
     elif not card.result.dtype.is_float:
-        layout = (
-            sharding(input) if is_sharded(input) else best_plan(convolution, card.target).layout
-        )
+        layout = sharding(input) if is_sharded(input) else best_plan(convolution, card.chip).layout
         card.expect("result", FLOATS if layout is HEIGHT else None)
 
 
+@launches("conv_transpose2d")
 def convolve_transposed(card: Launch) -> None:
     for name in filter(card.has, ("weight", "bias")):
         rule = f"a `{name}` on the device must have been prepared"
@@ -169,11 +309,11 @@ def _prepare_weights(card: Launch, convolution: Convolution) -> None:
 def _in_l1(card: Launch, convolution: Convolution) -> None:
     input, config = card["input"], _config(card.op)
     if is_sharded(input):
-        chosen = plan(convolution, Split.of(input), card.target)
+        chosen = plan(convolution, Split.of(input), card.chip)
     elif convolution.is_matmul and not convolution.sharding:
         return  # A matmul of interleaved tensors, which ttnn fits into what L1 there is.
     else:
-        chosen = best_plan(convolution, card.target)
+        chosen = best_plan(convolution, card.chip)
     run_in_l1(
         card,
         chosen._replace(halo=None) if convolution.is_matmul else chosen,
@@ -187,7 +327,7 @@ def _in_slices(card: Launch, convolution: Convolution, slicing: Record) -> None:
     op, image, result = card.op, convolution.image, card.result
     if "output_padding" not in op.fields:
         card.gives(memory=DRAM)
-    planner = partial(slice_plan, convolution, card.target)
+    planner = partial(slice_plan, convolution, card.chip)
     is_whole = require_room_for_slices(card, image, planner, slicing, unit=TILE)
     sizes = op.fields.get("input_height", 1), op.fields.get("input_width") or op["input_length"]
     if card["input"].on_device:
@@ -205,10 +345,18 @@ def _in_slices(card: Launch, convolution: Convolution, slicing: Record) -> None:
         reshape_into_result(card, unflattened)
 
 
+@launches(
+    "prepare_conv2d_weights",
+    "prepare_conv_transpose2d_weights",
+    "prepare_conv3d_weights",
+    "prepare_conv2d_bias",
+    "prepare_conv_transpose2d_bias",
+)
 def prepare(card: Launch) -> None:
     card.expect("weight_tensor bias_tensor", layout=ROW_MAJOR)
 
 
+@launches("conv3d")
 def conv3d(card: Launch) -> None:
     input = card["input"]
     card.expect("input", (F32, BF16), ROW_MAJOR, [INTERLEAVED])

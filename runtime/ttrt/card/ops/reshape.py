@@ -5,9 +5,10 @@ from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 
-from ttrt.ir.card.launch import BF16, DRAM, F32, I32, RESHAPE, RETYPE, ROW_MAJOR, U32, Launch
-from ttrt.ir.card.layout import require_stays_on_host
-from ttrt.ir.card.storage import in_dram, is_sharded, tiles, width
+from ttrt.card.launch import RESHAPE, RETYPE, Launch, launches
+from ttrt.card.ops.layout import require_stays_on_host
+from ttrt.card.storage import in_dram, is_sharded, tiles, width
+from ttrt.card.terms import BF16, DRAM, F32, I32, ROW_MAJOR, U32
 from ttrt.ir.types import TILE, Shape, TensorType
 
 _FACE = TILE // 2
@@ -18,6 +19,7 @@ Stack = tuple[int, int, int]
 """A number of matrices, and the height and width of each."""
 
 
+@launches("reshape")
 def reshape(card: Launch) -> None:
     input = card["input"]
     if input.on_device and not is_view(input, card.result):
@@ -66,7 +68,7 @@ def _move(card: Launch, before: TensorType, after: TensorType, *, is_result: boo
     if before.layout is ROW_MAJOR and width(before) != width(after):
         card.kernel(_row_buffer_bytes(card, before, after))
     stacks = _stack(before.shape), _stack(after.shape)
-    is_small = _tile_count(stacks[1]) <= card.target.cores  # Its table, if it has one, is tiny.
+    is_small = _tile_count(stacks[1]) <= card.chip.cores  # Its table, if it has one, is tiny.
     if before.layout is not ROW_MAJOR and before.shape != after.shape and not is_small:
         table = TensorType(_table_shape(*stacks), U32, ROW_MAJOR, DRAM)
         card.temporary(table, "table of moves", (stacks, before.dtype, before.memory, after.memory))
@@ -76,7 +78,7 @@ def _row_buffer_bytes(card: Launch, before: TensorType, after: TensorType) -> in
     """Two rows of the source and one of the result, for each of up to two kernels."""
     source, target = (width(type) * type.dtype.bits // 8 for type in (before, after))
     is_even = max(source, target) % min(source, target) == 0
-    is_aligned = target % card.target.l1_alignment == 0 or not in_dram(after)
+    is_aligned = target % card.chip.l1.page_alignment == 0 or not in_dram(after)
     return (2 * source + target) * (2 if is_even and is_aligned else 1)
 
 

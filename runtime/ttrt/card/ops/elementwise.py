@@ -1,30 +1,17 @@
 """Elementwise ops."""
 
-from collections.abc import Callable
 from itertools import zip_longest
 
-from ttrt.ir.card.launch import (
-    F32,
-    FLOATS,
-    I32,
-    RESHAPE,
-    RETYPE,
-    ROW_MAJOR,
-    TILED,
-    U8,
-    U16,
-    U32,
-    UNSHARD,
-    Launch,
-)
-from ttrt.ir.card.layout import tilized
-from ttrt.ir.card.storage import is_sharded
+from ttrt.card.launch import RESHAPE, RETYPE, UNSHARD, Launch, Launcher, launches
+from ttrt.card.ops.layout import tilized
+from ttrt.card.storage import is_sharded
+from ttrt.card.terms import F32, FLOATS, I32, ROW_MAJOR, TILED, U8, U16, U32
 from ttrt.ir.types import DType, TensorType
 
 _BROADCAST_RANK = 6
 
 
-def unary(*integers: DType, field: str = "input") -> Callable[[Launch], None]:
+def unary(*integers: DType, field: str = "input") -> Launcher:
     """A function of floats, and of the `integers`."""
 
     def launch(card: Launch) -> None:
@@ -37,9 +24,7 @@ def unary(*integers: DType, field: str = "input") -> Callable[[Launch], None]:
     return launch
 
 
-def binary(
-    *dtypes: DType, mixes_floats: bool = False, promotes: bool = False
-) -> Callable[[Launch], None]:
+def binary(*dtypes: DType, mixes_floats: bool = False, promotes: bool = False) -> Launcher:
     """Only an op that `mixes_floats` may choose its result's dtype.
 
     One that `promotes` casts a 32-bit integer beside a float to a float.
@@ -63,6 +48,29 @@ def binary(
     return launch
 
 
+launches(
+    *("exp", "expm1", "erf", "erfc", "sin", "cos", "tan", "atan", "asinh", "asin", "acos", "tanh"),
+    *("sigmoid", "hardsigmoid", "gelu", "silu", "mish", "cbrt", "sqrt", "rsqrt", "log", "log1p"),
+    *("reciprocal", "ceil", "floor", "round", "sign", "isfinite"),
+)(unary())
+launches("abs", "relu", "relu6")(unary(I32, U32, U16, U8))
+launches("bitwise_not")(unary(I32, U32))
+launches("neg")(unary(I32))
+launches("leaky_relu")(unary(U32, U16, U8))
+launches("logical_not")(unary(I32, U32, U16))
+
+launches("add", "subtract", "logical_and", "logical_or", "logical_xor")(
+    binary(*FLOATS, I32, U32, U16, mixes_floats=True)
+)
+launches("multiply")(binary(*FLOATS, I32, U32, U16, mixes_floats=True, promotes=True))
+launches("atan2", "pow_tensor")(binary(*FLOATS))
+launches("remainder", "maximum", "minimum")(binary(*FLOATS, I32, U32))
+launches("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_right_shift", "logical_left_shift")(
+    binary(I32, U32, U16)
+)
+launches("logical_right_shift")(binary(I32, U32))
+
+
 def _check_broadcast_rank(card: Launch, lhs: TensorType, rhs: TensorType) -> None:
     axes = list(zip_longest(reversed(lhs.shape), reversed(rhs.shape), fillvalue=1))
     rule = f"only the last {_BROADCAST_RANK} dimensions broadcast"
@@ -79,6 +87,7 @@ def check_broadcast(card: Launch, lhs: TensorType, rhs: TensorType) -> None:
     card.gives(layout=ROW_MAJOR if in_rows else TILED)
 
 
+@launches("eq", "ne", "lt", "le", "gt", "ge")
 def compare(card: Launch) -> None:
     """uint8 is compared as uint16."""
     if {card["lhs"].dtype, card["rhs"].dtype} <= {U8, U16}:
@@ -87,16 +96,14 @@ def compare(card: Launch) -> None:
         binary(*FLOATS, I32, U32, U16, U8, mixes_floats=True)(card)
 
 
-def multiply(card: Launch) -> None:
-    binary(*FLOATS, I32, U32, U16, mixes_floats=True, promotes=True)(card)
-
-
+@launches("pow_scalar")
 def pow_scalar(card: Launch) -> None:
     """A square is a product, which integers have too."""
     squares_tiles = card.op["rhs"] == 2 and card["lhs"].layout is TILED
     unary(*(I32, U32, U16) if squares_tiles else (), field="lhs")(card)
 
 
+@launches("clamp_scalar")
 def clamp_scalar(card: Launch) -> None:
     input = card["input"]
     card.expect("input", (*FLOATS, I32))
@@ -104,12 +111,14 @@ def clamp_scalar(card: Launch) -> None:
     card.gives(input.dtype if input.dtype.is_float or has_whole_bounds else F32, input.layout)
 
 
+@launches("clamp_tensor")
 def clamp_tensor(card: Launch) -> None:
     card.expect("input min max", (*FLOATS, I32, U32))
     dtypes = {ref.dtype for ref in card.op.operands}
     card.require(len(dtypes) == 1, "the operands must have one dtype", RETYPE)
 
 
+@launches("divide")
 def divide(card: Launch) -> None:
     binary(*FLOATS, I32, mixes_floats=True, promotes=True)(card)
     if card["lhs"].dtype is card["rhs"].dtype is I32:
@@ -117,6 +126,7 @@ def divide(card: Launch) -> None:
         card.require(card.result.dtype is F32, rule, "Typecast the result afterwards.")
 
 
+@launches("where")
 def where(card: Launch) -> None:
     first, second, third = (ref.type for ref in card.op.operands)
     for other in (second, third):

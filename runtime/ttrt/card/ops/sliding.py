@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ttrt.ir.card.launch import BLOCK, HEIGHT, RECONFIGURE, WIDTH, Harm, Launch, Target
-from ttrt.ir.card.storage import is_sharded, place, shard, shard_grid, sharding
+from ttrt.card.chip import Chip
+from ttrt.card.launch import RECONFIGURE, Harm, Launch
+from ttrt.card.storage import is_sharded, place, shard, shard_grid, sharding
+from ttrt.card.terms import BLOCK, HEIGHT, WIDTH
 from ttrt.ir.fields import Record
 from ttrt.ir.types import (
     TILE,
@@ -144,7 +146,7 @@ def require_room_for_slices(
 
     The width of a slice's result is a multiple of `unit`.
     """
-    along, count, room = slicing.get("slice_type"), slicing.get("num_slices"), card.target.l1_bytes
+    along, count, room = slicing.get("slice_type"), slicing.get("num_slices"), card.chip.l1.size
     if count:
         height, width = image.result_size
         most = height if along == "DramHeight" else ceil_div(width, unit)
@@ -182,11 +184,11 @@ def _part(axis: Window, count: int) -> Window:
     return replace(axis, size=axis.reach(count), before=0, after=0)
 
 
-def most_cores(layout: MemoryLayout, target: Target) -> tuple[int, int]:
+def most_cores(layout: MemoryLayout, chip: Chip) -> tuple[int, int]:
     sides = {
-        HEIGHT: (target.cores, 1),
-        WIDTH: (1, target.cores),
-        BLOCK: (target.rows, target.columns),
+        HEIGHT: (chip.cores, 1),
+        WIDTH: (1, chip.cores),
+        BLOCK: (chip.rows, chip.columns),
     }
     return sides[layout]
 

@@ -2,39 +2,29 @@
 
 from dataclasses import replace
 
-from ttrt.ir.card.launch import (
-    BF8,
-    BF16,
-    F32,
-    FLOATS,
-    I32,
-    INTERLEAVED,
-    RELAYOUT,
-    RESHAPE,
-    ROW_MAJOR,
-    TILED,
-    U16,
-    U32,
-    Launch,
-)
-from ttrt.ir.card.layout import fill_padding, swapped, through, turned
-from ttrt.ir.card.storage import check_shards, is_sharded, tiles
+from ttrt.card.launch import RELAYOUT, RESHAPE, Launch, launches
+from ttrt.card.ops.layout import fill_padding, swapped, through, turned
+from ttrt.card.storage import check_shards, is_sharded, tiles
+from ttrt.card.terms import BF8, BF16, F32, FLOATS, I32, INTERLEAVED, ROW_MAJOR, TILED, U16, U32
 from ttrt.ir.shapes import axis, with_size
 from ttrt.ir.types import TILE, TensorType
 
 _SHORT_INDEX_LIMIT = 2**16 - 1
 
 
+@launches("sum")
 def total(card: Launch) -> None:
     """A sum of narrow floats has a kernel for the dimensions before the last two."""
     _reduce(card, sums=True, skips_transposes=card["input"].dtype in (BF16, BF8))
 
 
+@launches("mean")
 def mean(card: Launch) -> None:
     card.expect("input", (F32, BF16, BF8))
     _reduce(card, sums=True)
 
 
+@launches("max", "min")
 def extreme(card: Launch) -> None:
     _reduce(card, sums=False)
 
@@ -68,6 +58,7 @@ def _reduce(card: Launch, *, sums: bool, skips_transposes: bool = False) -> None
     through(card, stages if type.shape != card.result.shape else stages[:-1], "partial result")
 
 
+@launches("prod")
 def prod(card: Launch) -> None:
     is_whole = len(card["input"].shape) < 2 or not card.has("dim_arg")
     card.expect("input", FLOATS if is_whole else (F32, BF16, BF8))
@@ -76,6 +67,7 @@ def prod(card: Launch) -> None:
         card.expect("input", sharding=[INTERLEAVED])
 
 
+@launches("cumsum", "cumprod")
 def scan(card: Launch) -> None:
     card.expect("input", layout=TILED, sharding=[INTERLEAVED])
     rank = len(card["input"].shape)
@@ -84,6 +76,7 @@ def scan(card: Launch) -> None:
         turned(card, replace(card.result, shape=shape), axis(card.op["dim"], rank) - rank, 0)
 
 
+@launches("argmax")
 def argmax(card: Launch) -> None:
     card.expect("input result", sharding=[INTERLEAVED])
     if card["input"].layout is TILED:
@@ -96,12 +89,14 @@ def argmax(card: Launch) -> None:
     card.gives(U32, ROW_MAJOR)
 
 
+@launches("sort")
 def sort(card: Launch) -> None:
     if card["input"].shape and card["input"].shape[card.op["dim"]] > 1:
         card.expect("input", (F32, BF16, U16))
     _give_positions(card, card["input"])
 
 
+@launches("topk")
 def topk(card: Launch) -> None:
     card.expect("input_tensor", (F32, BF16, BF8), TILED)
     card.expect("result", sharding=[INTERLEAVED])
@@ -116,6 +111,7 @@ def _give_positions(card: Launch, input: TensorType) -> None:
         card.gives(U32 if is_wide else U16, position=1)
 
 
+@launches("sampling")
 def sampling(card: Launch) -> None:
     card.expect("input_values", (BF16,), TILED, [INTERLEAVED])
     card.expect("input_indices", (I32, U32), ROW_MAJOR, [INTERLEAVED])

@@ -1,10 +1,12 @@
 """One op as ttnn would launch it: the rules that it breaks, and what it asks of memory."""
 
-from collections.abc import Collection, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from ttrt.card.chip import Chip
+from ttrt.card.terms import DRAM, TILED
 from ttrt.ir.program import Op
 from ttrt.ir.types import (
     BufferType,
@@ -18,14 +20,6 @@ from ttrt.ir.types import (
 
 RELEASE = "0.81.1"
 """The release of ttnn that the rules were checked against."""
-
-BF16, F32, BF8, BF4 = DType.BFLOAT16, DType.FLOAT32, DType.BFLOAT8_B, DType.BFLOAT4_B
-I32, U32, U16, U8 = DType.INT32, DType.UINT32, DType.UINT16, DType.UINT8
-FLOATS = (F32, BF16, BF8, BF4)
-TILED, ROW_MAJOR = Layout.TILE, Layout.ROW_MAJOR
-INTERLEAVED, HEIGHT = MemoryLayout.INTERLEAVED, MemoryLayout.HEIGHT_SHARDED
-WIDTH, BLOCK = MemoryLayout.WIDTH_SHARDED, MemoryLayout.BLOCK_SHARDED
-DRAM, L1 = MemoryConfig("dram"), MemoryConfig("l1")
 
 RETYPE = "Typecast it first."
 RELAYOUT = "Convert it with to_layout first."
@@ -49,24 +43,6 @@ class Breach(NamedTuple):
     rule: str
     found: str
     remedy: str
-
-
-class Target(NamedTuple):
-    """What the rules need to know of the machine."""
-
-    arch: str
-    mesh_shape: MeshShape
-    rows: int
-    columns: int
-    dram_alignment: int
-    l1_alignment: int
-    l1_size: int
-    l1_bytes: int
-    """What a core's `l1_size` leaves for tensors and circular buffers together."""
-
-    @property
-    def cores(self) -> int:
-        return self.rows * self.columns
 
 
 @dataclass(eq=False)
@@ -104,8 +80,8 @@ Step = Temporary | Release | Consume | Buffers | Results
 class Launch:
     """Operands are named by their fields, and "result" names the first result."""
 
-    def __init__(self, op: Op, target: Target) -> None:
-        self.op, self.target = op, target
+    def __init__(self, op: Op, chip: Chip, mesh_shape: MeshShape = (1, 1)) -> None:
+        self.op, self.chip, self.mesh_shape = op, chip, mesh_shape
         self.breaches: list[Breach] = []
         self.steps: list[Step] = []
         self.meets_host = len({ref.type.on_device for ref in op.operands + op.results}) > 1
@@ -205,15 +181,26 @@ class Launch:
         self.breach(f"`{name}` must be {wanted}", f"it is {describe(self[name])}", remedy)
 
 
+Launcher = Callable[[Launch], None]
+LAUNCHERS: dict[str, Launcher] = {}
+
+
+def launches(*names: str) -> Callable[[Launcher], Launcher]:
+    """Say which ops a function launches, by their MLIR names."""
+
+    def register(launcher: Launcher) -> Launcher:
+        assert LAUNCHERS.keys().isdisjoint(names), "an op is launched in one way"
+        LAUNCHERS.update(dict.fromkeys(names, launcher))
+        return launcher
+
+    return register
+
+
 def describe(type: TensorType) -> str:
     memory = type.memory
     if memory and memory.is_sharded:
         return f"{type} in shards of {list(memory.shard_shape)} on {memory.cores} cores"
     return str(type)
-
-
-def moved(type: TensorType, memory: MemoryConfig | None) -> TensorType:
-    return replace(type, memory=memory)
 
 
 def accumulates_in_float32(op: Op, default: bool = False) -> bool:
