@@ -104,3 +104,7 @@ def test_artifacts_have_upstreams_layout_and_cleaning_spares_other_files(binary,
         (tmp_path / name).touch()
     artifacts.clean_artifacts()
     assert files_under(tmp_path) == mine
+
+
+def test_a_program_takes_upstreams_keywords(binary):
+    assert util.Binary.Program(index=0, binary=binary.fbb).name == "main"

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ttrt.compat import binary
+from ttrt.compat import binary as handles
 from ttrt.compat.common import tensors
 from ttrt.compat.common.files import FileManager, Logger
 from ttrt.compat.runtime import machine
@@ -23,12 +23,12 @@ class ProgramTensors:
     to_data_type = staticmethod(tensors.to_data_type)
     from_data_type = staticmethod(tensors.from_data_type)
 
-    def __init__(self, index: int, fbb: binary.BinaryHandle) -> None:
-        self.fbb, self.index = fbb, index
-        self.name = fbb.get_program_name(index)
-        self.mesh_shape = fbb.get_program_mesh_shape(index)
-        self.inputs = binary.program_inputs_as_dict(fbb, index)
-        self.outputs = binary.program_outputs_as_dict(fbb, index)
+    def __init__(self, index: int, binary: handles.BinaryHandle) -> None:
+        self.fbb, self.index = binary, index
+        self.name = binary.get_program_name(index)
+        self.mesh_shape = binary.get_program_mesh_shape(index)
+        self.inputs = handles.program_inputs_as_dict(binary, index)
+        self.outputs = handles.program_outputs_as_dict(binary, index)
         self.input_tensors: list[list[torch.Tensor]] = []
         self.output_tensors: list[list[torch.Tensor]] = []
 
@@ -80,17 +80,17 @@ class BinaryFile:
         self.file_path = file_path or "binary-from-capsule.ttnn"
         self.name, self.extension = Path(self.file_path).name, Path(self.file_path).suffix
         if capsule is None:
-            self.fbb = binary.load_binary_from_path(self.file_path)
+            self.fbb = handles.load_binary_from_path(self.file_path)
         else:
-            self.fbb = binary.load_binary_from_capsule(capsule)
+            self.fbb = handles.load_binary_from_capsule(capsule)
         self.version = self.fbb.version
-        self.system_desc_dict = binary.system_desc_as_dict(self.fbb)
+        self.system_desc_dict = handles.system_desc_as_dict(self.fbb)
         self.program_indices = range(self.fbb.get_num_programs())
         self.programs = [ProgramTensors(index, self.fbb) for index in self.program_indices]
 
     @cached_property
     def fbb_dict(self) -> Any:
-        return binary.fbb_as_dict(self.fbb)
+        return handles.fbb_as_dict(self.fbb)
 
     def check_version(self, ignore: bool = False) -> bool:
         return self.fbb.check_schema_hash()
@@ -123,8 +123,8 @@ class SystemDescFile:
         self.logger, self.logging, self.file_manager = logger, logger.get_logger(), file_manager
         self.file_path = file_path
         self.name, self.extension = Path(file_path).name, Path(file_path).suffix
-        self.fbb = binary.load_system_desc_from_path(file_path)
-        self.fbb_dict, self.version = binary.fbb_as_dict(self.fbb), self.fbb.version
+        self.fbb = handles.load_system_desc_from_path(file_path)
+        self.fbb_dict, self.version = handles.fbb_as_dict(self.fbb), self.fbb.version
 
     def check_version(self, ignore: bool = False) -> bool:
         return self.fbb.check_schema_hash()
