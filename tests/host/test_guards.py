@@ -1,5 +1,8 @@
 """Host functions in the LLVM dialect are untrusted. Each guard meets a function that breaks it."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -7,6 +10,7 @@ import ttrt
 from ttrt import limits
 
 X = np.array([3, -7, 5, 11], np.int32)
+WIDE = "!llvm.array<8000 x i64>"
 NUMBERS = (0, 1, 2, 3, 4, 13, 16, 17, 64, 2**20, 2**44, 2**62)
 
 
@@ -177,6 +181,42 @@ def test_steps_are_bounded(run, body, others, monkeypatch):
         run(body, others)
 
 
+def wide_loads(count):
+    loads = (f"%u{n} = llvm.load %p : !llvm.ptr -> {WIDE}" for n in range(count))
+    return "; ".join([f"%p = {malloc('%c1048576')}", *loads])
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        f"%b = llvm.trunc %w1 : i32 to i1; %v = llvm.select %b, %u0, %u0 : i1, {WIDE}",
+        f"llvm.call @g(%u0) : ({WIDE}) -> ()",
+        f"llvm.br ^next(%u0 : {WIDE}); ^next(%v: {WIDE}):",
+    ],
+    ids=["a select", "a call", "a jump"],
+)
+def test_each_scalar_that_moves_is_a_step(hosting, move, monkeypatch):
+    callee = f"llvm.func @g(%a: {WIDE}) {{; llvm.return; }}"
+    body = f"%u0 = llvm.mlir.undef : {WIDE}; {move}"
+    monkeypatch.setenv("TTRT_HOST_FUNCTION_STEPS", "4000")
+    with pytest.raises(ttrt.Error, match=r"past the limit of 4,000 steps"):
+        ttrt.open_mesh().submit(hosting(function(body, callee), [X], [X]), [X])
+
+
+def test_a_frame_may_be_larger_than_the_stack_of_the_caller(hosting):
+    stores = (f"llvm.store %u{n}, %p : {WIDE}, !llvm.ptr" for n in range(2))
+    body = "; ".join([wide_loads(2), "llvm.br ^next; ^next:", *stores, copy("%y", "%x", "%c16")])
+    binary, mesh = hosting(function(body), [X], [X]), ttrt.open_mesh()
+    mesh.submit(binary, [X])
+    usual = threading.stack_size(2**17)  # The frame has 128,000 bytes of values alone.
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            (y,) = pool.submit(mesh.submit, binary, [X]).result()
+    finally:
+        threading.stack_size(usual)
+    assert y.to_torch().tolist() == X.tolist()
+
+
 def test_allocations_are_counted_even_if_freed(run):
     with pytest.raises(ttrt.Error, match="past the limit of 1,048,576 allocations"):
         run(forever(f"%p = {malloc('%c0')}; {free('%p')}"))
@@ -198,6 +238,12 @@ REFUSALS = {
     "recursion": ("%p = llvm.call @f_helper(%in) : (!llvm.ptr) -> !llvm.ptr", "", "calls itself"),
     "deep calls": ("llvm.call @g0() : () -> ()", chain(16), "past the limit of 16 levels"),
     "a huge value": ("%v = llvm.mlir.undef : !llvm.array<8193 x i8>", "", "8,192 scalars"),
+    "too many arguments": (
+        f"%u = llvm.mlir.undef : {WIDE}; "
+        f"llvm.call @g({', '.join(['%u'] * 9)}) : ({', '.join([WIDE] * 9)}) -> ()",
+        f"llvm.func @g({', '.join(f'%a{n}: {WIDE}' for n in range(9))}) {{; llvm.return; }}",
+        "arguments are past the limit of 8,192 scalars",
+    ),
     "a wrong type": ("%v = llvm.add %w1, %c1 : i32", "", "expected i32, not i64"),
     "a value from another path": (
         "%b = llvm.trunc %w1 : i32 to i1; llvm.cond_br %b, ^a, ^b; "

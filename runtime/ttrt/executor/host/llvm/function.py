@@ -76,11 +76,12 @@ class _Translator:
         self._incoming: dict[str, list[str]] = {}  # For each phi, its values and their blocks.
         self._callees: dict[str, Function] = {}
         self._globals: dict[int, Global] = {}
-        self._rank = 0  # Of the block that is being translated.
+        self._rank = self._steps = 0  # Of the block that is being translated.
 
     def translate(self) -> Translated:
         out, blocks = self._out, _in_flow_order(self._function.blocks)
         for rank, block in enumerate(blocks):
+            _scalars_passed([type for _, type in block.parameters])
             parameters = [self._parameter(name, type) for name, type in block.parameters]
             self._targets[block.label] = _Target(out.fresh_name(), rank, parameters)
         entry = self._targets[blocks[0].label]
@@ -128,12 +129,14 @@ class _Translator:
         phi_line = len(out.lines) - 1
         last = block.instructions[-1]
         calls = sum(op.name.startswith(("call", "intr.", "frem")) for op in block.instructions)
-        self._spend_steps(len(block.instructions) + _CALL_STEPS * calls)
+        out.do("")
+        steps_line, self._steps = len(out.lines) - 1, len(block.instructions) + _CALL_STEPS * calls
         for op in block.instructions:
             out.source_line, written = op.line, len(out.lines)
             with located(f"line {op.line}, llvm.{abridged(op.name)}"):
                 (self._end_block if op is last else self._instruction)(op)
                 self._allowance.spend(1 + len(out.lines) - written)
+        out.lines[steps_line] = self._spending(self._steps)
         return phi_line
 
     def _phis(self, target: _Target) -> str:
@@ -142,11 +145,12 @@ class _Translator:
             f"{name} = phi {type} {', '.join(self._incoming[name])}" for type, name in parts
         )
 
-    def _spend_steps(self, count: int) -> None:
-        out = self._out
-        at = out.let(field("steps_left"))
-        left = out.let(f"sub i64 {out.let(f'load i64, ptr {at}')}, {count}")
-        out.do(f"store i64 {left}, ptr {at}")
+    def _spending(self, steps: int) -> str:
+        at, before, after = (self._out.fresh_name() for _ in range(3))
+        return (
+            f"{at} = {field('steps_left')}\n{before} = load i64, ptr {at}\n"
+            f"{after} = sub i64 {before}, {steps}\nstore i64 {after}, ptr {at}"
+        )
 
     def _require_steps(self) -> None:
         out = self._out
@@ -154,7 +158,10 @@ class _Translator:
         out.require(out.let(f"icmp sge i64 {left}, 0"), Fault.STEPS)
 
     def _instruction(self, op: Instruction) -> None:
-        value = self._evaluate(op, self._look_up(op.operands))
+        operands = self._look_up(op.operands)
+        value = self._evaluate(op, operands)
+        if op.name in ("load", "store", "select"):  # These move every scalar of a struct.
+            self._steps += max(len(each.parts) for each in (value, *operands)) - 1
         if op.name == "select":  # Each scalar costs LLVM the memory of three instructions.
             self._allowance.spend(2 * len(value.parts))
         if op.result is not None:
@@ -196,7 +203,7 @@ class _Translator:
     def _call_own(self, callee: Function, operands: list[Value]) -> Value:
         out, arguments = self._out, self._pass(operands, callee.parameters)
         self._callees[callee.name] = callee
-        self._spend_steps(len(arguments) + callee.result.scalar_count)
+        self._steps += 2 * callee.result.scalar_count  # It is stored, and loaded again.
         listed = ", ".join(["ptr %state", "ptr %returned", *arguments])
         out.do(f"call void @function{self._library.number(callee.name)}({listed})")
         out.require_no_fault()
@@ -206,7 +213,9 @@ class _Translator:
         """The scalars of the arguments of a call or a jump."""
         if len(values) != len(types):
             raise Error(f"it passes {len(values)} values, and {len(types)} are taken")
-        self._allowance.spend(sum(len(value.parts) for value in values))
+        count = _scalars_passed(types)
+        self._allowance.spend(count)
+        self._steps += 2 * count  # Each may go through the stack.
         checked = map(Value.expect, values, types)
         return [part for value in checked for part in value.typed_parts()]
 
@@ -241,6 +250,14 @@ class _Translator:
             operand = argument.partition(" ")[2]
             self._incoming.setdefault(phi, []).append(f"[{operand}, {out.label}]")
         out.do(f"br label {target.label}")
+
+
+def _scalars_passed(types: list[Type]) -> int:
+    """LLVM ends the process over a call with more than 65,535 operands."""
+    count = sum(type.scalar_count for type in types)
+    if count > limits.HOST_VALUE_SCALARS:
+        raise Error(f"its arguments are past the limit of {limits.HOST_VALUE_SCALARS:,} scalars")
+    return count
 
 
 def _constant(type: Type, bits: int) -> Value:

@@ -3,8 +3,11 @@
 import ctypes
 import math
 import mmap
-from collections.abc import Sequence
-from typing import NamedTuple
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +17,7 @@ from ttrt.errors import Error
 from ttrt.executor.host.llvm.compiler import compile_ir, runtime
 from ttrt.executor.host.llvm.guards import BUFFERS, OFFSET_BITS, Fault, State
 from ttrt.executor.host.llvm.linker import Linked
-from ttrt.ir.types import TensorType
+from ttrt.ir.types import TensorType, round_up
 
 Bytes = NDArray[np.uint8]
 Dense = tuple[TensorType, Bytes]
@@ -34,6 +37,9 @@ _FAULTS = {
 }
 OPTIMIZED_ELEMENTS = 2**15  # With fewer, optimizing takes longer than it saves.
 _OPTIMIZED_LINES = 20_000  # With more, it can take far more than linear time.
+_STACK_BYTES = 2**23
+_STACK_SETTING = threading.Lock()
+_T = TypeVar("_T")
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint64)
 _Release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
@@ -43,7 +49,9 @@ class Sandbox:
         """`elements` is the number in a call's operands and results."""
         optimize = elements >= OPTIMIZED_ELEMENTS and linked.ir.count("\n") <= _OPTIMIZED_LINES
         self._release_all = _Release(runtime().get_function_address("ttrt.release_all"))
-        self._engine = compile_ir(linked.ir, optimize=optimize)
+        # Every value may get a slot in a frame, and none has fewer characters than bytes.
+        self._stack = _STACK_BYTES + round_up(2 * len(linked.ir), _STACK_BYTES)
+        self._engine = _on_stack(self._stack, partial(compile_ir, linked.ir, optimize=optimize))
         self._entry = _Entry(self._engine.get_function_address(linked.entry))
         self._globals, self._elements = linked.globals, elements
 
@@ -57,13 +65,26 @@ class Sandbox:
         records = memory.lend(np.array([memory.describe(*operand) for operand in operands], "u8"))
         state, returned = memory.state, ctypes.c_uint64(0)
         try:
-            self._entry(ctypes.byref(state), ctypes.byref(returned), records)
+            arguments = ctypes.byref(state), ctypes.byref(returned), records
+            _on_stack(self._stack, partial(self._entry, *arguments))
             if state.fault:
                 reason = _FAULTS[Fault(state.fault)].format(budget=budget)
                 raise Error(f"line {state.line}: {reason}")
             memory.copy_results(returned.value, results)
         finally:
             self._release_all(ctypes.byref(state))
+
+
+def _on_stack(size: int, function: Callable[[], _T]) -> _T:
+    """The caller's own stack may be too small, and to overflow it would end the process."""
+    with ThreadPoolExecutor(1) as pool:
+        with _STACK_SETTING:
+            usual = threading.stack_size(size)
+            try:
+                future = pool.submit(function)
+            finally:
+                threading.stack_size(usual)
+        return future.result()
 
 
 class _Budget(NamedTuple):
