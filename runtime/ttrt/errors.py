@@ -37,13 +37,24 @@ class OutOfMemoryError(Error):
     """A tensor does not fit in a device's memory, or a program in the host's."""
 
 
+def out_of_memory(error: BaseException) -> OutOfMemoryError | None:
+    """The error to raise if `error` is a failed allocation. torch has no type for those."""
+    if isinstance(error, MemoryError) or "allocate memory" in str(error):
+        return OutOfMemoryError("the host is out of memory; raise its limit, or use a larger host")
+    return None
+
+
 @contextmanager
 def located(place: object) -> Iterator[None]:
-    """Name `place` in any error from the block, and make failed I/O such an error."""
+    """Name `place` in any error from the block, and make failed I/O or allocation such an error."""
     try:
         yield
     except Error as error:
         error.within(str(place))
         raise
     except OSError as error:
-        raise Error(f"{place}: {error.strerror or error}") from error
+        raise (out_of_memory(error) or Error(error.strerror or error)).within(str(place)) from error
+    except (MemoryError, RuntimeError) as error:
+        if exhausted := out_of_memory(error):
+            raise exhausted.within(str(place)) from error
+        raise

@@ -1,7 +1,11 @@
 """Bounds on untrusted input, each far above real use. docs/reference/limits.md lists them."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from ttrt.errors import Error
 
@@ -21,21 +25,37 @@ PADDING_ELEMENTS = 2**24  # A padded input may have this many elements,
 PADDING_GROWTH = 16  # plus this many times those of the op's input and result.
 
 HOST_INSTRUCTIONS = 1_000_000  # That the LLVM functions of one module translate to, with checks.
-HOST_VALUE_SCALARS = 8192  # In one struct or array of such a function.
+HOST_VALUE_SCALARS = 8192  # In one struct or array, and in all that one call or jump passes.
 HOST_CALL_DEPTH = 16
 
 
 def host_bytes() -> int:
-    """The memory that a program's live tensors may take: all of it, or `TTRT_HOST_MEMORY_MB`."""
+    """The memory that a program's live tensors may take: all there is, or `TTRT_HOST_MEMORY_MB`."""
     megabytes = _setting("TTRT_HOST_MEMORY_MB", "megabytes")
     return _machine_bytes() if megabytes is None else megabytes << 20
 
 
 @cache
 def _machine_bytes() -> int:
+    """The least of the physical memory, the container's limit, and `ulimit -v` and `-d`."""
     import psutil  # Reading a binary has no need of it.
 
-    return int(psutil.virtual_memory().total)
+    bounds = [int(psutil.virtual_memory().total)]
+    if sys.platform == "linux":
+        kinds = psutil.RLIMIT_AS, psutil.RLIMIT_DATA
+        bounds += [*_container_limits(), *(psutil.Process().rlimit(kind)[0] for kind in kinds)]
+    return min(bound for bound in bounds if bound > 0)
+
+
+def _container_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Those of this process's control group and the groups above it, in version 1 or 2."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
+                for folder in (own := Path(group.lstrip("/")), *own.parents):
+                    with suppress(OSError, ValueError):  # A group with no limit says "max".
+                        yield int((root / "sys/fs/cgroup" / controller / folder / name).read_text())
 
 
 def host_function_bytes(elements: int) -> int:
