@@ -105,3 +105,33 @@ def test_outputs_are_saved_as_the_extension_says(cli, name, read):
     cli("run", ".", "--inputs", "in.PTH", "--save-outputs", name)
     assert read(name).ravel().tolist() == list(range(0, -24, -1))
     assert "PASS" in cli("run", ".", "--inputs", "in.PTH", "--expected", name).stdout
+
+
+@pytest.mark.parametrize("name", ["ttrt_report.xml", "run_results.json", "query_results.json"])
+@pytest.mark.parametrize("as_link", [False, True])
+def test_a_file_that_nobody_asked_for_replaces_none_of_the_users(cli, name, as_link):
+    save_binary("a.ttnn")
+    Path("thesis" if as_link else name).write_text("years of work")
+    if as_link:
+        Path(name).symlink_to("thesis")
+    assert "ttrt did not write" in cli("run", "a.ttnn").stderr
+    assert Path(name).read_text() == "years of work" and Path(name).is_symlink() == as_link
+
+
+@pytest.mark.parametrize("command", ["run", "read", "check"])
+def test_earlier_result_files_are_replaced(cli, command):
+    save_binary("a.ttnn")
+    save_binary("b.ttnn")
+    cli(command, "a.ttnn")
+    assert not cli(command, "b.ttnn").stderr
+    for name in ("ttrt_report.xml", f"{command}_results.json"):
+        assert "b.ttnn" in Path(name).read_text()
+
+
+def test_artifacts_are_not_written_through_a_link(cli):
+    save_binary("a.ttnn")
+    Path("thesis").write_text("years of work")
+    Path("ttrt-artifacts/a.ttnn/perf").mkdir(parents=True)
+    Path("ttrt-artifacts/a.ttnn/perf/trace.json").symlink_to(Path("thesis").absolute())
+    assert "a link is in the way" in cli("perf", "a.ttnn", status=1).stderr
+    assert Path("thesis").read_text() == "years of work"

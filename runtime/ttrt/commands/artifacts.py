@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from ttrt.commands.overwrites import FilesRead
-from ttrt.errors import located
+from ttrt.errors import Error, located
 from ttrt.files import PathLike, write_file
 
 _log = logging.getLogger("ttrt")
@@ -52,13 +52,13 @@ class Artifacts:
 
     def write(self, relative: PathLike, content: bytes | str) -> Path:
         self._spared.require_spared(self.folder / relative, "--save-artifacts would replace")
-        write_file(self.folder / relative, content)
+        write_file(self._inside(relative), content)
         self._note(relative)  # Only now, since what a failed write leaves in place is not ours.
         return self.folder / relative
 
     def make_folder(self, relative: PathLike) -> None:
         with located(f"cannot write {self.folder / relative}"):
-            (self.folder / relative).mkdir(parents=True, exist_ok=True)
+            self._inside(relative).mkdir(parents=True, exist_ok=True)
         self._note(relative)
 
     def clean(self) -> None:
@@ -77,8 +77,15 @@ class Artifacts:
             for path in (*ours, root / _MANIFEST):
                 _remove(path, root)
 
+    def _inside(self, relative: PathLike) -> Path:
+        """ttrt chooses these names, so a link under one must not lead it to another file."""
+        path = self.folder / relative
+        if os.path.realpath(path) != os.path.join(os.path.realpath(self.folder), relative):
+            raise Error(f"cannot write {path}: a link is in the way; remove it")
+        return path
+
     def _note(self, relative: PathLike) -> None:
-        manifest = self.folder / _MANIFEST
+        manifest = self._inside(_MANIFEST)
         with located(f"cannot write {manifest}"), manifest.open("a") as file:
             print(json.dumps(Path(relative).as_posix()), file=file)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from ttrt.commands.artifacts import Artifacts
 from ttrt.commands.console import Console
 from ttrt.commands.options import CommonOptions, flag_of
 from ttrt.commands.overwrites import FilesRead, UsageError, require_no_overwrite
-from ttrt.errors import Error
+from ttrt.errors import Error, located
 from ttrt.files import PathLike, write_file
 from ttrt.formats.loader import load
 from ttrt.ir.fields import Record
@@ -21,6 +22,11 @@ from ttrt.ir.program import Binary
 
 CommandResult = tuple[int, list[Record]]
 """The exit status, and the entries of the result file."""
+
+# How the JUnit file, the result files and the sections of `ttrt read` begin.
+_OWN_START = re.compile(
+    rb'<\?xml [^>]*>\s*<testsuites name="TTRT"|\[\s*(\]|\{\s*"(file_path|result)":)|\[\n  \[\n'
+)
 
 
 class SkipError(Error):
@@ -123,8 +129,20 @@ class Session:
             return
         try:
             self._read.require_spared(path, "the results would replace")
+            _require_own(Path(path))
             write(path)
         except Error as error:
             if not self._noted_unwritable:
                 self.console.warn(f"note: {error}")
             self._noted_unwritable = True
+
+
+def _require_own(path: Path) -> None:
+    """Only an earlier result file may be replaced unasked, and never through a link."""
+    if not os.path.lexists(path):
+        return
+    if path.is_file() and not path.is_symlink():
+        with located(f"cannot write {path}"), path.open("rb") as file:
+            if _OWN_START.match(file.read(256)):
+                return
+    raise Error(f"cannot write {path}: something is there that ttrt did not write")
