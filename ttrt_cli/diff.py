@@ -17,6 +17,7 @@ from ttrt_cli.terminal import open_console
 @flags.limits
 @flags.arithmetic
 @flags.report
+@flags.verbose
 @flags.schema
 @click.option("--second-schema", type=flags.PATH, help="For SECOND, if it is not --schema.")
 @flags.native_code

@@ -19,7 +19,7 @@ Decorator = Callable[[Any], Any]
 PATH = click.Path(readable=False)
 """Unchecked, so that a missing file fails with status 1 and does not stop the others."""
 
-_COMMAND_LINE = "ttrt.command_line"
+_COMMAND_LINE, VERBOSE = "ttrt.command_line", "ttrt.verbose"
 # These came later than the flags that `--ar` and `--o` stand for.
 _YIELDING_FLAGS = ("--arithmetic", "--override")
 
@@ -106,6 +106,14 @@ inputs = click.option(
     type=PATH,
     multiple=True,
     help="A .safetensors, .npz or .pt file, or a folder; may be repeated. Default: generated.",
+)
+verbose = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _, value: context.meta.update({VERBOSE: value}),
+    help="Also print the figures and limits behind the answer.",
 )
 seed = click.option("--seed", default=0, help="Seed for generated inputs.")
 report = click.option("--report", type=PATH, help="Write the findings as one HTML page.")

@@ -4,19 +4,32 @@ import gc
 import io
 import signal
 import sys
+from itertools import chain
 from typing import Any, TextIO
 
 import click
 
 import ttrt
 from ttrt.commands.console import WIDTH
-from ttrt.errors import printable
+from ttrt.errors import out_of_memory, printable
 from ttrt_cli import build, check, compile, diff, extract, perf, query, read, run, test
 
 _YOUNG_OBJECTS = 500_000
+_JOBS = {
+    "Run and check": (run, test, check),
+    "Find a miscompile": (diff, extract),
+    "Make a binary": (compile, build),
+    "Inspect": (read, query, perf),
+}
 
 
 class _Commands(click.Group):
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, modules in _JOBS.items():
+            commands = [module.command for module in modules]
+            with formatter.section(job):
+                formatter.write_dl([(f"{c.name:7}", c.get_short_help_str(WIDTH)) for c in commands])
+
     def invoke(self, context: click.Context) -> Any:
         try:
             try:
@@ -25,8 +38,10 @@ class _Commands(click.Group):
                 sys.stdout.flush()
         except ttrt.Error as error:
             message, status = f"error: {error}", 1
-        except MemoryError:
-            message, status = "error: the host is out of memory", 1
+        except (MemoryError, RuntimeError) as error:
+            if not (exhausted := out_of_memory(error)):
+                raise
+            message, status = f"error: {exhausted}", 1
         except KeyboardInterrupt:
             message, status = "interrupted", 3 if context.invoked_subcommand == "perf" else 130
         except OSError as error:  # Every other file has its own message, so this is our output.
@@ -52,7 +67,7 @@ def cli(context: click.Context) -> None:
         raise click.UsageError("only `ttrt run` spreads over ranks; start this without torchrun")
 
 
-for _module in (run, test, diff, compile, extract, read, check, build, query, perf):
+for _module in chain(*_JOBS.values()):
     cli.add_command(_module.command)
 
 

@@ -25,6 +25,7 @@ from ttrt_cli.terminal import open_console
     "--expected-intermediates", type=flags.PATH, help="Check each op against such a file."
 )
 @flags.report
+@flags.verbose
 @flags.limits
 @flags.arithmetic
 @flags.strict

@@ -4,22 +4,26 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import click
+
 from ttrt.commands.console import Console, Tone
+from ttrt_cli import flags
 
 _STYLES = {"plain": "", "good": "green", "bad": "red", "warning": "yellow", "quiet": "dim"}
 
 
 def open_console() -> Console:
-    return _Terminal() if sys.stdout.isatty() else Console()
+    verbose = click.get_current_context().meta.get(flags.VERBOSE, False)
+    return _Terminal(verbose) if sys.stdout.isatty() else Console(verbose)
 
 
 class _Terminal(Console):
     """rich is imported only here, since piped runs should not wait for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, verbose: bool) -> None:
         import rich.console
 
-        super().__init__()
+        super().__init__(verbose)
         self._rich = rich.console.Console(markup=False, emoji=False, highlight=False)
 
     @contextmanager

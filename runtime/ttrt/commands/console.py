@@ -19,12 +19,18 @@ WIDTH = 100
 class Console:
     """Plain lines. It keeps them too, for `--log-file`. A subclass replaces the `show` methods."""
 
-    def __init__(self) -> None:
+    def __init__(self, verbose: bool = False) -> None:
+        self.verbose = verbose
         self.transcript: list[str] = []
 
     def say(self, text: str, tone: Tone = "plain") -> None:
         self.transcript.append(printable(text))
         self.show(self.transcript[-1], tone)
+
+    def detail(self, text: str) -> None:
+        """Say something that only `--verbose` asks for."""
+        if self.verbose:
+            self.say(text, "quiet")
 
     def warn(self, text: str) -> None:
         """Say something on standard error."""
@@ -73,7 +79,7 @@ class Console:
     @contextmanager
     def relaying_logs(self) -> Iterator[None]:
         """Say here what the library logs, so that it reaches `--log-file` and only one rank."""
-        logger, relay = logging.getLogger("ttrt"), _Relay(self)
+        logger, relay = logging.getLogger("ttrt"), _LogRelay(self)
         logger.addHandler(relay)
         try:
             yield
@@ -102,7 +108,7 @@ class SilentConsole(Console):
         pass
 
 
-class _Relay(logging.Handler):
+class _LogRelay(logging.Handler):
     def __init__(self, console: Console) -> None:
         super().__init__(logging.WARNING)
         self._console = console
