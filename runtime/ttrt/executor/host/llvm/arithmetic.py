@@ -9,10 +9,10 @@ from collections.abc import Callable
 from ttrt.errors import Error
 from ttrt.executor.host.llvm.guards import Fault
 from ttrt.executor.host.llvm.records import Instruction
-from ttrt.executor.host.llvm.types import F32, I1, POINTER, Scalar
-from ttrt.executor.host.llvm.writer import Value, Writer, exactly
+from ttrt.executor.host.llvm.types import F32, I1, POINTER, Primitive
+from ttrt.executor.host.llvm.writer import Register, Writer, exactly
 
-Translation = Callable[[Writer, Instruction, list[Value]], Value]
+Translation = Callable[[Writer, Instruction, list[Register]], Register]
 
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 FLOAT_PREDICATES = (
@@ -34,7 +34,7 @@ LIBM = {
 _IN_LIBM = {f"intr.{name}": name for name in LIBM} | {"intr.roundeven": "rint", "frem": "fmod"}
 
 
-def _alike(operands: list[Value], count: int, *, floats: bool) -> Scalar:
+def _alike(operands: list[Register], count: int, *, floats: bool) -> Primitive:
     """The one type of all the operands."""
     type = exactly(count, operands)[0].scalar
     if type.is_float != floats:
@@ -45,7 +45,7 @@ def _alike(operands: list[Value], count: int, *, floats: bool) -> Scalar:
 
 
 def _plain(count: int, *, floats: bool) -> Translation:
-    def translate(out: Writer, op: Instruction, operands: list[Value]) -> Value:
+    def translate(out: Writer, op: Instruction, operands: list[Register]) -> Register:
         type = _alike(operands, count, floats=floats)
         return out.value(type, f"{op.name} {type.ir} {', '.join(v.parts[0] for v in operands)}")
 
@@ -53,7 +53,7 @@ def _plain(count: int, *, floats: bool) -> Translation:
 
 
 def _intrinsic(count: int, *flags: str, floats: bool) -> Translation:
-    def translate(out: Writer, op: Instruction, operands: list[Value]) -> Value:
+    def translate(out: Writer, op: Instruction, operands: list[Register]) -> Register:
         type = _alike(operands, count, floats=floats)
         name = f"llvm.{op.name.removeprefix('intr.')}.{'f' if floats else 'i'}{type.bits}"
         return out.call_external(name, type, *(operand.typed for operand in operands), *flags)
@@ -61,25 +61,25 @@ def _intrinsic(count: int, *flags: str, floats: bool) -> Translation:
     return translate
 
 
-def call_libm(out: Writer, name: str, operands: list[Value]) -> Value:
+def call_libm(out: Writer, name: str, operands: list[Register]) -> Register:
     """`name` is that of the function on doubles."""
     type = _alike(operands, LIBM[name], floats=True)
     symbol = f"{name}f" if type == F32 else name
     return out.call_external(symbol, type, *(operand.typed for operand in operands))
 
 
-def _in_libm(out: Writer, op: Instruction, operands: list[Value]) -> Value:
+def _in_libm(out: Writer, op: Instruction, operands: list[Register]) -> Register:
     return call_libm(out, _IN_LIBM[op.name], operands)
 
 
-def _shift(out: Writer, op: Instruction, operands: list[Value]) -> Value:
+def _shift(out: Writer, op: Instruction, operands: list[Register]) -> Register:
     """The amount wraps at the width, as it does on x86."""
     type = _alike(operands, 2, floats=False)
     amount = out.let(f"and {operands[1].typed}, {type.bits - 1}")
     return out.value(type, f"{op.name} {operands[0].typed}, {amount}")
 
 
-def _divide(out: Writer, op: Instruction, operands: list[Value]) -> Value:
+def _divide(out: Writer, op: Instruction, operands: list[Register]) -> Register:
     """What would kill a native library with SIGFPE is a fault."""
     type = _alike(operands, 2, floats=False)
     dividend, divisor = operands
@@ -93,7 +93,7 @@ def _divide(out: Writer, op: Instruction, operands: list[Value]) -> Value:
     return out.value(type, f"{op.name} {dividend.typed}, {divisor.parts[0]}")
 
 
-def _compare(out: Writer, op: Instruction, operands: list[Value]) -> Value:
+def _compare(out: Writer, op: Instruction, operands: list[Register]) -> Register:
     floats, predicate = op.name == "fcmp", op.attributes["predicate"]
     _alike(operands, 2, floats=floats)
     if predicate not in (FLOAT_PREDICATES if floats else INTEGER_PREDICATES):
@@ -102,27 +102,27 @@ def _compare(out: Writer, op: Instruction, operands: list[Value]) -> Value:
     return out.value(I1, f"{op.name} {predicate.lstrip('_')} {lhs.typed}, {rhs.parts[0]}")
 
 
-def _select(out: Writer, _: Instruction, operands: list[Value]) -> Value:
+def _select(out: Writer, _: Instruction, operands: list[Register]) -> Register:
     condition, chosen, other = exactly(3, operands)
     choice = condition.expect(I1).typed
     pairs = zip(chosen.typed_parts(), other.expect(chosen.type).typed_parts(), strict=True)
-    return Value(chosen.type, tuple(out.let(f"select {choice}, {a}, {b}") for a, b in pairs))
+    return Register(chosen.type, tuple(out.let(f"select {choice}, {a}, {b}") for a, b in pairs))
 
 
-def _resize(out: Writer, source: Value, target: Scalar, widen: str) -> Value:
+def _resize(out: Writer, source: Register, target: Primitive, widen: str) -> Register:
     if source.scalar.bits == target.bits:
-        return Value(target, source.parts)
+        return Register(target, source.parts)
     how = widen if source.scalar.bits < target.bits else "trunc"
     return out.value(target, f"{how} {source.typed} to {target.ir}")
 
 
-def as_index(out: Writer, value: Value, *, signed: bool) -> str:
+def as_index(out: Writer, value: Register, *, signed: bool) -> str:
     """An integer of any width, in 64 bits."""
     _alike([value], 1, floats=False)
     return _resize(out, value, POINTER, "sext" if signed else "zext").parts[0]
 
 
-_CASTS: dict[str, Callable[[Scalar, Scalar], bool]] = {
+_CASTS: dict[str, Callable[[Primitive, Primitive], bool]] = {
     "bitcast": lambda old, new: old.bits == new.bits,
     "fpext": lambda old, new: old.is_float and new.is_float and old.bits < new.bits,
     "fptosi": lambda old, new: old.is_float and new.is_integer,
@@ -139,9 +139,9 @@ _CASTS: dict[str, Callable[[Scalar, Scalar], bool]] = {
 """Each cast, and the types that it can go between."""
 
 
-def _cast(out: Writer, op: Instruction, operands: list[Value]) -> Value:
+def _cast(out: Writer, op: Instruction, operands: list[Register]) -> Register:
     (source,), target = exactly(1, operands), op.type
-    if not isinstance(target, Scalar) or not _CASTS[op.name](source.scalar, target):
+    if not isinstance(target, Primitive) or not _CASTS[op.name](source.scalar, target):
         raise Error(f"it cannot turn {source.scalar} into {target!s:.80}")
     if op.name in ("inttoptr", "ptrtoint"):
         return _resize(out, source, target, "zext")

@@ -7,9 +7,9 @@ from ttrt.errors import Error, UnsupportedError, abridged, located
 from ttrt.executor.host.llvm import arithmetic, memory
 from ttrt.executor.host.llvm.guards import OFFSET_BITS, Fault, field
 from ttrt.executor.host.llvm.library import Library
-from ttrt.executor.host.llvm.records import Block, Function, Global, Instruction, Jump
-from ttrt.executor.host.llvm.types import I1, POINTER, Scalar, Type, scalars
-from ttrt.executor.host.llvm.writer import NOTHING, Value, Writer
+from ttrt.executor.host.llvm.records import BasicBlock, Function, Global, Instruction, Jump
+from ttrt.executor.host.llvm.types import I1, POINTER, Primitive, Type, scalars
+from ttrt.executor.host.llvm.writer import NOTHING, Register, Writer
 
 _PARTS_PER_INSTRUCTION = 32  # Keeping the scalars of a struct costs memory, but little.
 _CALL_STEPS = 32  # About what a function of libm takes.
@@ -39,7 +39,7 @@ def translate(function: Function, library: Library, allowance: Allowance) -> Tra
         return _Translator(function, library, allowance).translate()
 
 
-def _in_flow_order(blocks: list[Block]) -> list[Block]:
+def _in_flow_order(blocks: list[BasicBlock]) -> list[BasicBlock]:
     """The blocks that can be reached, in reverse postorder: each after all that dominate it."""
     by_label = {block.label: block for block in blocks}
     if len(by_label) < len(blocks) or not all(block.instructions for block in blocks):
@@ -64,14 +64,14 @@ class _Target(NamedTuple):
 
     label: str
     rank: int  # In flow order. Every loop has a jump that does not raise it.
-    parameters: list[Value]
+    parameters: list[Register]
 
 
 class _Translator:
     def __init__(self, function: Function, library: Library, allowance: Allowance) -> None:
         self._function, self._library, self._allowance = function, library, allowance
         self._out = Writer()
-        self._values: dict[str, Value] = {}
+        self._values: dict[str, Register] = {}
         self._targets: dict[str, _Target] = {}
         self._incoming: dict[str, list[str]] = {}  # For each phi, its values and their blocks.
         self._callees: dict[str, Function] = {}
@@ -94,7 +94,7 @@ class _Translator:
         text = self._definition(entry.parameters)
         return Translated(text, out.declarations, list(self._callees.values()), self._globals)
 
-    def _definition(self, parameters: list[Value]) -> str:
+    def _definition(self, parameters: list[Register]) -> str:
         """A function takes its arguments as scalars, and writes what it returns to `%result`."""
         name = f"function{self._library.number(self._function.name)}"
         parts = (part for value in parameters for part in value.typed_parts())
@@ -103,24 +103,24 @@ class _Translator:
         opening = f'define void @{name}({signature}) noinline "no-builtins" {{'
         return "\n".join([opening, f"%returned = alloca [{room} x i8]", *self._out.lines, "}"])
 
-    def _define(self, name: str, value: Value) -> Value:
+    def _define(self, name: str, value: Register) -> Register:
         if name in self._values:
             raise Error(f"{abridged(name)} is defined twice")
         self._allowance.spend(len(value.parts) // _PARTS_PER_INSTRUCTION)
         self._values[name] = value
         return value
 
-    def _parameter(self, name: str, type: Type) -> Value:
+    def _parameter(self, name: str, type: Type) -> Register:
         parts = tuple(self._out.fresh_name() for _ in scalars(type))
         self._allowance.spend(len(parts))
-        return self._define(name, Value(type, parts))
+        return self._define(name, Register(type, parts))
 
-    def _look_up(self, names: list[str]) -> list[Value]:
+    def _look_up(self, names: list[str]) -> list[Register]:
         if missing := [name for name in names if name not in self._values]:
             raise Error(f"{abridged(missing[0])} is not defined here")
         return [self._values[name] for name in names]
 
-    def _block(self, block: Block) -> int:
+    def _block(self, block: BasicBlock) -> int:
         """Returns the line that is kept for its phis, which are known after the last jump."""
         out, target = self._out, self._targets[block.label]
         self._rank = target.rank
@@ -167,7 +167,7 @@ class _Translator:
         if op.result is not None:
             self._define(op.result, value.expect(op.type))
 
-    def _evaluate(self, op: Instruction, operands: list[Value]) -> Value:
+    def _evaluate(self, op: Instruction, operands: list[Register]) -> Register:
         if op.name == "mlir.constant":
             return _constant(op.type, op.attributes["bits"])
         if op.name == "mlir.addressof":
@@ -179,15 +179,15 @@ class _Translator:
             raise UnsupportedError("ttrt does not run this op here")
         return translation(self._out, op, operands)
 
-    def _address_of(self, name: str) -> Value:
+    def _address_of(self, name: str) -> Register:
         constant = self._library.constant(name)
         if constant is None:
             raise Error(f"{abridged(name)} is not a global of this module")
         number = self._library.number(name)
         self._globals[number] = constant
-        return Value(POINTER, (str(number << OFFSET_BITS),))
+        return Register(POINTER, (str(number << OFFSET_BITS),))
 
-    def _call(self, op: Instruction, operands: list[Value]) -> Value:
+    def _call(self, op: Instruction, operands: list[Register]) -> Register:
         name = op.attributes["symbol"]
         if callee := self._library.function(name):
             return self._call_own(callee, operands)
@@ -200,7 +200,7 @@ class _Translator:
             f"it calls {abridged(name)}, and only memory and maths functions may be called"
         )
 
-    def _call_own(self, callee: Function, operands: list[Value]) -> Value:
+    def _call_own(self, callee: Function, operands: list[Register]) -> Register:
         out, arguments = self._out, self._pass(operands, callee.parameters)
         self._callees[callee.name] = callee
         self._steps += 2 * callee.result.scalar_count  # It is stored, and loaded again.
@@ -209,14 +209,14 @@ class _Translator:
         out.require_no_fault()
         return memory.read(out, "%returned", callee.result)
 
-    def _pass(self, values: list[Value], types: list[Type]) -> list[str]:
+    def _pass(self, values: list[Register], types: list[Type]) -> list[str]:
         """The scalars of the arguments of a call or a jump."""
         if len(values) != len(types):
             raise Error(f"it passes {len(values)} values, and {len(types)} are taken")
         count = _scalars_passed(types)
         self._allowance.spend(count)
         self._steps += 2 * count  # Each may go through the stack.
-        checked = map(Value.expect, values, types)
+        checked = map(Register.expect, values, types)
         return [part for value in checked for part in value.typed_parts()]
 
     def _end_block(self, op: Instruction) -> None:
@@ -260,7 +260,7 @@ def _scalars_passed(types: list[Type]) -> int:
     return count
 
 
-def _constant(type: Type, bits: int) -> Value:
-    if isinstance(type, Scalar) and type.is_float:
-        return Value(type, (f"bitcast (i{type.bits} {bits} to {type.ir})",))
-    return Value(type, (str(bits),))
+def _constant(type: Type, bits: int) -> Register:
+    if isinstance(type, Primitive) and type.is_float:
+        return Register(type, (f"bitcast (i{type.bits} {bits} to {type.ir})",))
+    return Register(type, (str(bits),))

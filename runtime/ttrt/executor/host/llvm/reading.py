@@ -9,7 +9,7 @@ from ttrt.errors import Error, UnsupportedError, abridged, located
 from ttrt.executor.host.constants import dense_pattern
 from ttrt.executor.host.llvm.arithmetic import FLOAT_PREDICATES, INTEGER_PREDICATES
 from ttrt.executor.host.llvm.guards import OFFSET_BITS
-from ttrt.executor.host.llvm.records import Block, Function, Global, Instruction, Jump
+from ttrt.executor.host.llvm.records import BasicBlock, Function, Global, Instruction, Jump
 from ttrt.executor.host.llvm.types import (
     F32,
     I1,
@@ -17,8 +17,8 @@ from ttrt.executor.host.llvm.types import (
     SCALARS,
     VOID,
     Array,
-    Scalar,
-    Struct,
+    Composite,
+    Primitive,
     Type,
     member,
 )
@@ -55,7 +55,7 @@ def _next_type(scanner: Scanner, depth: int) -> Type:
     if name == "array":
         type = Array(int(scanner.require(_LENGTH, "a length")[1]), _next_type(scanner, depth + 1))
     elif name == "struct" and scanner.take("<") and scanner.take("("):
-        type = Struct(tuple(_next_type(scanner, depth + 1) for _ in scanner.each(")")))
+        type = Composite(tuple(_next_type(scanner, depth + 1) for _ in scanner.each(")")))
         if not all(each.size for each in type.types):
             raise scanner.error("a member is empty")
     else:
@@ -76,7 +76,7 @@ def read_function(module: syntax.Module, name: str) -> Function:
     op = module.host_symbols[name]
     with located(abridged(name)):
         blocks = [
-            Block(
+            BasicBlock(
                 block.label,
                 [(argument.name, _type(argument.type)) for argument in block.arguments],
                 [_instruction(module, each) for each in block.operations],
@@ -186,9 +186,9 @@ def _fill_from_custom(into: Instruction, op: syntax.Operation, module: syntax.Mo
 
 
 def _bits(value: object, type: Type) -> int:
-    if isinstance(type, Scalar) and type.is_integer and isinstance(value, int):
+    if isinstance(type, Primitive) and type.is_integer and isinstance(value, int):
         return value % (1 << type.bits)
-    if isinstance(type, Scalar) and type.is_float and isinstance(value, float):
+    if isinstance(type, Primitive) and type.is_float and isinstance(value, float):
         try:
             return int.from_bytes(struct.pack("<f" if type == F32 else "<d", value), "little")
         except OverflowError:

@@ -22,7 +22,7 @@ class Instruction:
     jumps: list[Jump] = field(default_factory=list)
 
 
-class Block(NamedTuple):
+class BasicBlock(NamedTuple):
     label: str
     parameters: list[tuple[str, Type]]
     instructions: list[Instruction]
@@ -31,7 +31,7 @@ class Block(NamedTuple):
 class Function(NamedTuple):
     name: str
     result: Type
-    blocks: list[Block]
+    blocks: list[BasicBlock]
 
     @property
     def parameters(self) -> list[Type]:

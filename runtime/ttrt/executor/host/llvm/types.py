@@ -9,7 +9,7 @@ from ttrt.errors import Error
 from ttrt.ir.types import round_up
 
 
-class Scalar(NamedTuple):
+class Primitive(NamedTuple):
     name: str
     ir: str  # Its name in the code that we generate.
     bits: int
@@ -42,9 +42,9 @@ class Scalar(NamedTuple):
         return self.name
 
 
-I1, I8, I16, I32, I64 = (Scalar(f"i{bits}", f"i{bits}", bits) for bits in (1, 8, 16, 32, 64))
-F32, F64 = Scalar("f32", "float", 32), Scalar("f64", "double", 64)
-POINTER = Scalar("ptr", "i64", 64)  # Never a real address: see guards.py.
+I1, I8, I16, I32, I64 = (Primitive(f"i{bits}", f"i{bits}", bits) for bits in (1, 8, 16, 32, 64))
+F32, F64 = Primitive("f32", "float", 32), Primitive("f64", "double", 64)
+POINTER = Primitive("ptr", "i64", 64)  # Never a real address: see guards.py.
 SCALARS = {type.name: type for type in (I1, I8, I16, I32, I64, F32, F64, POINTER)}
 
 
@@ -76,7 +76,7 @@ class Array:
 
 
 @dataclass(frozen=True)
-class Struct:
+class Composite:
     types: tuple["Type", ...]
 
     @cached_property
@@ -105,12 +105,12 @@ class Struct:
         return f"struct<({', '.join(map(str, self.types))})>"
 
 
-Type = Scalar | Array | Struct
-VOID = Struct(())
+Type = Primitive | Array | Composite
+VOID = Composite(())
 
 
 def member(type: Type, index: int) -> Member:
-    if isinstance(type, Struct) and 0 <= index < len(type.types):
+    if isinstance(type, Composite) and 0 <= index < len(type.types):
         return type.members[index]
     if isinstance(type, Array) and 0 <= index < type.length:
         element = type.element
@@ -118,9 +118,9 @@ def member(type: Type, index: int) -> Member:
     raise Error(f"its type has no member {index}")
 
 
-def scalars(type: Type, offset: int = 0) -> list[tuple[Scalar, int]]:
+def scalars(type: Type, offset: int = 0) -> list[tuple[Primitive, int]]:
     """The scalars that make up a value, each with its offset in bytes."""
-    if isinstance(type, Scalar):
+    if isinstance(type, Primitive):
         return [(type, offset)]
     if type.scalar_count > limits.HOST_VALUE_SCALARS:
         raise Error(f"a value is past the limit of {limits.HOST_VALUE_SCALARS:,} scalars")

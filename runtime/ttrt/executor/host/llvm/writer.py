@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from ttrt.errors import Error
 from ttrt.executor.host.llvm.guards import Fault, field
-from ttrt.executor.host.llvm.types import VOID, Scalar, Type, scalars
+from ttrt.executor.host.llvm.types import VOID, Primitive, Type, scalars
 
 
-class Value(NamedTuple):
+class Register(NamedTuple):
     """A value of the source. A struct or an array is kept as its scalars, one IR operand each."""
 
     type: Type
@@ -16,8 +16,8 @@ class Value(NamedTuple):
     origin: str | None = None  # For a pointer: the pointer that it is an offset from.
 
     @property
-    def scalar(self) -> Scalar:
-        if not isinstance(self.type, Scalar):
+    def scalar(self) -> Primitive:
+        if not isinstance(self.type, Primitive):
             raise Error("it takes scalars, not a struct or an array")
         return self.type
 
@@ -25,7 +25,7 @@ class Value(NamedTuple):
     def typed(self) -> str:
         return f"{self.scalar.ir} {self.parts[0]}"
 
-    def expect(self, type: Type) -> "Value":
+    def expect(self, type: Type) -> "Register":
         if self.type != type:
             raise Error(f"expected {type!s:.80}, not {self.type!s:.80}")
         return self
@@ -35,10 +35,10 @@ class Value(NamedTuple):
         return [f"{scalar.ir} {part}" for (scalar, _), part in pairs]
 
 
-NOTHING = Value(VOID, ())
+NOTHING = Register(VOID, ())
 
 
-def exactly(count: int, operands: list[Value]) -> list[Value]:
+def exactly(count: int, operands: list[Register]) -> list[Register]:
     if len(operands) != count:
         raise Error(f"it takes {count} operands, not {len(operands)}")
     return operands
@@ -65,14 +65,14 @@ class Writer:
         self.do(f"{name} = {instruction}")
         return name
 
-    def value(self, type: Scalar, instruction: str) -> Value:
-        return Value(type, (self.let(instruction),))
+    def value(self, type: Primitive, instruction: str) -> Register:
+        return Register(type, (self.let(instruction),))
 
     def start_block(self, label: str) -> None:
         self.label = label
         self.do(f"{label[1:]}:")
 
-    def call_external(self, name: str, result: Scalar, *arguments: str) -> Value:
+    def call_external(self, name: str, result: Primitive, *arguments: str) -> Register:
         """Call an intrinsic or a function of libm. Each argument comes with its type."""
         types = ", ".join(argument.split()[0] for argument in arguments)
         self.declarations.add(f"declare {result.ir} @{name}({types})")
