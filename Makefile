@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 DEMO := programs/models/llama_tensor_parallel_2x4
 
-.PHONY: demo test lint schema bench
+.PHONY: demo test lint docs schema bench
 
 demo: $(VENV)/.base
 	$(BIN)/ttrt run $(DEMO).ttnn --inputs $(DEMO).inputs.safetensors \
@@ -19,10 +19,13 @@ lint: $(VENV)/.lint $(VENV)/.compile
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
 schema:
 	flatc -b --schema -o runtime/ttrt/formats/ttnn schema/binary.fbs schema/system_root.fbs
 
-bench: $(VENV)/.compile $(VENV)/.examples
+bench: $(VENV)/.compile $(VENV)/.examples $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(VENV)/.base: pyproject.toml constraints.txt
@@ -30,6 +33,6 @@ $(VENV)/.base: pyproject.toml constraints.txt
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.compile $(VENV)/.examples: $(VENV)/.%: $(VENV)/.base
+$(addprefix $(VENV)/.,test lint docs compile examples bench): $(VENV)/.%: $(VENV)/.base
 	$(INSTALL) --editable '.[$*]'
 	touch $@

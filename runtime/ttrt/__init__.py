@@ -6,7 +6,7 @@ not import torch.
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 # Upstream's names are there on request, but not for `import *`.
