@@ -45,6 +45,9 @@ class Comparison:
         deciding = self.checks or self.rows
         return bool(deciding) and all(each.passed for each in deciding)
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     @property
     def reason(self) -> str | None:
         """Why it fails, in one sentence."""
@@ -114,7 +117,7 @@ class Comparison:
 def diagnosis(checks: Sequence[OutputCheck], comparison: Comparison | None) -> str | None:
     """What it means that expected outputs fail while the run agrees with float64."""
     failing = [check for check in checks if not check.passed and check.differs]
-    if not (failing and comparison and comparison.exact and comparison.passed):
+    if not (failing and comparison and comparison.exact):
         return None
     if departing := [check for check in failing if not check.verdict.float64_agrees]:
         return (

@@ -95,7 +95,7 @@ def check_outputs(
     if not outputs:
         raise Error("the program has no outputs, so nothing was compared")
     exact: Sequence[Shards | None] = [None] * len(outputs)
-    exact = comparison.exact if comparison and comparison.exact else exact
+    exact = comparison.exact if comparison is not None and comparison.exact else exact
     columns = zip(outputs, expected, roundings_of(binary, program).outputs, exact, strict=True)
     return excuse_empty(
         [
