@@ -34,7 +34,7 @@ def write_report(
 
     `checks` are those against expected outputs; a comparison brings its own.
     """
-    comparisons = [comparison] if comparison else []
+    comparisons = [] if comparison is None else [comparison]
     write_page(path, title, Outcome(checks=list(checks), comparisons=comparisons, memory=memory))
 
 
