@@ -1,8 +1,11 @@
-"""From a file to a verified `Binary`."""
+"""From a file to a verified `Binary`, or to the dumps of MLIR that it holds."""
 
+import gzip
+import io
 import json
 import os
 import stat
+import zlib
 from pathlib import Path
 
 from ttrt import limits
@@ -10,10 +13,11 @@ from ttrt.errors import Error, located
 from ttrt.files import PathLike
 from ttrt.formats.binaries.reading import read_binary
 from ttrt.formats.flatbuffers.reader import DamagedError
-from ttrt.formats.mlir import signatures
+from ttrt.formats.mlir import bounds, signatures
+from ttrt.formats.mlir.dumps import Dump, choose, find_dumps, notice, placed
 from ttrt.formats.mlir.parser import parse_module
 from ttrt.formats.mlir.programs import dumps, read_programs
-from ttrt.formats.mlir.stages import TTNN, looks_like_mlir, stage_of
+from ttrt.formats.mlir.stages import STABLEHLO, TTIR, TTNN, VHLO
 from ttrt.formats.ttnn.presharded import localize
 from ttrt.gc_pause import gc_paused
 from ttrt.ir.program import Binary
@@ -24,24 +28,24 @@ _OTHER_IDENTIFIERS = {
     b"TTSY": "a system descriptor (.ttsys), not a program",
 }
 _OTHER_STAGES = {
-    "StableHLO": "which is a compiler's input; compile it with `ttrt compile`",
-    "TTIR": "from before the TTNN stage; use the TTNN dump of the same run, or lower it with "
+    **dict.fromkeys(
+        (VHLO, STABLEHLO), "which is a compiler's input; compile it with `ttrt compile`"
+    ),
+    TTIR: "from before the TTNN stage; use the TTNN dump of the same run, or lower it with "
     "`ttmlir-opt --ttir-to-ttnn-backend-pipeline`",
 }
 _OPENING_BYTES = 2**20
 
 
-def load(source: PathLike | bytes, schema: PathLike | None = None) -> Binary:
+def load(
+    source: PathLike | bytes, schema: PathLike | None = None, *, stage: str | None = None
+) -> Binary:
     """Read and verify a `.ttnn` file or TTNN-dialect MLIR text, or the bytes of either.
 
-    `schema` is a tt-mlir checkout or a `.bfbs` file, with which to read a binary exactly.
+    `schema` is a tt-mlir checkout or a `.bfbs` file, with which to read a binary exactly. `stage`
+    chooses among the dumps of a log: by stage, name, number or pass.
     """
-    if isinstance(source, bytes | bytearray | memoryview):
-        name, data = "<bytes>", bytearray(source)
-    elif isinstance(source, str | os.PathLike):
-        name, data = os.fspath(source), read_flatbuffer(source)
-    else:
-        raise Error(f"load takes a path or bytes, not {type(source).__name__}")
+    name, data = _contents(source)
     exact = None
     if schema is not None:
         from ttrt.formats.binaries.checkout import load_schema  # Slow to import, and seldom needed.
@@ -52,13 +56,44 @@ def load(source: PathLike | bytes, schema: PathLike | None = None) -> Binary:
             if is_flatbuffer(data):
                 binary = read_binary(name, data, exact)
             else:
-                binary = _read_text(name, data)
+                binary = _read_text(name, data, stage)
         except DamagedError as error:
             raise Error(f"the file is damaged: {error}. Copy or compile it again") from error
         localize(binary.programs)
         verify(binary.programs)
     binary.data = data
     return binary
+
+
+def read_dumps(source: PathLike | bytes) -> list[Dump]:
+    """The dumps in a file of MLIR or a log, in order. There is at least one."""
+    name, data = _contents(source)
+    with located(name):
+        return _dumps(data)
+
+
+def _contents(source: PathLike | bytes) -> tuple[str, bytearray]:
+    if isinstance(source, bytes | bytearray | memoryview):
+        name, data = "<bytes>", bytearray(source)
+    elif isinstance(source, str | os.PathLike):
+        name, data = os.fspath(source), read_flatbuffer(source)
+    else:
+        raise Error(f"load takes a path or bytes, not {type(source).__name__}")
+    with located(name):
+        return name, _gunzipped(data) if data.startswith(b"\x1f\x8b\x08") else data
+
+
+def _gunzipped(data: bytearray) -> bytearray:
+    whole = bytearray()
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            while part := file.read(_OPENING_BYTES):
+                whole += part
+                if len(whole) > bounds.CHARACTERS:
+                    raise Error(f"it unpacks to more than the limit of {bounds.CHARACTERS:,} bytes")
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise Error(f"its gzip data is damaged or cut off ({error}); copy it again") from None
+    return whole
 
 
 def read_flatbuffer(path: PathLike) -> bytearray:
@@ -81,7 +116,7 @@ def is_flatbuffer(data: bytes | bytearray) -> bool:
 
 def is_ttnn_text(path: PathLike) -> bool:
     """Whether a file is a dump of the TTNN stage, and not of another."""
-    return stage_of(_decoded(read_flatbuffer(path))) == TTNN
+    return any(dump.stage == TTNN for dump in find_dumps(_decoded(read_flatbuffer(path))))
 
 
 def is_json(data: bytes | bytearray) -> bool:
@@ -94,12 +129,13 @@ def _decoded(data: bytes | bytearray) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _read_text(name: str, data: bytearray) -> Binary:
-    _require_mlir(data)
-    text = _decoded(data)
-    if (stage := stage_of(text)) not in (TTNN, None):
+def _read_text(name: str, data: bytearray, wanted: str | None) -> Binary:
+    every = _dumps(data)
+    taken = choose(every, wanted)
+    if (stage := taken[0].stage) not in (TTNN, None):
         advice = _OTHER_STAGES.get(stage or "", "and ttrt runs only the TTNN dialect")
         raise Error(f"this is {stage} text, {advice}")
+    text = placed(taken)
     module = parse_module(text)
     if not module.operations:
         raise Error("it has no module after its aliases, so it may be cut off")
@@ -107,12 +143,11 @@ def _read_text(name: str, data: bytearray) -> Binary:
     system = signatures.system(module)
     binary = Binary(name, tuple(read_programs(found, system)), system, text)
     binary.host_functions = signatures.host_functions(module, text, binary.programs)
-    if len(found) > 1:
-        binary.notice = f"{len(found)} modules: their functions are its programs, in order"
+    binary.notice = notice(every, taken)
     return binary
 
 
-def _require_mlir(data: bytearray) -> None:
+def _dumps(data: bytearray) -> list[Dump]:
     identifier = bytes(data[8:12])
     if not data:
         raise Error("the file is empty; compile it again")
@@ -124,5 +159,10 @@ def _require_mlir(data: bytearray) -> None:
         raise Error("this is MLIR bytecode; print it as text with `ttmlir-opt`")
     if is_json(data):
         raise Error("this is JSON; turn it into a binary with `ttrt build`")
-    if not looks_like_mlir(_decoded(data[:_OPENING_BYTES])):
+    if is_flatbuffer(data):
+        raise Error("this is a .ttnn binary, and not MLIR text")
+    text = _decoded(data)
+    # A damaged binary may hold a module, but has zeros around it.
+    if "\0" in text[:_OPENING_BYTES] or not (found := find_dumps(text)):
         raise Error("this is not a .ttnn binary, which has the identifier TTNN, nor MLIR text")
+    return found

@@ -1,4 +1,4 @@
-"""Parse a file of MLIR: its aliases, resources and modules, and any lines of a log around them."""
+"""Parse a file of MLIR: its aliases, resources and modules."""
 
 import itertools
 import re
@@ -12,10 +12,9 @@ from ttrt.formats.mlir.source import ALIAS, Document, Source
 from ttrt.formats.mlir.syntax import Module, Operation
 from ttrt.formats.mlir.values import NAME, unquoted
 
-_GENERIC_OP = re.compile(r'"ttnn\.\w++"\([%)]')
+_GENERIC_OP = re.compile(r'"tt(?:nn|ir)\.\w++"\([%)]')
 _DEFINITION = token(rf"({ALIAS})\s*+=")
 _LAST_WORD = token(r"[#!a-z]\w*+\s*+\Z")
-_LOG_LINE = token(r"[-=*\[\dA-Z\x1b][^\n]*+")  # No MLIR starts like this.
 _BEFORE_COMMENT = re.compile(rf"({STRING})|{COMMENT}")
 # A resource's data follows four bytes that give its alignment.
 _RESOURCE = re.compile(rf'({NAME})(?:\s*+:\s*+"0x[0-9A-Fa-f]{{8}}([0-9A-Fa-f]*+)")?')
@@ -63,7 +62,7 @@ class _Outline(Scanner):
                 self._resources()
             elif self.match(_LAST_WORD):
                 raise self.expected("more")
-            elif not self.match(_LOG_LINE):
+            else:
                 start = self.position
                 self._operation()
                 starts.append((self._source, start))

@@ -1,33 +1,36 @@
-"""Tell the compiler's last stage from the earlier ones, which it dumps beside it."""
+"""The compiler's stages, and which of them some text is of."""
 
 import re
 
 from ttrt.formats.mlir.scanner import COMMENT, STRING
 
-TTNN = "TTNN"
-_STAGES = {
-    **dict.fromkeys(("stablehlo", "mhlo", "vhlo", "chlo", "sdy"), "StableHLO"),
-    **dict.fromkeys(("ttmetal", "d2m", "ttkernel"), "TTMetal"),
-    **dict.fromkeys(("emitc", "emitpy"), "EmitC or EmitPy"),
-    "ttir": "TTIR",
-    "ttnn": TTNN,
+VHLO, STABLEHLO, TTIR, TTNN = STAGES = ("VHLO", "StableHLO", "TTIR", "TTNN")
+"""Those that ttrt runs, in the compiler's order."""
+
+# A module keeps ops of earlier stages, as in its host functions. So the first that is found counts.
+_DIALECTS = {
+    TTNN: {"ttnn"},
+    "EmitC or EmitPy": {"emitc", "emitpy"},
+    "TTMetal": {"ttmetal", "d2m", "ttkernel"},
+    TTIR: {"ttir"},
+    VHLO: {"vhlo"},
+    STABLEHLO: {"stablehlo", "mhlo", "chlo", "sdy"},
+}
+# What tells the stage of a module whose functions only return their arguments.
+_MARKS = {
+    "#ttnn.ttnn_layout": TTNN,
+    "vhlo.func": VHLO,
+    "ttcore.device_module": TTIR,
+    "mhlo.": STABLEHLO,
+    "sdy.": STABLEHLO,
 }
 # An op, as it starts after its results, but not a quoted name in a location or an attribute.
 _OP = re.compile(rf'{COMMENT}|"(\w++)\.\w++"\((?=\s*+[%)])|{STRING}|"[^\n]*+|=\s(\w++)\.\w')
-_OPENING = re.compile(r"^[ \t]*+(?:#[\w$-]++\s*+=|\"?(?:builtin\.)?module\b|\"?func\.func\b)", re.M)
-
-
-def looks_like_mlir(text: str) -> bool:
-    """A damaged binary may hold a module, but has zeros around it."""
-    return "\0" not in text and _OPENING.search(text) is not None
 
 
 def stage_of(text: str) -> str | None:
     """The stage that the ops of `text` are of, or None if it has none of the compiler's."""
-    first = None
-    for found in _OP.finditer(text):
-        stage = _STAGES.get(found[1] or found[2])
-        if stage == TTNN:
-            return stage
-        first = first or stage
-    return first
+    used = {generic or custom for generic, custom in set(_OP.findall(text))}
+    by_ops = (stage for stage, dialects in _DIALECTS.items() if dialects & used)
+    by_marks = (stage for mark, stage in _MARKS.items() if mark in text)
+    return next(by_ops, None) or next(by_marks, None)
