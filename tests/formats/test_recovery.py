@@ -28,15 +28,15 @@ def data():
 def test_ops_are_identified_by_their_text_and_not_by_any_number(data):
     operations(data)[0]["type"]["type"] = "Multiply"
     binary = ttrt.load(foreign(data))
-    assert "another schema (0123abcd)" in binary.notice
+    assert "another schema (0123abcd)" in binary.schema_note
     np.testing.assert_array_equal(run(binary, X, Y).to_torch(), (X - Y).T)
 
 
 def test_our_own_binaries_and_those_of_our_commit_need_no_text(data):
     for operation in operations(data):
         del operation["debug_info"]
-    assert load_data(data).notice is None
-    assert ttrt.load(foreign(data, commit=UPSTREAM_COMMIT + "0" * 28)).notice is None
+    assert load_data(data).schema_note is None
+    assert ttrt.load(foreign(data, commit=UPSTREAM_COMMIT + "0" * 28)).schema_note is None
     with pytest.raises(ttrt.Error, match=r"no debug text.*--schema .* of its compiler"):
         ttrt.load(foreign(data))
 
@@ -148,7 +148,7 @@ def test_tables_that_cannot_be_vouched_for_give_way_to_the_module(moved, with_te
     path.write_bytes(foreign(moved))
     for part in (".inputs.safetensors", ".expected.safetensors"):
         path.with_suffix(part).symlink_to(f"{CASE}{part}")
-    assert "embedded module" in ttrt.load(path).notice
+    assert "embedded module" in ttrt.load(path).schema_note
     assert ttrt.load(path).programs[0].input_names == ("a", "w")
     assert ttrt.run_case(path).status.name == "PASS"
 
@@ -171,4 +171,4 @@ def test_a_module_that_is_not_the_binarys_is_refused(moved, change, message):
 def test_tables_that_agree_with_their_text_need_no_module():
     data = plain(ttrt.load(f"{CASE}.ttnn").record)
     data["mlir"]["source"] = "module {"
-    assert "debug text" in ttrt.load(foreign(data)).notice
+    assert "debug text" in ttrt.load(foreign(data)).schema_note

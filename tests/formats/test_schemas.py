@@ -79,7 +79,7 @@ def test_moved_numbers_and_slots_run_with_the_schema_and_are_refused_without(mov
     written = foreign(data, load_schema(folder), commit="feedc0de")
 
     binary = ttrt.load(written, schema=folder)
-    assert binary.notice is None
+    assert binary.schema_note is None
     np.testing.assert_array_equal(run(binary, X, Y).to_torch(), (X - Y).T)
     with pytest.raises(ttrt.Error, match="pass --schema with a tt-mlir checkout at feedc0de"):
         ttrt.load(written)

@@ -80,9 +80,11 @@ class Program:
     mesh_shape: MeshShape
     input_names: tuple[str | None, ...] = ()
     """The model's own name for each input, where the binary has one."""
+    input_kinds: tuple[str | None, ...] = ()
+    """For each, "input", "parameter", "constant" or "kv_cache", where the binary says."""
     input_shardings: tuple[Sharding | None, ...] = ()
     output_shardings: tuple[Sharding | None, ...] = ()
-    """For each, None where the binary does not record it. Any of these three may be empty."""
+    """For each, None where the binary does not record it. Any of these four may be empty."""
     libraries: dict[int, memoryview] = field(default_factory=dict)
     """The native code that its `cpu` ops call, by id."""
     debug_info: Record | None = None  # As the schema's `DebugInfo`, which holds any goldens.
@@ -110,7 +112,8 @@ class Binary:
     """Those of `source`, by the `func_name` of the `cpu` ops that call them."""
     compiler: Record = field(default_factory=dict)
     """The `version`, `schema_hash` and `ttmlir_git_hash` of what wrote it, if they are known."""
-    notice: str | None = None  # What a user should know of how it was read.
+    notice: str | None = None  # Which dumps of its file it is, if there are several.
+    schema_note: str | None = None  # How it was read, if it has a schema other than ours.
 
     # `dataclasses.replace` drops these two, which would not describe the new programs.
     data: bytearray = field(default_factory=bytearray, init=False)

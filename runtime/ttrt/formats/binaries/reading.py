@@ -107,9 +107,10 @@ def _from_tables(name: str, programs: list[Program], root: Record, foreign: bool
         module = parse_module(binary.source)
         functions = {} if not (found := dumps(module)) else device_functions(found[0])
         for program in programs:
-            if program.name in functions and not program.input_names:
-                names = signatures.input_names(functions[program.name])
-                program.input_names = names if len(names) == len(program.inputs) else ()
+            function = functions.get(program.name)
+            if function and len(kinds := signatures.input_kinds(function)) == len(program.inputs):
+                program.input_kinds = kinds
+                program.input_names = program.input_names or signatures.input_names(function)
         if foreign:  # Its enums have been renumbered, that of the chip's arch among them.
             binary.system = root["system_desc"] = signatures.system(module) or binary.system
         binary.host_functions = signatures.host_functions(module, binary.source, programs)
@@ -142,13 +143,13 @@ def _read_foreign(name: str, data: bytearray, hash: str, commit: str) -> Binary:
     try:
         programs, root = recover(*_read_root(data))
         binary = _from_tables(name, programs, root, foreign=True)
-        binary.notice = f"another schema ({hash}), and was read by its debug text"
+        binary.schema_note = f"another schema ({hash}), and was read by its debug text"
     except Error as error:
         doubt = error
     if binary is None or binary.unsupported_ops():
         try:
             binary = _from_module(name, data)
-            binary.notice = f"another schema ({hash}), and was read from its embedded module"
+            binary.schema_note = f"another schema ({hash}), and was read from its embedded module"
         except UnsupportedError:
             raise
         except Error as error:

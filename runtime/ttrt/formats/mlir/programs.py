@@ -156,6 +156,7 @@ class _FunctionReader:
             _is_private(function),
             mesh_shape,
             input_names=signatures.input_names(function),
+            input_kinds=signatures.input_kinds(function),
             semaphores=tuple(v.id for v in arguments if isinstance(v, Handle) and not v.is_device),
         )
 
