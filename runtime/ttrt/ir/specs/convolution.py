@@ -69,6 +69,6 @@ _prepare(
 
 declare("avg_pool2d", shape=_windowed_shape, keeps_positive=True)
 declare("max_pool2d", work=Work.PICKS, shape=_windowed_shape)
-declare("max_pool2d_with_indices", shape=_windowed_shape, discrete=True)
+declare("max_pool2d_with_indices", shape=_windowed_shape, discrete=True, exact=True)
 declare("global_avg_pool2d", keeps_positive=True)
 declare("upsample", shape=_upsampled_shape, keeps_positive=True)

@@ -12,9 +12,10 @@ def _broadcast_shape(op: Op) -> Shape:
     return broadcast(*(ref.shape for ref in op.operands))
 
 
-_elementwise = partial(declare, shape=_broadcast_shape)
+_elementwise = partial(declare, shape=_broadcast_shape, elementwise=True)
 
-_elementwise("abs", "neg", "relu", "relu6", "leaky_relu", "exp", "expm1", "erf", "erfc")
+_elementwise("abs", "neg", "relu", "relu6", exact=True)
+_elementwise("leaky_relu", "exp", "expm1", "erf", "erfc")
 _elementwise("sin", "cos", "tan", "atan", "asinh", "sigmoid", "hardsigmoid", "gelu", "silu", "mish")
 _elementwise("tanh", "cbrt", keeps_positive=True)
 _elementwise("sqrt", "rsqrt", "log", "log1p", domains={"input": Domain.POSITIVE})
@@ -29,7 +30,9 @@ _elementwise("divide", domains={"rhs": Domain.NONZERO}, keeps_positive=True)
 _elementwise("remainder", domains={"rhs": Domain.NONZERO}, discrete=True)
 _elementwise("pow_tensor", "pow_scalar", domains={"lhs": Domain.POSITIVE}, exponent="rhs")
 _elementwise("maximum", "minimum", "clamp_tensor", work=Work.PICKS)
-_elementwise("clamp_scalar", clamps=lambda op: (op["min"], op["max"]), keeps_positive=True)
+_elementwise(
+    "clamp_scalar", clamps=lambda op: (op["min"], op["max"]), keeps_positive=True, exact=True
+)
 _elementwise("where", work=Work.PICKS, condition="first")
 
 _elementwise("bitwise_not", "bitwise_and", "bitwise_or", "bitwise_xor")

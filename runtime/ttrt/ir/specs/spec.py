@@ -86,6 +86,10 @@ class OpSpec:
     """The range that it brings any value into."""
     constant: Callable[[Op], float] | None = None
     """The value of every element of its result."""
+    elementwise: bool = False
+    """Whether each element of its result comes from one element of each operand."""
+    exact: bool = False
+    """Whether it computes, and yet never rounds."""
     discrete: bool = False
     """Whether a rounding error in an operand can flip the result, as in a comparison."""
 
