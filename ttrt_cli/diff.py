@@ -20,9 +20,11 @@ from ttrt_cli.terminal import open_console
 @flags.verbose
 @flags.schema
 @click.option("--second-schema", type=flags.PATH, help="For SECOND, if it is not --schema.")
+@flags.stage
+@click.option("--second-stage", help="For SECOND. --stage is for FIRST.")
 @flags.native_code
 def command(**values: Any) -> None:
-    """Find where two builds of one program part. Both run on the same inputs."""
+    """Find where two builds or stages of one program part. Both run on the same inputs."""
     from ttrt.commands.diff import diff
 
     sys.exit(diff(DiffOptions(**values, command_line=flags.command_line()), open_console()))

@@ -20,8 +20,8 @@ PATH = click.Path(readable=False)
 """Unchecked, so that a missing file fails with status 1 and does not stop the others."""
 
 _COMMAND_LINE, VERBOSE = "ttrt.command_line", "ttrt.verbose"
-# These came later than the flags that `--ar` and `--o` stand for.
-_YIELDING_FLAGS = ("--arithmetic", "--override")
+# These came later than the flags that `--ar`, `--o`, `--st`, `--so` and `--se` stand for.
+_YIELDING_FLAGS = ("--arithmetic", "--override", "--stage", "--source-stage", "--second-stage")
 
 
 class Command(click.Command):
@@ -99,6 +99,11 @@ paths = click.argument("paths", nargs=-1, required=True, type=PATH)
 schema = click.option(
     "--schema", type=PATH, help="A tt-mlir checkout or .bfbs to read binaries with, exactly."
 )
+stage = click.option(
+    "--stage",
+    help="Which dump of a log to take: a stage such as ttir, a dump's name or number, or a pass. "
+    "Default: the latest stage.",
+)
 native_code = switch("--allow-native-code", "Let a binary run the host code that it carries.")
 strict = switch("--strict", "Fail if a card would refuse the program or run out of memory.")
 inputs = click.option(
@@ -157,6 +162,7 @@ execution = group(
     ),
     system("--system", "A system's name or .ttsys file. Default: the binary's own."),
     schema,
+    stage,
     native_code,
     switch("--enable-golden", "Check against the goldens embedded in the binary."),
     switch("--memory", "Report the peak use of device memory."),

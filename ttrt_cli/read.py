@@ -19,6 +19,8 @@ from ttrt_cli.terminal import open_console
     "--read-file", type=flags.PATH, help="Where the section goes. Default: read_sections.json."
 )
 @flags.schema
+@flags.stage
+@flags.verbose
 @flags.results
 @flags.ignored("--ignore-version")
 def command(**values: Any) -> None:

@@ -19,7 +19,8 @@ from ttrt_cli.terminal import open_console
 @click.option("--expected", type=flags.PATH, help="Outputs to check against, in the same forms.")
 @click.option("--save-outputs", type=flags.PATH, help="Write the outputs, as the extension says.")
 @flags.switch("--compare", "Check each op on each device against a float64 execution.")
-@click.option("--source", type=flags.PATH, help="Check each op against the StableHLO it came from.")
+@click.option("--source", type=flags.PATH, help="Check each op against an earlier stage.")
+@click.option("--source-stage", help="As --stage, for --source. Default: the earliest stage.")
 @click.option("--save-intermediates", type=flags.PATH, help="Write every op's results.")
 @click.option(
     "--expected-intermediates", type=flags.PATH, help="Check each op against such a file."
@@ -50,7 +51,7 @@ from ttrt_cli.terminal import open_console
     kernel_source_dir=str,
 )
 def command(**values: Any) -> None:
-    """Run .ttnn binaries, TTNN .mlir dumps, or folders of them."""
+    """Run binaries, MLIR dumps of any stage, or folders of them."""
     options = RunOptions(**values, command_line=flags.command_line())
     if options.enable_golden and options.init:
         click.echo("note: --init turns --enable-golden off", err=True)

@@ -33,6 +33,7 @@ def warn_of_idle(overrides: Iterable[str], console: Console) -> None:
 @dataclass(kw_only=True)
 class Options:
     schema: str | None = None
+    stage: str | None = None
 
     def files_read(self) -> list[PathLike]:
         """The files that flags name. The binaries under `paths` are read too."""
@@ -138,6 +139,7 @@ class RunOptions(CommonOptions, JudgingOptions):
     expected: str | None = None
     compare: bool = False
     source: str | None = None
+    source_stage: str | None = None
     expected_intermediates: str | None = None
     enable_golden: bool = False
     golden_diff_topk: int = 10
@@ -184,6 +186,7 @@ class DiffOptions(JudgingOptions):
     first: str
     second: str
     second_schema: str | None = None
+    second_stage: str | None = None
     program_index: int = 0
     inputs: Sequence[str] = ()
     seed: int = 0

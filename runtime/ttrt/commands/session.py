@@ -33,10 +33,14 @@ class SkipError(Error):
     """A refusal that upstream's result files call a skip. It still fails the command."""
 
 
-def load_with_notice(path: PathLike, schema: PathLike | None, console: Console) -> Binary:
-    binary = load(path, schema)
+def load_with_notice(
+    path: PathLike, schema: PathLike | None, console: Console, stage: str | None = None
+) -> Binary:
+    binary = load(path, schema, stage=stage)
     if binary.notice:
-        console.warn(f"note: {binary.name} has {binary.notice}")
+        console.note(f"{binary.name} has {binary.notice}")
+    if binary.schema_note and console.verbose:
+        console.note(f"{binary.name} has {binary.schema_note}")
     return binary
 
 
@@ -68,7 +72,7 @@ class Session:
                 raise UsageError(f"{flag_of(name)} needs exactly one binary")
 
     def load(self, path: PathLike) -> Binary:
-        return load_with_notice(path, self._options.schema, self.console)
+        return load_with_notice(path, self._options.schema, self.console, self._options.stage)
 
     @contextmanager
     def attempt(
