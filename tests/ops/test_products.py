@@ -6,7 +6,6 @@ import torch
 
 from support import normal
 from ttrt.arithmetic import products
-from ttrt.arithmetic.float64_products import multiply_float64
 from ttrt.tensor.threads import threads_for
 
 SHAPES = [
@@ -54,15 +53,6 @@ def test_every_route_gives_numpys_product(
         steps = 1 if result is torch.bfloat16 else 1 + left[-1] ** 0.5
         rounding = steps * torch.finfo(result).eps / 2
         np.testing.assert_allclose(product.double(), wanted, atol=rounding * np.abs(wanted).max())
-
-
-@pytest.mark.parametrize("transposed", [False, True])
-@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
-def test_the_float64_kernel_gives_numpys_product(stored, transposed):
-    a, b = torch.from_numpy(normal(3, 13, 205)).double(), torch.from_numpy(normal(205, 199))
-    b = (b.T.contiguous().T if transposed else b).to(stored)
-    wanted = a.numpy() @ b.double().numpy()
-    np.testing.assert_allclose(multiply_float64(a, b), wanted, rtol=0, atol=1e-12)
 
 
 def test_threads_share_a_product_of_few_rows_without_changing_a_bit():

@@ -9,6 +9,7 @@ import torch
 
 from ttrt.tensor.block_float import Packed, widened
 from ttrt.tensor.shards import Shard
+from ttrt.tensor.torch_private import has_avx512_bfloat16, onednn_linear
 
 # Unlike the CPU's own flags, this follows a cap that is set with ATEN_CPU_CAPABILITY.
 _AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -18,7 +19,7 @@ _CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") el
 # torch gives float32 products to MKL. That is best left alone on Intel's CPUs, and not on others.
 _UNTUNED_MKL: bool = torch.backends.mkl.is_available() and "Intel" not in _CPU.get("cpu_name", "")
 # Without these instructions, torch's bfloat16 product is many times slower than its float32 one.
-_NATIVE_BFLOAT16 = _ONEDNN and _AVX512 and torch.cpu._is_avx512_bf16_supported()
+_NATIVE_BFLOAT16 = _ONEDNN and _AVX512 and has_avx512_bfloat16()
 # Below these sizes, setting oneDNN up takes longer than the product.
 _NATIVE_LEAST_PRODUCTS = 1 << 20
 _ONEDNN_LEAST_PRODUCTS = 1 << 22
@@ -82,7 +83,7 @@ def _is_per_column(bias: Shard, b: Shard) -> bool:
 def _product(a: Shard, b: Shard, bias: Shard | None) -> Shard:
     """Of operands with one dtype. A bias is per column, and is added before rounding."""
     if _suits_onednn(a, b):
-        return _by_onednn(a, b, bias if bias is None else bias.contiguous())
+        return onednn_linear(a, b.t(), bias if bias is None else bias.contiguous())
     if (strips := _count_strips(a, b)) > 1:
         return _by_strips(a, b, bias, strips)
     if b.dim() > 2 and a.dim() > 1 and a.shape[:-2] != b.shape[:-2] and a.shape[-1] == b.shape[-2]:
@@ -94,11 +95,6 @@ def _product(a: Shard, b: Shard, bias: Shard | None) -> Shard:
     return torch.addmm(bias, a.reshape(a.shape[:-1].numel(), a.shape[-1]), b).view(
         *a.shape[:-1], b.shape[1]
     )
-
-
-def _by_onednn(a: Shard, b: Shard, bias: Shard | None) -> Shard:
-    product: Shard = torch.ops.mkldnn._linear_pointwise.default(a, b.t(), bias, "none", [], "")
-    return product
 
 
 def _suits_onednn(a: Shard, b: Shard) -> bool:

@@ -13,6 +13,7 @@ from ttrt.ir.types import TILE, DType, Shape, ceil_div
 from ttrt.tensor import buffers
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.threads import share_out
+from ttrt.tensor.torch_private import as_plain_tensors
 from ttrt.tensor.torch_state import default_torch_state
 
 _ELEMENTS_WORTH_A_THREAD = 1 << 18
@@ -75,7 +76,7 @@ class Packed(torch.Tensor):
     ) -> Any:
         name = (func.__self__ if func.__name__ == "__get__" else func).__name__
         if name in _METADATA:
-            with torch._C.DisableTorchFunctionSubclass():
+            with as_plain_tensors():
                 return func(*args, **(kwargs or {}))
         if name in ("mT", "detach", "resolve_neg"):
             return cls.holding(
