@@ -130,3 +130,15 @@ def test_dropping_dead_values_spoils_no_view_input_constant_or_output(seed):
         for result, (_, wanted) in zip(mesh.submit(binary, [x]), outputs, strict=True):
             np.testing.assert_array_equal(result.to_torch(), wanted)
     np.testing.assert_array_equal(x, values[0][1])
+
+
+def test_the_mesh_names_the_inputs_of_which_it_keeps_a_copy():
+    b = ttrt.Builder()
+    for name, fields in ("neg", {}), ("transpose", {"dim0": 0, "dim1": 1}):
+        function = b.function(name)
+        function.output(function.op(name, function.input((2, 2)), **fields))
+        b.output(*b.load_cached(function, b.input((2, 2))))
+    binary, mesh = b.build(), ttrt.open_mesh()
+    negated, viewed = (ttrt.Tensor.from_torch(torch.ones(2, 2)).to_device(mesh) for _ in "ab")
+    mesh.submit(binary, [negated, viewed])
+    assert mesh.engine.copied_storage(binary) == {negated.contents.value().data_ptr()}

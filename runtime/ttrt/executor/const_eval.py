@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from weakref import WeakValueDictionary
 
 import xxhash
@@ -25,6 +26,7 @@ from ttrt.tensor.shards import (
 class _Entry:
     outputs: list[Shards]
     storage: set[int]
+    copied: set[int]  # The storage of the inputs, unless the outputs are only views of it.
     known_by_identity: list[Shard]  # Kept alive, so that their ids are not used again.
 
 
@@ -36,14 +38,24 @@ class ConstEvalCache:
         self._stats = stats
         self._entries: WeakValueDictionary[Hashable, _Entry] = WeakValueDictionary()
         self._latest: dict[Op, _Entry] = {}
+        self._derived: dict[Hashable, tuple[Shard, Shard]] = {}
 
-    def storage(self) -> set[int]:
+    @cached_property
+    def storage(self) -> frozenset[int]:
         """The addresses of all that it holds."""
-        return set().union(*(entry.storage for entry in self._latest.values()))
+        return frozenset().union(*(entry.storage for entry in self._latest.values()))
+
+    @cached_property
+    def copied(self) -> frozenset[int]:
+        """The addresses of inputs that it would not follow, if they were written to."""
+        sources = (storage_address(source) for source, _ in self._derived.values())
+        return frozenset(sources).union(*(entry.copied for entry in self._latest.values()))
 
     def clear(self) -> None:
         self._latest.clear()
         self._entries.clear()
+        self._derived.clear()
+        self._note_change()
 
     def load(
         self,
@@ -68,8 +80,25 @@ class ConstEvalCache:
             entry = self._entries[key] = _entry(
                 inputs, evaluate(list(map(loaded, inputs))), borrowed
             )
-        self._latest[op] = entry
+        if self._latest.get(op) is not entry:
+            self._latest[op] = entry
+            self._note_change()
         return entry.outputs
+
+    def derive(
+        self, key: Hashable, source: Shard, borrowed: set[int], make: Callable[[], Shard]
+    ) -> Shard:
+        """A weight in a form that is faster to use, made once unless the caller can write to it."""
+        if storage_address(source) in borrowed:
+            return make()
+        if key not in self._derived or self._derived[key][0] is not source:
+            self._derived[key] = source, make()
+            self._note_change()
+        return self._derived[key][1]
+
+    def _note_change(self) -> None:
+        for name in "storage", "copied":
+            vars(self).pop(name, None)
 
 
 def _fingerprint(value: Shards | Deferred, borrowed: set[int]) -> Hashable:
@@ -100,4 +129,5 @@ def _entry(
     storage = {storage_address(shard) for value in outputs for shard in distinct(value)}
     given = (value for value in inputs if not isinstance(value, Deferred))
     kept = [shard for value in given for shard in distinct(value) if not is_borrowed(shard)]
-    return _Entry(outputs, storage, kept)
+    sources = set(map(storage_address, kept))
+    return _Entry(outputs, storage, set() if storage == sources else sources, kept)

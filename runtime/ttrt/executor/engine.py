@@ -23,6 +23,7 @@ from ttrt.ir.types import TensorType, mesh_text
 from ttrt.tensor.block_float import Packed
 from ttrt.tensor.shards import Shard, Shards, joined, map_shards, storage_address
 from ttrt.tensor.threads import threads_for
+from ttrt.tensor.torch_private import without_autograd
 
 
 class _Loaded(NamedTuple):
@@ -91,13 +92,16 @@ class Engine:
         sees_all = any(isinstance(hook, Hook) and hook.sees_cached_ops for hook in hooks)
         return Submission(binary, self._new_cache() if sees_all else self._loaded[binary].cache)
 
+    def copied_storage(self, binary: Binary) -> frozenset[int]:
+        """The addresses of the inputs of which the mesh keeps a copy, in some other form."""
+        return self._loaded[binary].cache.copied
+
     def run(
         self, plan: Plan, values: list[Shards], submission: Submission, hooks: Sequence[Hook]
     ) -> list[Shards]:
         with threads_for(plan.body.largest_tensor):
             if not hooks:
-                # Skipping autograd's bookkeeping saves a tenth of the time of a small op.
-                with torch._C._AutoDispatchBelowADInplaceOrView():
+                with without_autograd():
                     return plan.run(values, submission)
             submission.observer = observer = HookedRun(hooks, self.grid)
             try:

@@ -47,7 +47,7 @@ class Frame:
         self._replaced.append(ref)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class OpEvent:
     op: Op
     frame: Frame
@@ -78,6 +78,8 @@ class Hook:
 
     sees_cached_ops = False
     """Whether const-eval functions run for it even if the mesh has their results."""
+    sees_weights = True
+    """If not, an input that only const-eval functions read may be `Deferred` in the pool."""
 
     def before_program(self, frame: Frame) -> None:
         pass

@@ -92,13 +92,14 @@ class Mesh:
             with located(binary.name):
                 with located(plan.program):
                     given = in_order(inputs, plan.ports)
-                late = {} if hooks else self._deferrable(plan, given)
+                sees_weights = any(getattr(hook, "sees_weights", True) for hook in hooks)
+                late = {} if sees_weights else self._deferrable(plan, given)
                 engine.require_host_functions(binary, plan.program)
                 self._require_room(binary, plan, given, late)
                 submission = engine.submission(binary, hooks)
                 values = self._admit(plan, given, late, submission)
                 returned = engine.run(plan, values, submission, hooks)
-                taken = submission.borrowed | submission.cache.storage() | _storage_of(given)
+                taken = submission.borrowed | submission.cache.storage | _storage_of(given)
                 returned = engine.detach(returned, taken)
                 self._settle_inputs(plan, given, returned[len(plan.program.outputs) :])
                 outputs = zip(plan.program.outputs, returned, strict=False)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from ttrt.errors import Error, abridged
+from ttrt.errors import Error, abridged, out_of_memory
 from ttrt.executor.const_eval import ConstEvalCache
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.types import TensorRef
@@ -80,6 +80,7 @@ def explained(error: Exception, op: Op) -> Error:
         cause = error
         shapes = ", ".join(f"{ref.dtype}{list(ref.shape)}" for ref in op.operands[:8])
         reason = abridged(str(error).partition("\n")[0] or type(error).__name__, 240)
-        error = Error(f"its operands ({shapes}) and attributes do not fit together: {reason}")
+        misfit = f"its operands ({shapes}) and attributes do not fit together: {reason}"
+        error = out_of_memory(cause) or Error(misfit)
         error.__cause__ = cause
     return error.within(repr(op))
