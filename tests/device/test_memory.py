@@ -11,7 +11,7 @@ from ttrt.builder import tensor_type
 from ttrt.card.chip import Chip
 from ttrt.card.footprint import simulate
 from ttrt.card.system import describe
-from ttrt.device.memory import Allocator, Region
+from ttrt.device.memory import Allocator, MemoryRegion
 from ttrt.ir.calls import Linker
 from ttrt.ir.types import BufferType
 
@@ -134,7 +134,8 @@ def test_dram_grows_upward_and_l1_downward():
 @given(st.lists(st.integers(-8, 8), max_size=60), st.booleans())
 def test_the_allocator_is_first_fit(requests, top_down):
     """A positive request takes that many cells, and any other frees a block."""
-    allocator = Allocator({BufferType.L1: Region(1, 40, 1, 1, top_down)})
+    region = MemoryRegion(1, 40, 1, 1, top_down)
+    allocator = Allocator({BufferType.L1: region})
     cells, blocks = bytearray(40), []
     for size in requests:
         if size > 0:
@@ -145,12 +146,13 @@ def test_the_allocator_is_first_fit(requests, top_down):
                     allocator.allocate(type, "test")
                 continue
             blocks.append(allocator.allocate(type, "test"))
-            assert blocks[-1].address == address
+            assert region.address(blocks[-1].offset, size) == address
             cells[address : address + size] = b"x" * size
         elif blocks:
             block = blocks.pop(size % len(blocks))
             allocator.free(block)
-            cells[block.address : block.address + block.size] = bytes(block.size)
+            address = region.address(block.offset, block.size)
+            cells[address : address + block.size] = bytes(block.size)
         assert allocator.largest_gap(BufferType.L1) == max(map(len, cells.split(b"x")))
         assert allocator.allocated[BufferType.L1] == cells.count(b"x")
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES, Region
+from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES, MemoryRegion
 from ttrt.errors import Error
 from ttrt.ir.fields import Record
 from ttrt.ir.types import BufferType, ceil_div, round_up
@@ -18,11 +18,11 @@ class Chip(NamedTuple):
     columns: int
     l1_size: int
     """Of a core, with what the firmware takes."""
-    dram: Region
-    l1: Region
+    dram: MemoryRegion
+    l1: MemoryRegion
     """For tensors and circular buffers together."""
-    l1_small: Region
-    trace: Region
+    l1_small: MemoryRegion
+    trace: MemoryRegion
 
     @classmethod
     def of(
@@ -46,10 +46,10 @@ class Chip(NamedTuple):
         l1 = chip["l1_size"] - chip["l1_unreserved_base"] - l1_small_size
         return cls(
             *(chip["arch"], rows, columns, chip["l1_size"]),
-            dram=Region(channels, max(dram, 0), in_dram, in_dram, top_down=False),
-            l1=Region(cores, max(l1, 0), in_l1, in_dram, top_down=True),
-            l1_small=Region(cores, l1_small_size, in_l1, in_dram, top_down=True),
-            trace=Region(channels, trace, in_dram, in_dram, top_down=True),
+            dram=MemoryRegion(channels, max(dram, 0), in_dram, in_dram, top_down=False),
+            l1=MemoryRegion(cores, max(l1, 0), in_l1, in_dram, top_down=True),
+            l1_small=MemoryRegion(cores, l1_small_size, in_l1, in_dram, top_down=True),
+            trace=MemoryRegion(channels, trace, in_dram, in_dram, top_down=True),
         )
 
     @property
@@ -61,5 +61,5 @@ class Chip(NamedTuple):
         return self.arch == WORMHOLE
 
     @property
-    def regions(self) -> dict[BufferType, Region]:
+    def regions(self) -> dict[BufferType, MemoryRegion]:
         return {buffer: getattr(self, buffer) for buffer in BufferType}

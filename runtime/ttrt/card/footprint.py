@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from ttrt.device.memory import Allocator, Block
+from ttrt.card.ops.convolution import frees_input
+from ttrt.device.memory import Allocation, Allocator
 from ttrt.errors import Error
 from ttrt.gc_pause import gc_paused
 from ttrt.ir.calls import Body, CachedCall, Trace
@@ -25,7 +26,7 @@ class Footprint:
     peak: Counter[BufferType] = field(default_factory=Counter)
     extent: Counter[BufferType] = field(default_factory=Counter)
     """How far into each region the program reaches, gaps included."""
-    leaks: list[Block] = field(default_factory=list)
+    leaks: list[Allocation] = field(default_factory=list)
     """What is neither freed, returned nor cached when the program ends."""
     host_peak: int = 0
     """The most bytes that the host holds at once for the tensors of all devices."""
@@ -43,7 +44,7 @@ class _Values:
 class Buffer:
     """Storage that tensors share. It goes when the last of them does."""
 
-    block: Block | None
+    block: Allocation | None
     values: _Values
     varies: Axes = frozenset()  # Equal shards are stored once on the host.
     users: int = 0
@@ -101,15 +102,23 @@ class Simulation(Walk[Buffer]):
         self.body(body, _kept(inputs) if self._keeps_inputs else inputs)
         return self._footprint
 
-    def place(self, type: TensorType, owner: object) -> Block | None:
+    def place(self, type: TensorType, owner: object) -> Allocation | None:
         if not type.on_device:
             return None
         footprint, block = self._footprint, self.allocator.allocate(type, owner)
-        buffer, region = block.buffer, self.allocator.regions[block.buffer]
-        reach = region.size - block.address if region.top_down else block.address + block.size
-        footprint.extent[buffer] = max(footprint.extent[buffer], reach if block.size else 0)
+        buffer = block.buffer
+        footprint.extent[buffer] = max(footprint.extent[buffer], block.offset + block.size)
         footprint.peak[buffer] = max(footprint.peak[buffer], self.allocator.allocated[buffer])
         return block
+
+    def free(self, block: Allocation | None) -> None:
+        if block:
+            self.allocator.free(block)
+
+    def consume(self, buffer: Buffer) -> None:
+        """ttnn frees it by force, whoever still holds it."""
+        self.free(buffer.block)
+        buffer.block = None
 
     def _find_late_uses(self, body: Body, late: dict[int, Buffer]) -> None:
         used_later = set(body.returned_ids)
@@ -142,8 +151,7 @@ class Simulation(Walk[Buffer]):
         buffer.users -= 1
         if not buffer.users and not buffer.kept:
             self._unload(buffer)
-            if buffer.block:
-                self.allocator.free(buffer.block)
+            self.free(buffer.block)
 
     def body(self, body: Body, inputs: Sequence[Buffer]) -> list[Buffer]:
         held = {ref.id: _used(b) for ref, b in zip(body.program.inputs, inputs, strict=True)}
@@ -178,6 +186,11 @@ class Simulation(Walk[Buffer]):
         return made
 
     def op(self, op: Op, operands: list[Buffer], targets: Sequence[TensorRef]) -> list[Buffer]:
+        if frees_input(op):  # A convolution is done with its input before it makes its result.
+            self.consume(operands[op.operands.index(op["input"])])
+        return self.results(op, operands, targets)
+
+    def results(self, op: Op, operands: list[Buffer], targets: Sequence[TensorRef]) -> list[Buffer]:
         spec = spec_of(op)
         written = [operands[op.operands.index(ref)] for ref in targets[len(op.results) :]]
         if op.results and spec.returns_operand and spec.returns_operand(op):

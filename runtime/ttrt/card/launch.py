@@ -74,7 +74,7 @@ class Results(NamedTuple):
     """The op's results are allocated."""
 
 
-Step = Temporary | Release | Consume | Buffers | Results
+Event = Temporary | Release | Consume | Buffers | Results
 
 
 class Launch:
@@ -83,7 +83,7 @@ class Launch:
     def __init__(self, op: Op, chip: Chip, mesh_shape: MeshShape = (1, 1)) -> None:
         self.op, self.chip, self.mesh_shape = op, chip, mesh_shape
         self.breaches: list[Breach] = []
-        self.steps: list[Step] = []
+        self.steps: list[Event] = []
         self.meets_host = len({ref.type.on_device for ref in op.operands + op.results}) > 1
         """Whether data passes between the host and the device."""
 

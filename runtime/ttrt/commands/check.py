@@ -1,8 +1,6 @@
 """`ttrt check`: verify binaries without running them."""
 
-from pathlib import Path
-
-from ttrt.card.check import CardWarning, check_card, summary
+from ttrt.card.check import check_program, in_order, summary
 from ttrt.card.system import SYSTEMS, resolve_system
 from ttrt.cases.search import find_files
 from ttrt.commands.card_warnings import say_warnings, warning_record
@@ -32,26 +30,43 @@ def check(options: CheckOptions, console: Console) -> CommandResult:
                     session.artifacts.save_copy(path, bytes(binary.data))
                 if system:
                     _require_fit(binary, system)
-                warnings = check_card(
-                    binary, system=system or None, l1_small_size=options.l1_small_size
-                )
-                if warnings:
-                    entry["card_warnings"] = list(map(warning_record, warnings))
-                    say_warnings(warnings, console)
-                calls = host_calls(binary)
-                _require_supported(binary, calls, console)
-                if warnings and options.strict:
-                    raise Error(f"{path}: {summary(warnings)}")
-                console.say(f"{path}: ok, {_counts(binary, warnings)}", "good")
-                if calls:
-                    entry["host_code"] = _say_host_code(path, calls, console)
+                _check_binary(binary, system, options, entry, console, brief=len(files) > 1)
     return session.finish()
 
 
-def _counts(binary: Binary, warnings: list[CardWarning]) -> str:
+def _check_binary(
+    binary: Binary, system: str, options: CheckOptions, entry: Record, console: Console, brief: bool
+) -> None:
+    """Among many files, one that fits shows its memory only with `--verbose`."""
+    accounts = [
+        check_program(
+            binary, each.index, system=system or None, l1_small_size=options.l1_small_size
+        )
+        for each in binary.programs
+        if not each.private
+    ]
+    warnings = in_order(binary, (warning for each in accounts for warning in each.warnings))
+    if warnings:
+        entry["card_warnings"] = list(map(warning_record, warnings))
+        say_warnings(warnings, console)
+    entry["memory"] = {account.program.name: account.record() for account in accounts}
+    for account in accounts:
+        say = console.detail if brief and account.fits else console.say
+        for line in account.lines()[len(accounts) == 1 :]:
+            say(line)
+    calls = host_calls(binary)
+    _require_supported(binary, calls, console)
+    if warnings and options.strict:
+        raise Error(f"{binary.name}: {summary(warnings)}")
     ops = counted(sum(len(program.ops) for program in binary.programs), "op")
     counts = f"{counted(len(binary.programs), 'program')}, {ops}"
-    return f"{counts}, {counted(len(warnings), 'card warning')}" if warnings else counts
+    if warnings:
+        counts += f", {counted(len(warnings), 'card warning')}"
+        console.say(f"{binary.name}: {summary(warnings)}; {counts}", "warning")
+    else:
+        console.say(f"{binary.name}: ok, {counts}", "good")
+    if calls:
+        entry["host_code"] = _say_host_code(binary.name, calls, console)
 
 
 def _systems(given: str) -> list[str]:
@@ -63,7 +78,7 @@ def _systems(given: str) -> list[str]:
     return found
 
 
-def _say_host_code(path: Path, calls: list[HostCall], console: Console) -> str:
+def _say_host_code(path: str, calls: list[HostCall], console: Console) -> str:
     """Returns what `run` would use: "text", or "native" if any call needs the flag."""
     needs = f"{path} needs host code for {counted(len(calls), 'op')}"
     if native := [call for call in calls if call.needs_native_code]:

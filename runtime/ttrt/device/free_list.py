@@ -1,4 +1,4 @@
-"""The gaps in one range of addresses."""
+"""The gaps in a range of offsets that starts at 0 and has no end."""
 
 import bisect
 from collections.abc import Iterable
@@ -7,7 +7,9 @@ from collections.abc import Iterable
 class FreeList:
     """Gaps are indexed by size, since a program may leave very many, but only of a few sizes."""
 
-    def __init__(self, gaps: Iterable[tuple[int, int]]) -> None:
+    def __init__(self, gaps: Iterable[tuple[int, int]] = (), extent: int = 0) -> None:
+        self.extent = extent
+        """Where the last block ends. All from here on is free."""
         self.sizes: dict[int, int] = {}  # By start.
         self._starts_by_end: dict[int, int] = {}
         self._starts_by_size: dict[int, list[int]] = {}
@@ -16,17 +18,18 @@ class FreeList:
 
     @property
     def largest(self) -> int:
+        """Of the gaps before the last block."""
         return max(self._starts_by_size, default=0)
 
-    def take(self, size: int, *, top_down: bool) -> int | None:
-        """The lowest address that has room, or with `top_down` the highest."""
-        fitting = [starts for room, starts in self._starts_by_size.items() if room >= size]
+    def take(self, size: int) -> int:
+        """The lowest offset that has room."""
+        fitting = [starts[0] for room, starts in self._starts_by_size.items() if room >= size]
         if not fitting:
-            return None
-        start = max(each[-1] for each in fitting) if top_down else min(each[0] for each in fitting)
-        rest = self._remove(start) - size
-        self._add(start if top_down else start + size, rest)
-        return start + rest if top_down else start
+            self.extent += size
+            return self.extent - size
+        start = min(fitting)
+        self._add(start + size, self._remove(start) - size)
+        return start
 
     def give_back(self, start: int, size: int) -> None:
         if start + size in self.sizes:
@@ -34,7 +37,10 @@ class FreeList:
         if start in self._starts_by_end:
             start = self._starts_by_end[start]
             size += self._remove(start)
-        self._add(start, size)
+        if start + size == self.extent:
+            self.extent = start
+        else:
+            self._add(start, size)
 
     def _add(self, start: int, size: int) -> None:
         if size:

@@ -26,7 +26,7 @@ from ttrt.ir.types import (
 DEFAULT_L1_SMALL_BYTES = 65536
 
 
-class Region(NamedTuple):
+class MemoryRegion(NamedTuple):
     """One kind of memory. All its banks share a free list, so sizes are those of one bank."""
 
     banks: int
@@ -35,8 +35,11 @@ class Region(NamedTuple):
     block_alignment: int
     top_down: bool
 
+    def address(self, offset: int, size: int) -> int:
+        return self.size - offset - size if self.top_down else offset
 
-def bytes_per_bank(type: TensorType, region: Region) -> int:
+
+def bytes_per_bank(type: TensorType, region: MemoryRegion) -> int:
     """What a device tensor costs in every bank of its region."""
     memory = type.memory
     assert memory is not None
@@ -59,7 +62,7 @@ def _pages(type: TensorType, shape: Shape) -> tuple[int, int]:
     return rows, width * type.dtype.bits // 8
 
 
-def _shards_per_core(shape: Shape, memory: MemoryConfig, region: Region) -> int:
+def _shards_per_core(shape: Shape, memory: MemoryConfig, region: MemoryRegion) -> int:
     """Shards are dealt out to the cores, and a shard at the edge costs as much as any."""
     shard = memory.shard_shape
     if memory.cores > region.banks or 0 in shard:
@@ -78,9 +81,10 @@ def _as_matrix(shape: Shape) -> tuple[int, int]:
 
 
 @dataclass(eq=False)
-class Block:
+class Allocation:
     buffer: BufferType
-    address: int
+    offset: int
+    """From the end of its region at which the blocks start."""
     size: int
     type: TensorType
     owner: object  # What made it, for messages.
@@ -89,52 +93,54 @@ class Block:
 class Allocator:
     """First fit. DRAM grows upward and L1 downward."""
 
-    def __init__(self, regions: Mapping[BufferType, Region]) -> None:
+    def __init__(self, regions: Mapping[BufferType, MemoryRegion]) -> None:
         self.regions = regions
-        self.blocks: dict[Block, None] = {}
+        self.blocks: dict[Allocation, None] = {}
         self.allocated = dict.fromkeys(self.regions, 0)
-        self._gaps = {buffer: FreeList([(0, each.size)]) for buffer, each in regions.items()}
+        self._gaps = {buffer: FreeList() for buffer in regions}
 
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.blocks, twin.allocated = dict(self.blocks), dict(self.allocated)
-        twin._gaps = {buffer: FreeList(gaps.sizes.items()) for buffer, gaps in self._gaps.items()}
+        twin._gaps = {
+            b: FreeList(gaps.sizes.items(), gaps.extent) for b, gaps in self._gaps.items()
+        }
         return twin
 
     def largest_gap(self, buffer: BufferType) -> int:
-        return self._gaps[buffer].largest
+        return max(self._gaps[buffer].largest, self.regions[buffer].size - self.extent(buffer))
 
-    def gap_at_bottom(self, buffer: BufferType) -> int:
-        return self._gaps[buffer].sizes.get(0, 0)
+    def extent(self, buffer: BufferType) -> int:
+        """How far into a region its blocks reach."""
+        return self._gaps[buffer].extent
 
     def has_room(self, type: TensorType) -> bool:
         assert type.memory is not None
         buffer = type.memory.buffer
         return bytes_per_bank(type, self.regions[buffer]) <= self.largest_gap(buffer)
 
-    def allocate(self, type: TensorType, owner: object) -> Block:
+    def allocate(self, type: TensorType, owner: object, *, past_end: bool = False) -> Allocation:
+        """With `past_end`, a tensor that has no room lies where a larger region would put it."""
         assert type.memory is not None
         buffer = type.memory.buffer
-        region = self.regions[buffer]
-        block = Block(buffer, 0, bytes_per_bank(type, region), type, owner)
-        if not block.size:
-            return block
-        address = self._gaps[buffer].take(block.size, top_down=region.top_down)
-        if address is None:
+        size = bytes_per_bank(type, self.regions[buffer])
+        if not size:
+            return Allocation(buffer, 0, 0, type, owner)
+        if not past_end and size > self.largest_gap(buffer):
             raise OutOfMemoryError(
                 f"out of {buffer.upper()} memory: {self.shortage(type)}. "
                 "Shard over more devices, free tensors sooner, or use a narrower dtype."
             )
-        block.address = address
+        block = Allocation(buffer, self._gaps[buffer].take(size), size, type, owner)
         self.blocks[block] = None
         self.allocated[buffer] += block.size
         return block
 
-    def free(self, block: Block) -> None:
+    def free(self, block: Allocation) -> None:
         if block in self.blocks:
             del self.blocks[block]
             self.allocated[block.buffer] -= block.size
-            self._gaps[block.buffer].give_back(block.address, block.size)
+            self._gaps[block.buffer].give_back(block.offset, block.size)
 
     def view(self, buffer: BufferType, *, with_blocks: bool = True) -> Record:
         """The state of one region, under the keys of upstream's memory views."""
@@ -149,8 +155,11 @@ class Allocator:
         }
 
     def _block_table(self, buffer: BufferType) -> list[dict[str, str]]:
-        used = [(b.address, b.size, "yes") for b in self.blocks if b.buffer is buffer]
-        rows = sorted(used + [(*gap, "no") for gap in self._gaps[buffer].sizes.items()])
+        region, extent = self.regions[buffer], self.extent(buffer)
+        gaps = [*self._gaps[buffer].sizes.items(), (extent, region.size - extent)]
+        parts = [(b.offset, b.size, "yes") for b in self.blocks if b.buffer is buffer]
+        parts += [(offset, size, "no") for offset, size in gaps if size]
+        rows = sorted((region.address(offset, size), size, used) for offset, size, used in parts)
         return [
             {
                 "blockID": str(index),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ttrt.device.memory import Allocator, Block
+from ttrt.device.memory import Allocation, Allocator
 from ttrt.errors import located
 from ttrt.executor.mesh import Mesh
 from ttrt.ir.fields import Record
@@ -26,7 +26,7 @@ class MemoryProfile:
     peak: dict[BufferType, int]
     capacity: dict[BufferType, int]
     banks: dict[BufferType, int]
-    leaks: list[Block]
+    leaks: list[Allocation]
 
     def summary(self) -> list[str]:
         return [

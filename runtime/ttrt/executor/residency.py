@@ -10,7 +10,7 @@ from ttrt import limits
 from ttrt.card.chip import Chip
 from ttrt.card.footprint import Footprint, Watcher, simulate
 from ttrt.card.system import describe, resolve_system, system_for
-from ttrt.device.memory import Allocator, Block
+from ttrt.device.memory import Allocation, Allocator
 from ttrt.errors import Error, OutOfMemoryError
 from ttrt.files import PathLike
 from ttrt.ir.calls import Body
@@ -53,7 +53,7 @@ class Residency:
         self._chip = Chip.of(description, *self._sizes)
         self._allocator = Allocator(self._chip.regions)
         self._tickets = itertools.count()
-        self._held: dict[int, Block] = {}
+        self._held: dict[int, Allocation] = {}
         self._unplaced: dict[int, TensorType] = {}
         self._released: deque[int] = deque()
         self._alone: WeakKeyDictionary[Body, _Alone] = WeakKeyDictionary()

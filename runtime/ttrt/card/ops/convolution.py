@@ -18,8 +18,8 @@ from ttrt.card.ops.reshape import is_view, reshape_into_result, reshaped
 from ttrt.card.ops.sliding import (
     SHARDINGS,
     Image,
-    Plan,
     Split,
+    Spread,
     busy_cores,
     largest_divisor,
     most_cores,
@@ -58,7 +58,7 @@ _ROW_MAJOR_CHANNELS = 8
 
 
 @dataclass(frozen=True)
-class Convolution:
+class Convolving:
     """All that decides the plan."""
 
     image: Image
@@ -86,7 +86,7 @@ class Convolution:
 
 
 @lru_cache(maxsize=1024)
-def best_plan(convolution: Convolution, chip: Chip) -> Plan:
+def best_plan(convolution: Convolving, chip: Chip) -> Spread:
     """Unless the config says, ttnn takes the sharding that needs the least L1."""
     if layout := convolution.sharding or (convolution.is_depthwise_line and HEIGHT):
         return plan(convolution, _split(convolution, layout, chip), chip)
@@ -97,7 +97,7 @@ def best_plan(convolution: Convolution, chip: Chip) -> Plan:
     return min(plans.values(), key=lambda each: each.kernel_bytes)
 
 
-def slice_plan(convolution: Convolution, chip: Chip, image: Image) -> Plan:
+def slice_plan(convolution: Convolving, chip: Chip, image: Image) -> Spread:
     """A slice is spread over as many cores as will take it, whatever the height of a block."""
     part = replace(convolution, image=image)
     layout = best_plan(part, chip).layout
@@ -105,12 +105,12 @@ def slice_plan(convolution: Convolution, chip: Chip, image: Image) -> Plan:
     return plan(part, _split(replace(part, block_height=0, layout=in_rows), layout, chip), chip)
 
 
-def _channel_unit(convolution: Convolution, layout: MemoryLayout) -> int:
+def _channel_unit(convolution: Convolving, layout: MemoryLayout) -> int:
     is_fine = convolution.layout is ROW_MAJOR and layout is not WIDTH and not convolution.is_matmul
     return _ROW_MAJOR_CHANNELS if is_fine else TILE
 
 
-def _split(convolution: Convolution, layout: MemoryLayout, chip: Chip) -> Split:
+def _split(convolution: Convolving, layout: MemoryLayout, chip: Chip) -> Split:
     rows, columns = most_cores(layout, chip)
     down = busy_cores(tiles(convolution.image.result_pixels), rows, convolution.block_height or 1)
     groups = ceil_div(convolution.in_channels, _channel_unit(convolution, layout))
@@ -121,7 +121,7 @@ def _split(convolution: Convolution, layout: MemoryLayout, chip: Chip) -> Split:
 
 
 @lru_cache(maxsize=1024)
-def plan(convolution: Convolution, split: Split, chip: Chip) -> Plan:
+def plan(convolution: Convolving, split: Split, chip: Chip) -> Spread:
     image, made, layout = convolution.image, tiles(convolution.out_channels), split.layout
     across = split.across
     if not convolution.is_matmul:
@@ -132,7 +132,7 @@ def plan(convolution: Convolution, split: Split, chip: Chip) -> Plan:
     rows = round_up(ceil_div(image.pixels, split.down), TILE)
     unpacked = F32 if convolution.dtype is F32 else BF16
     made_on = replace(split, across=across)
-    return Plan(
+    return Spread(
         split.tensor(rows, channels, convolution.dtype, convolution.layout),
         split.tensor(image.halo_pixels(height * TILE), channels, unpacked, ROW_MAJOR),
         made_on.tensor(height * TILE, width * TILE, convolution.result_dtype, TILED),
@@ -141,7 +141,7 @@ def plan(convolution: Convolution, split: Split, chip: Chip) -> Plan:
 
 
 def _buffer_bytes(
-    convolution: Convolution, layout: MemoryLayout, channels: int, height: int, width: int
+    convolution: Convolving, layout: MemoryLayout, channels: int, height: int, width: int
 ) -> int:
     """A core makes `height` by `width` tiles, from blocks of windows that it gathers and tiles."""
     image, result_tile = convolution.image, convolution.result_dtype.tile_bytes
@@ -190,16 +190,18 @@ def _convolve(card: Launch) -> None:
     if card.is_refused:
         return
     card.gives(layout=LAYOUTS[_config(op).get("output_layout") or "Tile"])
-    if _is_folded(card, convolution.image):
-        return
-    if is_sliced:
-        _in_slices(card, convolution, slicing or {})
-    else:
-        _prepare_weights(card, convolution)
-        _in_l1(card, convolution)
+    if not _is_folded(card, convolution.image):
+        if is_sliced:
+            _in_slices(card, convolution, slicing or {})
+        else:
+            _prepare_weights(card, convolution)
+            _in_l1(card, convolution)
+    if frees_input(op):  # At the latest.
+        card.place_results()
+        card.consume("input")
 
 
-def _check_dtypes(card: Launch, convolution: Convolution) -> None:
+def _check_dtypes(card: Launch, convolution: Convolving) -> None:
     """ttnn looks at the dtypes only on some of its paths."""
     input, is_plain = card["input"], card.op["groups"] == 1 and not convolution.is_matmul
     card.expect("weight", (*FLOATS, U32) if is_plain else FLOATS)
@@ -237,6 +239,12 @@ def _config(op: Op) -> Record:
     return op.fields.get("conv2d_config") or {}
 
 
+def frees_input(op: Op) -> bool:
+    """The compiler leaves it to a convolution to free an input in L1, if its config says so."""
+    asks = _config(op).get("deallocate_activation") and "input" in op.fields
+    return bool(asks) and not in_dram(op["input"].type)
+
+
 def _is_folded(card: Launch, image: Image) -> bool:
     """Whether windows that do not overlap are folded into channels, which leaves a matmul."""
     axes, asked = (image.down, image.across), _config(card.op).get("enable_kernel_stride_folding")
@@ -269,12 +277,12 @@ def _transposed(axis: Window, extra: int) -> Window:
     return Window(size, axis.kernel, 1, axis.dilation, *sides)
 
 
-def _convolution(card: Launch) -> Convolution:
+def _convolution(card: Launch) -> Convolving:
     op, input, config, image = card.op, card["input"], _config(card.op), _image(card.op)
     packs = (op.fields.get("compute_config") or {}).get("packer_l1_acc")
     is_depthwise = op["groups"] == op["in_channels"] == op["out_channels"] > 1
     is_line = image.down.size == image.down.kernel == 1
-    return Convolution(
+    return Convolving(
         image,
         op["in_channels"],
         op["out_channels"],
@@ -292,7 +300,7 @@ def _convolution(card: Launch) -> Convolution:
     )
 
 
-def _prepare_weights(card: Launch, convolution: Convolution) -> None:
+def _prepare_weights(card: Launch, convolution: Convolving) -> None:
     """ttnn lays them out as a dense matrix in DRAM, however many groups there are."""
     image = convolution.image
     heights = {
@@ -306,7 +314,7 @@ def _prepare_weights(card: Launch, convolution: Convolution) -> None:
             card.temporary(type, f"prepared {name}")
 
 
-def _in_l1(card: Launch, convolution: Convolution) -> None:
+def _in_l1(card: Launch, convolution: Convolving) -> None:
     input, config = card["input"], _config(card.op)
     if is_sharded(input):
         chosen = plan(convolution, Split.of(input), card.chip)
@@ -317,12 +325,12 @@ def _in_l1(card: Launch, convolution: Convolution) -> None:
     run_in_l1(
         card,
         chosen._replace(halo=None) if convolution.is_matmul else chosen,
-        frees_input=bool(config.get("deallocate_activation")),
+        frees_input=frees_input(card.op),
         moves_halo=config.get("reallocate_halo_output") is not False,
     )
 
 
-def _in_slices(card: Launch, convolution: Convolution, slicing: Record) -> None:
+def _in_slices(card: Launch, convolution: Convolving, slicing: Record) -> None:
     """The image is unflattened first. So is the result, unless one slice is enough."""
     op, image, result = card.op, convolution.image, card.result
     if "output_padding" not in op.fields:
