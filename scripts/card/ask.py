@@ -50,10 +50,11 @@ def main() -> None:
     which.add_argument("--sweep", action="store_true", help="each op in every dtype and layout")
     parser.add_argument("--seed", required=True)
     parser.add_argument("--family", action="append", help="only this family of generate.py")
+    parser.add_argument("--large", action="store_true", help="at large and lopsided shapes")
     parser.add_argument("--compile-kernels", action="store_true", help="some 4 s for each case")
     parser.add_argument("--scratch", type=Path, help="where to keep ttnn's builds between runs")
     options = parser.parse_args()
-    drawn = islice(generate.cases(options.seed, options.family), options.count)
+    drawn = islice(generate.cases(options.seed, options.family, large=options.large), options.count)
     cases = list(sweep.cases(options.seed) if options.sweep else drawn)
     answered: list[Case] = []
     with tempfile.TemporaryDirectory() as temporary:

@@ -288,6 +288,7 @@ def _prepare_conv3d(a):
 @_op("conv3d")
 def _conv3d(a):
     grid = a.device.compute_with_storage_grid_size()
+    usual = {"math_fidelity": "HiFi4", "math_approx_mode": True, "fp32_dest_acc_en": True}
     return ttnn.experimental.conv3d(
         input_tensor=a.input,
         weight_tensor=a.weight,
@@ -296,7 +297,7 @@ def _conv3d(a):
             ttnn.Conv3dConfig, a.conv3d_config, compute_with_storage_grid_size=grid
         ),
         output_channels=a.out_channels,
-        compute_kernel_config=a.compute,
+        compute_kernel_config=a.compute or convert.compute_config(usual),
         **a.named("device dtype kernel_size stride padding padding_mode groups"),
         **a.place,
     )
@@ -404,3 +405,52 @@ def _concat_heads_decode(a):
         cores = spec.grid
     options = {"num_heads": a.num_heads, "sub_core_grids": cores}
     return ttnn.experimental.nlp_concat_heads_decode(a.input, **options, **a.place)
+
+
+@_op("nlp_create_qkv_heads_decode")
+def _split_heads_decode(a):
+    options = a.named("num_heads num_kv_heads overlap_qk_coregrid batch_offset slice_size")
+    return ttnn.experimental.nlp_create_qkv_heads_decode(a.input, **options, **a.place)
+
+
+@_op("rotary_embedding_llama")
+def _rotary_llama(a):
+    options = {"is_decode_mode": a.is_decode_mode, "compute_kernel_config": a.compute, **a.place}
+    operands = a.input, a.cos_cache, a.sin_cache, a.trans_mat
+    return ttnn.experimental.rotary_embedding_llama(*operands, **options)
+
+
+@_op("global_avg_pool2d")
+def _global_pool(a):
+    batch, height, width, channels = a.input.shape
+    window = [height, width], [1, 1], [0, 0]
+    stored = {"dtype": a.dtype, "output_layout": a.layout, **a.place}
+    pooled = ttnn.avg_pool2d(a.input, batch, height, width, channels, *window, **stored)
+    return ttnn.reshape(pooled, [batch, 1, 1, channels], **a.place)
+
+
+@_op("quantize dequantize requantize")
+def _quantize(a):
+    sides = ("in_", "out_") if a.name == "requantize" else ("",)
+    steps = (getattr(a, side + name) for side in sides for name in ("scale", "zero_point"))
+    return a.plain(a.input, *steps, **a.named("axis dtype"))
+
+
+@_op("rms_norm_pre_all_gather layer_norm_pre_all_gather")
+def _norm_statistics(a):
+    residual = a.residual_input if a.residual is None else a.residual
+    options = {"residual_input_tensor": residual, "compute_kernel_config": a.compute}
+    return a.plain(a.input, dtype=a.dtype, **options)
+
+
+@_op("layer_norm_post_all_gather")
+def _norm_by_statistics(a):
+    options = a.named("epsilon weight bias dtype")
+    return a.plain(a.input, a.stats, **options, compute_kernel_config=a.compute)
+
+
+_calls("dropout", lambda a: ttnn.experimental.dropout(a.input, a.prob, a.scale, a.seed))
+_calls(
+    "gelu_bw",
+    lambda a: ttnn.experimental.gelu_bw(a.grad, a.input, approximate=a.approximate, **a.place),
+)

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from scripts.card.records import MESHES, Case, declared
 from ttrt import Builder
+from ttrt.card.chip import Chip
+from ttrt.card.system import describe
 from ttrt.ir.types import DType, Layout, MemoryConfig, TensorType, ceil_div, round_up, rows_of_cores
 
 FLOATS = ("bfloat16", "bfloat16", "float32")
 INTEGERS = ("int32", "uint32", "uint16", "uint8")
 DRAM, L1 = MemoryConfig("dram"), MemoryConfig("l1")
-GRIDS = {"n150": (8, 8), "n300": (8, 8), "p150": (11, 10)}
 _WHOLE_TILES = (32, 32, 64, 64, 96, 128, 256, 512)
 _AWKWARD = (1, 1, 2, 3, 5, 7, 8, 16, 17, 24, 31, 33, 40, 48, 65, 100, 130, 300)
 _LONG = (1024, 2048, 4096, 5000, 8192, 16384, 50257, 131072)
@@ -22,7 +23,7 @@ class Draw:
 
     def __init__(self, seed: str, system: str) -> None:
         self.random, self.system = random.Random(seed), system
-        self.grid = GRIDS[system]
+        self.chip = Chip.of(describe(system))
         self.odd = self.pick(0.03, 0.12, 0.3)
 
     def pick(self, *choices):
@@ -45,6 +46,9 @@ class Draw:
 
     def long(self) -> int:
         return self.pick(*_LONG)
+
+    def scaled(self, size: int) -> int:
+        return size
 
     def shape(self, rank: int | None = None, *, at_least: int = 0) -> tuple[int, ...]:
         if rank is None:
@@ -98,7 +102,7 @@ class Draw:
     def spec(self, kind: str, shard, counts) -> MemoryConfig:
         """`counts` is the number of shards down and across."""
         cores, block = math.prod(counts), [(0, 0, counts[1] - 1, counts[0] - 1)]
-        ranges = block if kind == "block_sharded" else rows_of_cores(cores, self.grid[0])
+        ranges = block if kind == "block_sharded" else rows_of_cores(cores, self.chip.columns)
         return MemoryConfig("l1", kind, shard, cores, ranges=ranges)
 
     def compute_config(self) -> dict | None:
@@ -126,3 +130,29 @@ class Draw:
                 place = self.pick(DRAM, L1, place.layout)
             place = self.usually(place, DRAM, DRAM, L1, L1, "sharded")
         return self.placed(type, place)
+
+
+class Lopsided(Draw):
+    """Usual operands, of which one dimension is often far longer than the others."""
+
+    def __init__(self, seed: str, system: str) -> None:
+        super().__init__(seed, system)
+        self.odd = 0.02
+
+    def size(self) -> int:
+        return self.long() if self.chance(0.25) else super().size()
+
+    def long(self) -> int:
+        size = int(2 ** self.random.uniform(10, 20))
+        return self.pick(size, round_up(size, 32), 1 << size.bit_length())
+
+    def scaled(self, size: int) -> int:
+        return size * self.pick(1, 1, 2, 4, 8, 16)
+
+    def shape(self, rank: int | None = None, *, at_least: int = 0) -> tuple[int, ...]:
+        rank = max(at_least, self.pick(1, 2, 2, 3, 3, 4, 4, 5)) if rank is None else rank
+        sizes = [self.pick(1, 1, 2, 3) for _ in range(rank - 2)]
+        sizes += [Draw.size(self) for _ in range(min(rank, 2))]
+        if sizes:
+            sizes[self.pick(-1, self.dim(sizes))] = self.long()
+        return tuple(sizes)

@@ -4,47 +4,22 @@ import math
 from collections.abc import Iterator
 from itertools import count
 
-from scripts.card import generate_layers
-from scripts.card.draw import DRAM, FLOATS, INTEGERS, L1, Draw
+from scripts.card import generate_layers, generate_rare
+from scripts.card.draw import DRAM, FLOATS, INTEGERS, L1, Draw, Lopsided
 from scripts.card.records import Case
 from ttrt import Error
 from ttrt.ir.types import Layout
 
+_UNARY = """abs ceil cos floor gelu isfinite logical_not neg relu sqrt rsqrt sigmoid sin reciprocal
+    sign tan tanh atan exp erf erfc log expm1 bitwise_not relu6 silu hardsigmoid mish acos asin
+    asinh round cbrt log1p leaky_relu"""
+_BINARY = """add add multiply multiply subtract eq ne ge gt le lt divide logical_and logical_or
+    logical_xor maximum minimum remainder pow_tensor atan2 bitwise_and bitwise_or bitwise_xor
+    logical_left_shift logical_right_shift bitwise_right_shift"""
+
 
 def unary(d):
-    name = d.pick(
-        *[
-            "abs",
-            "ceil",
-            "cos",
-            "floor",
-            "gelu",
-            "isfinite",
-            "logical_not",
-            "neg",
-            "relu",
-            "sqrt",
-            "rsqrt",
-            "sigmoid",
-            "sin",
-        ],
-        *[
-            "reciprocal",
-            "sign",
-            "tan",
-            "tanh",
-            "atan",
-            "exp",
-            "erf",
-            "erfc",
-            "log",
-            "expm1",
-            "bitwise_not",
-            "relu6",
-            "silu",
-        ],
-        *["hardsigmoid", "mish", "acos", "asin", "asinh", "round", "cbrt", "log1p", "leaky_relu"],
-    )
+    name = d.pick(*_UNARY.split())
     input = d.tensor(d.shape(), d.any_dtype(), d.either_layout())
     return d.case(name, input=input, parameter=0.1 if name == "leaky_relu" else None)
 
@@ -65,40 +40,7 @@ def _broadcastable(d, like, dtype=None):
 
 
 def binary(d):
-    name = d.pick(
-        *[
-            "add",
-            "add",
-            "multiply",
-            "multiply",
-            "subtract",
-            "eq",
-            "ne",
-            "ge",
-            "gt",
-            "le",
-            "lt",
-            "divide",
-            "logical_and",
-        ],
-        *[
-            "logical_or",
-            "logical_xor",
-            "maximum",
-            "minimum",
-            "remainder",
-            "pow_tensor",
-            "atan2",
-            "bitwise_and",
-        ],
-        *[
-            "bitwise_or",
-            "bitwise_xor",
-            "logical_left_shift",
-            "logical_right_shift",
-            "bitwise_right_shift",
-        ],
-    )
+    name = d.pick(*_BINARY.split())
     dtype = d.pick(*INTEGERS) if "bit" in name or "shift" in name else d.any_dtype()
     lhs = d.tensor(d.shape(), dtype, d.usually("tile", "row_major"))
     lhs, rhs = d.random.sample([lhs, _broadcastable(d, lhs)], 2)
@@ -294,11 +236,12 @@ FAMILIES = {
     ordering: 3,
     collective: 3,
     **generate_layers.FAMILIES,
+    **generate_rare.FAMILIES,
 }
-_MOST_ELEMENTS = 1 << 25
+_MOST_ELEMENTS = 1 << 26
 
 
-def cases(seed: str, families: list[str] | None = None) -> Iterator[Case]:
+def cases(seed: str, families: list[str] | None = None, *, large: bool = False) -> Iterator[Case]:
     """An endless series of programs that ttrt loads. Each family has its share of them."""
     chosen = [f for f, share in FAMILIES.items() for _ in range(share)]
     chosen = [f for f in chosen if not families or f.__name__ in families]
@@ -308,7 +251,7 @@ def cases(seed: str, families: list[str] | None = None) -> Iterator[Case]:
         has_peers = family in (collective, generate_layers.experts)
         system = "n300" if has_peers else choice.pick("n150", "n150", "n150", "p150")
         try:
-            case = family(Draw(f"{seed} {number}", system))
+            case = family((Lopsided if large else Draw)(f"{seed} {number}", system))
             program = case.builder().build().programs[0]
         except Error:
             continue

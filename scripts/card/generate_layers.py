@@ -101,7 +101,7 @@ def sparse_matmul(d):
 
 def _image(d, channels, dtype, layout):
     batch = d.pick(1, 1, 1, 2, 8)
-    height = d.pick(7, 8, 14, 17, 28, 32, 56, 64, 112, 128, 224)
+    height = d.scaled(d.pick(7, 8, 14, 17, 28, 32, 56, 64, 112, 128, 224))
     width = d.pick(height, height, height, 9, 40)
     shape = d.usually((1, 1, batch * height * width, channels), (batch, height, width, channels))
     sizes = {"batch_size": batch, "input_height": height, "input_width": width}
@@ -110,7 +110,9 @@ def _image(d, channels, dtype, layout):
 
 def convolution(d):
     name = d.pick("conv2d", "conv2d", "conv2d", "conv2d", "conv_transpose2d", "conv1d")
-    inward, outward = (d.pick(3, 8, 16, 24, 32, 64, 64, 98, 128, 256, 512) for _ in range(2))
+    inward, outward = (
+        d.scaled(d.pick(3, 8, 16, 24, 32, 64, 64, 98, 128, 256, 512)) for _ in range(2)
+    )
     groups = d.pick(1, 1, 1, 1, 1, inward, math.gcd(inward, outward, 4))
     outward = inward if groups == inward else outward
     dtype, kernel = d.pick(*FLOATS), d.pick(1, 2, 3, 3, 3, 5, 7)
@@ -147,23 +149,6 @@ def convolution(d):
     )
 
 
-def volume_convolution(d):
-    batch, size, kernel = d.pick(1, 2), d.pick(4, 7, 16), d.pick(1, 3, 3)
-    inward, outward, dtype = d.usually(d.pick(32, 64), 8, 48), d.pick(8, 32, 64), d.pick(*FLOATS)
-    blocks = dict.fromkeys(("t_out_block", "w_out_block", "h_out_block"), 1)
-    return d.case(
-        "conv3d",
-        input=d.tensor((batch, size, size, size, inward), dtype, "row_major"),
-        weight=d.tensor((kernel**3 * inward, outward), dtype),
-        bias=d.pick(None, d.tensor((1, outward), dtype)),
-        **dict.fromkeys(("input_depth", "input_height", "input_width"), size),
-        **{"in_channels": inward, "out_channels": outward, "batch_size": batch, "groups": 1},
-        **{"kernel_size": [kernel] * 3, "stride": [1] * 3, "padding": [kernel // 2] * 3},
-        padding_mode="zeros",
-        conv3d_config=blocks | {"c_out_block": 32, "c_in_block": 32},
-    )
-
-
 def pool(d):
     name = d.pick("max_pool2d", "max_pool2d", "avg_pool2d", "avg_pool2d", "max_pool2d_with_indices")
     channels, kernel = d.pick(3, 8, 16, 24, 32, 64, 100, 256, 512, 2048), d.pick(2, 2, 3, 3, 5, 7)
@@ -189,7 +174,7 @@ def pool(d):
 def upsample(d):
     shape = d.pick(1, 2), d.pick(4, 7, 16, 64), d.pick(4, 9, 32), d.pick(3, 8, 32, 48, 64, 256)
     mode = d.pick("nearest", "nearest", "bilinear")
-    input = d.tensor(shape, layout="row_major")
+    input = d.tensor((shape[0], *map(d.scaled, shape[1:])), layout="row_major")
     return d.case("upsample", input=input, scale_factor=d.pick(2, 3, [2, 4]), mode=mode)
 
 
@@ -237,7 +222,7 @@ def _heads(d):
     """A batch, the heads of the queries and of the keys, and the width of a head."""
     shared = d.pick(1, 2, 4, 8)
     width = d.usually(d.pick(32, 64, 64, 128, 128, 256), 16, 40, 80, 512, 1024, 2048)
-    return d.pick(1, 1, 2, 4, 32), shared * d.pick(1, 1, 2, 4), shared, width
+    return d.pick(1, 1, 2, 4, 32), shared * d.pick(1, 1, 2, 4), shared, d.scaled(width)
 
 
 def _chunks(d):
@@ -333,7 +318,7 @@ def cache_update(d):
 
 def heads(d):
     (batch, count, shared, width), rows, dtype = _heads(d), d.size(), d.dtype()
-    name = d.pick("concatenate_heads", "nlp_concat_heads", "decode", "split", "rotary", "rotary")
+    name = d.pick("concatenate_heads", "nlp_concat_heads", "decode", "split")
     if name == "decode":
         input = _one_user_a_core(d, batch, count, width, dtype)
         shards = d.spec("width_sharded", (32, width), (1, count))
@@ -349,17 +334,13 @@ def heads(d):
         fields = {"num_heads": count, "num_kv_heads": shared, "transpose_key": False}
         return d.case("split_query_key_value_and_split_heads", input=input, out=out, **fields)
     input = d.tensor((batch, count, rows, width), dtype)
-    if name == "rotary":
-        shape = d.usually((1, 1, rows, width), (batch, 1, rows, width), (1, 1, rows + 64, width))
-        tables = {field: d.tensor(shape, dtype) for field in ("cos_cache", "sin_cache")}
-        return d.case("rotary_embedding", input=input, **tables)
     joined = (rows, count * width)
     out = (batch, *joined) if name == "concatenate_heads" else (batch, 1, *joined)
     return d.case(name, input=input, out=out, place=d.usually(DRAM, L1))
 
 
 def sampling(d):
-    users, width = d.usually(32, 1, 8, 64), d.usually(d.pick(32, 64, 128), 50, 96)
+    users, width = d.usually(32, 1, 8, 64), d.scaled(d.usually(d.pick(32, 64, 128), 50, 96))
     return d.case(
         "sampling",
         input_values=d.tensor((1, 1, users, width), "bfloat16"),
@@ -413,6 +394,5 @@ FAMILIES = {
     heads: 3,
     sampling: 1,
     sparse_matmul: 1,
-    volume_convolution: 1,
     experts: 1,
 }

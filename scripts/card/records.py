@@ -23,6 +23,8 @@ class Case:
     """What ttnn said, if it refused."""
     gives: list[TensorType] = field(default_factory=list)
     """The results that ttnn returned, if it did not."""
+    events: list[list] = field(default_factory=list)
+    """What it did: a kernel's name, or a region and the bytes a bank that it took or gave back."""
 
     def builder(self) -> Builder:
         b = Builder(MESHES[self.system], self.system)

@@ -1,6 +1,7 @@
 """Programs on a mock device. Import this only under the variables of `mock.environment`."""
 
 import re
+from contextlib import contextmanager
 
 import ttnn
 
@@ -24,6 +25,25 @@ def refusal(error):
     """Where ttnn refused and why, without this machine's paths."""
     text = re.sub(r"(/[\w.+-]+)+/", "", str(error).split("backtrace:")[0])
     return " ".join(text.replace("\ninfo:\n", " | ").split())[:300]
+
+
+@contextmanager
+def recording(events):
+    """Add to `events` what ttnn does in the block. Not every kernel tells of its buffers."""
+    graph = ttnn._ttnn.graph  # The capture of `ttnn.graph` needs torch.
+    graph.begin_graph_capture(graph.RunMode.NORMAL)
+    try:
+        yield
+    finally:
+        for node in graph.end_graph_capture():
+            kind, facts = node["node_type"], node["params"]
+            if kind in ("buffer_allocate", "buffer_deallocate"):
+                sign = 1 if kind == "buffer_allocate" else -1
+                events.append([facts["type"].lower(), sign * facts["max_size_per_bank"]])
+            elif kind == "circular_buffer_allocate" and not int(facts["globally_allocated"]):
+                events.append(["buffers", facts["size"]])
+            elif kind == "function_start" and "program_factory_type" in facts:
+                events.append([facts["program_factory_type"].rpartition("::")[2]])
 
 
 class Replay(Walk):

@@ -6,14 +6,15 @@ import sys
 
 from scripts.card import calls, convert
 from scripts.card.records import Case
-from scripts.card.session import REFUSALS, open_device, refusal
+from scripts.card.session import REFUSALS, open_device, recording, refusal
 
 
 def ask(case, device):
     program = case.builder().build().programs[0]
     try:
         tensors = {ref.id: convert.allocate(ref.type, device) for ref in program.inputs}
-        results = calls.call(program.ops[0], tensors, device)
+        with recording(case.events):
+            results = calls.call(program.ops[0], tensors, device)
     except REFUSALS as error:
         case.refusal = refusal(error)
     else:
