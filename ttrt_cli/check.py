@@ -21,7 +21,9 @@ from ttrt_cli.terminal import open_console
     metavar="BYTES",
     help="What the card sets aside in each core's L1 for small tensors.",
 )
+@flags.stage
 @flags.schema
+@flags.verbose
 @flags.results
 def command(**values: Any) -> None:
     """Verify binaries without running them. Lists unsupported ops, and what a card would refuse."""

@@ -450,7 +450,3 @@ def _norm_by_statistics(a):
 
 
 _calls("dropout", lambda a: ttnn.experimental.dropout(a.input, a.prob, a.scale, a.seed))
-_calls(
-    "gelu_bw",
-    lambda a: ttnn.experimental.gelu_bw(a.grad, a.input, approximate=a.approximate, **a.place),
-)

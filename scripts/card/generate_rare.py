@@ -91,18 +91,13 @@ def quantization(d):
 
 
 def training(d):
-    name = d.pick("dropout", "gelu_bw", "embedding_bw")
-    input = d.tensor(d.shape())
-    if name == "dropout":
-        return d.case(name, input=input, prob=0.1, scale=1.1, seed=1)
-    if name == "gelu_bw":
-        grad = d.tensor(input.shape, input.dtype)
-        return d.case(name, grad=grad, input=input, approximate=d.pick("none", "tanh"))
+    if d.chance(0.3):
+        return d.case("dropout", input=d.tensor(d.shape()), prob=0.1, scale=1.1, seed=1)
     (batch, length), table = (d.pick(1, 2, 8), d.size()), (d.size(), d.size())
     dtype = d.dtype("bfloat16", "bfloat16", "float32")
     weight = d.tensor(table, dtype, d.either_layout())
     return d.case(
-        name,
+        "embedding_bw",
         input=d.tensor((batch, length), "uint32", "row_major"),
         weight=weight,
         in_grad=d.tensor((1, 1, batch * length, table[1]), dtype),

@@ -101,7 +101,7 @@ def test_it_goes_on_past_an_overflow_and_says_what_would_help():
     text = str(found)
     assert "4 x blocks_*_w" in text and "6.05 GiB too much" in text
     advice = text.split("what would help most:\n")[1].splitlines()
-    assert "bfp_bf8: saves about 8.44 GiB" in advice[0] and "at least 2" in advice[-1]
+    assert "bfp_bf8: saves about 8.44 GiB" in advice[0] and "at least 2" in advice[1]
 
 
 def test_a_program_that_fits_and_is_refused_says_both():

@@ -66,10 +66,8 @@ def _tail(name: str) -> str:
 def remedies(usage: Usage, devices: int) -> Iterator[str]:
     """For DRAM that overflows. Each saving is of the peak as it is, so the peak may then move."""
     yield "  what would help most:"
-    # Of the steps that are enough by themselves, the mildest comes first.
     savings = [(size, step) for size, step in _savings(usage) if size > usage.excess // 10]
-    savings.sort(key=lambda each: (each[0] < usage.excess, abs(each[0] - usage.excess)))
-    for size, step in savings[:_SHOWN_REMEDIES]:
+    for size, step in sorted(savings, reverse=True)[:_SHOWN_REMEDIES]:
         enough = "" if size >= usage.excess else ", which is not enough alone"
         yield f"    {step}: saves about {amount(size)}{enough}"
     if usage.capacity:
@@ -86,7 +84,8 @@ def _savings(usage: Usage) -> Iterator[tuple[int, str]]:
         return int(sum(size * (1 - ratio) for size, ratio in ratios if ratio < 1))
 
     yield narrowed(BF8), "store the weights of matmuls as bfp_bf8"
-    yield narrowed(BF4), "store the weights of matmuls as bfp_bf4"
+    if narrowed(BF8) < usage.excess:
+        yield narrowed(BF4), "store the weights of matmuls as bfp_bf4"
     yield kinds.get(Purpose.PREPARED, 0), "keep only one copy of each weight on the device"
     yield kinds.get(Purpose.CACHES, 0) // 2, "halve the caches, by their length or the batch"
     passing = kinds.get(Purpose.ACTIVATIONS, 0) + kinds.get(Purpose.TEMPORARIES, 0)

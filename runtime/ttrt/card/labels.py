@@ -8,9 +8,9 @@ from ttrt.ir.locations import source_line
 from ttrt.ir.ports import input_ports
 from ttrt.ir.program import Op, Program
 from ttrt.ir.specs import spec_of
-from ttrt.ir.types import TensorRef
 
 _STATED = {"parameter": Purpose.WEIGHTS, "constant": Purpose.WEIGHTS, "kv_cache": Purpose.CACHES}
+_MOST_NAMES = 8
 _OF_WEIGHTS = (Purpose.WEIGHTS, Purpose.PREPARED)
 
 
@@ -29,6 +29,8 @@ class Label:
     is_guessed: bool = False
 
     def __str__(self) -> str:
+        if len(self.names) > _MOST_NAMES:  # Host code may prepare all weights in one call.
+            return f"made from {len(self.names):,} weights"
         if self.names:
             return self.names[0] + (f" and {len(self.names) - 1} more" if self.names[1:] else "")
         assert self.op is not None
@@ -52,7 +54,7 @@ def of_inputs(program: Program, kinds: Mapping[int, str]) -> list[Label]:
     return labels
 
 
-def of_result(op: Op, result: TensorRef, operands: Sequence[Label], *, is_cached: bool) -> Label:
+def of_results(op: Op, operands: Sequence[Label], *, is_cached: bool) -> Label:
     """`is_cached` says that the op is in a function whose results are kept between runs."""
     if is_cached or (operands and all(each.kind in _OF_WEIGHTS for each in operands)):
         names = tuple(dict.fromkeys(name for each in operands for name in each.names))
@@ -62,6 +64,6 @@ def of_result(op: Op, result: TensorRef, operands: Sequence[Label], *, is_cached
     if len(operands) == 1 and spec_of(op).copies:
         return operands[0]
     for ref, label in zip(op.operands, operands, strict=True):
-        if label.kind is Purpose.CACHES and ref.shape == result.shape:
+        if label.kind is Purpose.CACHES and ref.shape == op.results[0].shape:
             return label  # A cache that is updated by a copy.
     return Label(Purpose.ACTIVATIONS, op=op)

@@ -120,11 +120,11 @@ class Ledger(Simulation):
         self.ops.append(op)
         self._note_uses(op, operands)
         made = self._launch(op, operands, targets)
-        sources = [self._labels[buffer] for buffer in operands]
-        for ref, result in zip(op.results, made, strict=False):
-            if result not in self._labels:
-                label = labels.of_result(op, ref, sources, is_cached=bool(self._caching))
-                self._mark(result, label)
+        if fresh := [buffer for buffer in made if buffer not in self._labels]:
+            sources = [self._labels[buffer] for buffer in operands]
+            label = labels.of_results(op, sources, is_cached=bool(self._caching))
+            for buffer in fresh:
+                self._mark(buffer, label)
         return made
 
     def _note_uses(self, op: Op, operands: list[Buffer]) -> None:
