@@ -2,8 +2,10 @@ from . import binary as binary
 from . import common as common
 from . import runtime as runtime
 from .builder import Builder as Builder
+from .card.check import Account as Account
 from .card.check import CardWarning as CardWarning
 from .card.check import check_card as check_card
+from .card.check import check_program as check_program
 from .cases.case import run_case as run_case
 from .cases.suite import run_cases as run_cases
 from .common.api import API as API
