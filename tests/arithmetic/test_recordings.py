@@ -7,7 +7,7 @@ from data.chip.cases import CASES
 
 # Of ttnn 0.75, only what the simulated Blackhole cannot run under 0.81.1.
 SOURCES = [*SYSTEMS, "blackhole-0.75"]
-EXACT = ("matmul", "linear", "binary", "cast", "table", "later", "quantize", "unary")
+EXACT = ("matmul", "linear", "binary", "cast", "table", "later", "quantize", "unary", "function")
 SELECTIONS = ("special/max", "special/eq", "special/gt")
 PRODUCTS = ("matmul", "linear", "conv")
 APPROXIMATE = ("reduce", "softmax", "layer_norm", "rms_norm", "group_norm", "batch_norm")

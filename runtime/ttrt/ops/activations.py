@@ -92,6 +92,7 @@ def activate(values: Shard, arithmetic: Arithmetic, *activations: str | Record |
         else:
             name, parameters = str(activation["op_type"]), activation["params"]
         key = name.replace("_", "").lower()
+        key = "geluapprox" if key == "gelu" and any(parameters or ()) else key
         if parameters and key in _WITH_PARAMETERS:
             values = _WITH_PARAMETERS[key](values, *parameters)
         elif key in _PLAIN:

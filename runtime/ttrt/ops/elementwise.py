@@ -148,5 +148,6 @@ def gelu_backward(grad: Shard, input: Shard, approximate: str | None) -> Shard:
     approximate = approximate or "none"
     if approximate not in ("none", "tanh"):
         raise UnsupportedError(f"the approximation {approximate!r} is not supported")
-    gradient: Shard = torch.ops.aten.gelu_backward(grad, input, approximate=approximate)
+    operands = torch.broadcast_tensors(grad, input)
+    gradient: Shard = torch.ops.aten.gelu_backward(*operands, approximate=approximate)
     return gradient

@@ -23,6 +23,7 @@ COMPILED = "HiFi4+acc"
 FUNCTIONS = """abs acos asin asinh atan cbrt ceil cos erf erfc exp expm1 floor gelu hardsigmoid
     isfinite log log1p logical_not mish neg reciprocal relu relu6 round rsqrt sigmoid sign silu sin
     sqrt tan tanh""".split()  # noqa: SIM905
+OF_TWO = "pow_tensor", "atan2", "remainder", "logical_and", "logical_or", "logical_xor"
 
 
 def add(name, op, fields, dtype="", config="default", shape=None):
@@ -155,9 +156,23 @@ def functions():
         add(f"table/{op}", op, {"in": Operand(every_bfloat16(), BF16)})
     mixed = np.concatenate([3 * draw("normal", (64, 64), "u"), draw("wide", (64, 64), "u")])
     mixed[-1, : len(SPECIAL)] = SPECIAL
-    for op in ("exp", "tanh", "reciprocal", "sin", "gelu", "erf", "log", "rsqrt", "sigmoid"):
+    for op in FUNCTIONS:
         add(f"function/{op}/f32", op, {"in": Operand(mixed, F32)})
     add("unary/exp/bfp8", "exp", {"in": drawn("normal", (64, 64), "u", BFP8)})
+    other = np.concatenate([3 * draw("normal", (96, 64), "v"), np.round(mixed[:32])])
+    for dtype in (BF16, F32):
+        x, y, z = (Operand(values, dtype) for values in (mixed, other, np.abs(other[::-1])))
+        for op, fields in (
+            *((op, {"lhs": x, "rhs": y}) for op in OF_TWO),
+            *(("pow_scalar", {"lhs": x, "rhs": power}) for power in (2.0, 3.0, -0.5, 5.0)),
+            ("leaky_relu", {"in": x, "parameter": 0.01}),
+            ("clamp_scalar", {"in": x, "min": -0.3, "max": 1.7}),
+            ("clamp_tensor", {"in": x, "min": y, "max": z}),
+            ("where", {"first": Operand(mixed[::-1].round(), dtype), "second": x, "third": y}),
+            *(("gelu_bw", {"grad": y, "input": x, "approximate": a}) for a in ("none", "tanh")),
+        ):
+            settings = "".join(f"/{v}" for v in fields.values() if not isinstance(v, Operand))
+            add(f"function/{op}/{SHORT[dtype]}{settings}", op, fields)
 
 
 def casts():

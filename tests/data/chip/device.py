@@ -6,6 +6,7 @@ import ttnn
 from .operands import Case, Operand
 
 _HAS_FAST_MODE = {"erf", "exp", "gelu", "log", "log1p", "mish", "rsqrt", "sqrt"}
+_GELUS = {"none": ttnn.GeluVariant.Accurate, "tanh": ttnn.GeluVariant.Tanh}
 _PROGRAM_FIELDS = {"per_core_m": "per_core_M", "per_core_n": "per_core_N"}
 _RENAMED = {
     "attention_mask": "attn_mask",
@@ -16,7 +17,7 @@ _RENAMED = {
     "matmul_program_config": "program_config",
 }
 _POSITIONAL = {"in", "input", "lhs", "rhs", "a", "b", "query", "key", "value"}
-_POSITIONAL |= {"shape", "permutation"}
+_POSITIONAL |= {"shape", "permutation", "parameter", "first", "second", "third", "grad"}
 
 
 def upload(operand, device):
@@ -89,6 +90,8 @@ def _run_step(case, results, device):
         return getattr(ttnn.transformer, op)(*operands, **keywords)
     if op == "rotary_embedding":
         return ttnn.experimental.rotary_embedding(*operands, *keywords.values())
+    if op == "gelu_bw":
+        return ttnn.gelu_bw(*operands, variant=_GELUS[keywords["approximate"]])[0]
     if op == "batch_norm_inference":
         return ttnn.batch_norm(*operands, eps=keywords.pop("epsilon"), **keywords)
     if op in ("matmul", "linear", "typecast", "add", "subtract", "multiply", "divide"):
@@ -97,4 +100,4 @@ def _run_step(case, results, device):
         keywords["inplace"] = False
     if op in _HAS_FAST_MODE:
         keywords["fast_and_approximate_mode"] = False
-    return getattr(ttnn, op)(*operands, **keywords)
+    return getattr(ttnn, op.removesuffix("_scalar").removesuffix("_tensor"))(*operands, **keywords)

@@ -1,4 +1,4 @@
-"""Writes NAME.json from recordings: python -m data.chip.summarize NAME=FOLDER...
+"""Adds recordings to NAME.json: python -m data.chip.summarize NAME=FOLDER...
 
 Each FOLDER is as `record` wrote it, and NAME is the chip, with the release of ttnn if that is not
 0.81.1. For each case the file has a digest of the result's bits, and its error against float64.
@@ -18,15 +18,19 @@ from .record import path_of
 
 def main(*sources):
     for name, folder in (source.split("=") for source in sources):
-        lines = []
+        file = Path(__file__).with_name(f"{name}.json")
+        entries = json.loads(file.read_text()) if file.exists() else {}
         for case in sorted(CASES):
             if (path := path_of(folder, case, ".npy")).exists():
                 result = np.load(path)
                 truth = compute(*build(CASES[case], name.partition("-")[0]), FLOAT64)
                 found = error(result, truth)
-                entry = digest(result), float(f"{found:.4g}") if np.isfinite(found) else None
-                lines.append(f"{json.dumps(case)}: {json.dumps(entry)}")
-        Path(__file__).with_name(f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+                entries[case] = (
+                    digest(result),
+                    float(f"{found:.4g}") if np.isfinite(found) else None,
+                )
+        lines = (f"{json.dumps(case)}: {json.dumps(entries[case])}" for case in sorted(entries))
+        file.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import numpy as np
 from .cases import FUNCTIONS
 from .record import path_of
 
-TABLES = Path(__file__).parents[3] / "runtime/ttrt/card/tensix/functions.npz"
+TABLES = Path(__file__).parents[3] / "runtime/ttrt/card/tensix/functions/tables.npz"
 
 
 def main(*sources):

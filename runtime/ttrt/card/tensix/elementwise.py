@@ -1,5 +1,7 @@
 """Elementwise kernels. They take no config: Dst is wide if any tensor is float32."""
 
+from dataclasses import replace
+
 import torch
 from torch.nn import functional
 
@@ -8,6 +10,7 @@ from ttrt.card.tensix import loops
 from ttrt.card.tensix.core import flushed
 from ttrt.card.tensix.kernel import Kernel
 from ttrt.ir.fields import ACTIVATION_FIELDS
+from ttrt.ir.program import Op
 from ttrt.ir.types import DType
 from ttrt.tensor.casts import rounded
 from ttrt.tensor.shards import Shard
@@ -26,6 +29,11 @@ _INSTRUCTIONS = {
 
 class _Elementwise(Kernel):
     is_configurable = False
+
+    @staticmethod
+    def takes(op: Op) -> bool:
+        """Integers that give a float, as in a true division, are converted first."""
+        return op.results[0].dtype.is_float
 
     @property
     def reads_padding(self) -> bool:
@@ -53,7 +61,9 @@ class _Elementwise(Kernel):
         return super().function(name, formula)
 
 
-class OneOperand(_Elementwise):
+class Function(_Elementwise):
+    """A table, or an algorithm of the vector unit."""
+
     def closeness(self) -> Match:
         is_exact = self.is_looked_up(self.op.name) and not self.reads_padding
         return Match.EXACT if is_exact else Match.APPROXIMATE
@@ -62,7 +72,8 @@ class OneOperand(_Elementwise):
 class TwoOperands(_Elementwise):
     def closeness(self) -> Match:
         is_fused = any(self.op.fields.get(name) for name in ACTIVATION_FIELDS)
-        return Match.APPROXIMATE if is_fused or self.reads_padding else Match.EXACT
+        is_exact = Kernel.takes(self.op) and not (is_fused or self.reads_padding)
+        return Match.EXACT if is_exact else Match.APPROXIMATE
 
     def _function(self, name: str, formula: Formula) -> Formula:
         if name not in _INSTRUCTIONS:
@@ -73,6 +84,9 @@ class TwoOperands(_Elementwise):
         else:
             on_vector_unit = not any(dtype.is_block_float for dtype in dtypes)
         instruction = _INSTRUCTIONS[name][on_vector_unit]
+        if not all(dtype.is_float for dtype in dtypes):
+            core = replace(self.core, wide=True)
+            return lambda lhs, rhs, **_: core.apply(instruction, lhs.float(), rhs.float())
         return lambda lhs, rhs, **_: self.core.apply(instruction, lhs, rhs, self.dtype)
 
 
@@ -92,10 +106,30 @@ class Selection(Kernel):
         return lambda lhs, rhs: formula(flushed(lhs), flushed(rhs)).to(lhs.dtype)
 
 
-class Typecast(Kernel):
-    """Every arithmetic rounds a cast as the chip does. This adds what becomes of extreme values."""
+class Where(_Elementwise):
+    """It tests and moves bits. So -0 is true, and only the packer changes a value."""
 
-    is_configurable, takes_integers = False, True
+    def closeness(self) -> Match:
+        return Match.APPROXIMATE if self.reads_padding else Match.EXACT
+
+    def _function(self, name: str, formula: Formula) -> Formula:
+        def where(condition: Shard, *choices: Shard) -> Shard:
+            values: Shard = formula(condition.bool() | condition.signbit(), *choices)
+            return self.core.flush(values) if self.dtype is DType.BFLOAT16 else values
+
+        return where
+
+
+class _Conversion(Kernel):
+    is_configurable = False
+
+    @staticmethod
+    def takes(op: Op) -> bool:
+        return True
+
+
+class Typecast(_Conversion):
+    """Every arithmetic rounds a cast as the chip does. This adds what becomes of extreme values."""
 
     def closeness(self) -> Match:
         return Match.EXACT
@@ -119,9 +153,7 @@ class Typecast(Kernel):
         return rounded(values, dtype)
 
 
-class Quantize(Kernel):
-    is_configurable, takes_integers = False, True
-
+class Quantize(_Conversion):
     def quantize(self, steps: Shard, zero_point: Shard | float, dtype: torch.dtype) -> Shard:
         """Ties go away from zero once the zero point is added. Even an int32 gets 8 bits."""
         shifted = (steps + zero_point).float().double()

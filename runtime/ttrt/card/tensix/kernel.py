@@ -1,7 +1,6 @@
 """The arithmetic of one op: what ttnn's kernel for it does, on a core set up by its config."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import ClassVar
 
 from ttrt.arithmetic.base import Arithmetic, Formula, Match
@@ -9,9 +8,10 @@ from ttrt.arithmetic.overrides import PHASES, Override
 from ttrt.card.chip import Chip
 from ttrt.card.launch import Launch
 from ttrt.card.tensix import functions
-from ttrt.card.tensix.core import Core, flushed
+from ttrt.card.tensix.core import Core
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
+from ttrt.ir.specs import spec_of
 from ttrt.ir.types import DType
 from ttrt.tensor.casts import packed_on_device
 from ttrt.tensor.shards import Shard
@@ -34,7 +34,6 @@ class Kernel(Arithmetic):
     models_chip = True
     is_configurable: ClassVar[bool] = True
     """Whether ttnn takes a compute config for it."""
-    takes_integers: ClassVar[bool] = False
 
     def __init__(self, op: Op, chip: Chip, overrides: Sequence[Override], exact: bool) -> None:
         self.op, self.chip, self.exact = op, chip, exact
@@ -54,6 +53,12 @@ class Kernel(Arithmetic):
             settings["packer_l1_acc"],
         )
 
+    @staticmethod
+    def takes(op: Op) -> bool:
+        """Whether the model is for the op's dtypes."""
+        steering = [op.fields.get(name) for name in (*spec_of(op).indexes, "sparsity")]
+        return all(ref.dtype.is_float for ref in (*op.operands, *op.results) if ref not in steering)
+
     def default_config(self) -> Record:
         """What ttnn uses for an op that has no config."""
         return config("HiFi4", wide=self.has_float32)
@@ -67,11 +72,7 @@ class Kernel(Arithmetic):
         return self.core.pack(values, dtype) if dtype.is_float else super().round(values, dtype)
 
     def function(self, name: str, formula: Formula) -> Formula:
-        if not functions.has_table(name):
-            return formula
-        if self.has_wide_functions():
-            return lambda values: flushed(formula(flushed(values.float())).float())
-        return partial(functions.look_up, name, self.core.wormhole)
+        return functions.on_chip(name, formula, self.core.wormhole, self.has_wide_functions())
 
     def has_wide_functions(self) -> bool:
         return self.core.wide

@@ -1,4 +1,4 @@
-"""The loops that apply one elementwise instruction to two arrays, and that sum in float32."""
+"""The loops that apply one elementwise instruction to arrays, and that sum in float32."""
 
 import numpy as np
 
@@ -74,6 +74,20 @@ def apply(
             elif instruction == TO_BFLOAT16:
                 x = to_even(x)
             store(out, row * out.shape[1] + start, packed(x) if packs else flushed(x))
+
+
+@kernel()
+def multiply_add(xs: Array, ys: Array, zs: Array, out: Array, wormhole: bool) -> None:
+    """Each operand is one row, as in `apply`."""
+    for start in range(0, len(out), WIDTH):
+        x, y, z = _read(xs, 0, start), _read(ys, 0, start), _read(zs, 0, start)
+        store(out, start, vector_unit.multiply_add(x, y, z, wormhole))
+
+
+@kernel()
+def reciprocal(xs: Array, out: Array, steps: int, wormhole: bool) -> None:
+    for start in range(0, len(out), WIDTH):
+        store(out, start, vector_unit.reciprocal(load(xs, start), steps, wormhole))
 
 
 @kernel()

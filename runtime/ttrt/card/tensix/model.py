@@ -17,8 +17,9 @@ from ttrt.ir.specs import Work, spec_of
 _FAMILIES: dict[type[Kernel], str] = {
     elementwise.TwoOperands: "add subtract multiply divide maximum minimum",
     elementwise.Selection: "eq ne lt le gt ge max min",
+    elementwise.Where: "where",
     elementwise.Typecast: "typecast",
-    elementwise.Quantize: "quantize requantize",
+    elementwise.Quantize: "quantize requantize dequantize",
     fused.Matmul: "matmul linear",
     fused.SparseMatmul: "sparse_matmul",
     fused.Convolution: "conv1d conv2d conv3d conv_transpose2d",
@@ -62,9 +63,8 @@ class ChipModel(Arithmetic):
 
     def kernel(self, op: Op) -> Kernel | None:
         """None for an op that has no model, needs none, or is not a device's op on floats."""
-        kind = elementwise.OneOperand if functions.has_table(op.name) else _KERNELS.get(op.name)
-        data = [ref for ref in op.operands if ref not in _steering(op)] + list(op.results)
-        if kind and op.results and (kind.takes_integers or all(r.dtype.is_float for r in data)):
+        kind = elementwise.Function if functions.has_model(op.name) else _KERNELS.get(op.name)
+        if kind and op.results and kind.takes(op):
             return kind(op, self.chip, self.overrides, self.name == "exact")
         return None
 
@@ -78,7 +78,3 @@ class ChipModel(Arithmetic):
     def idle_overrides(self, ops: Iterable[Op]) -> list[str]:
         configurable = [op for op in ops if (kernel := self.kernel(op)) and kernel.is_configurable]
         return [each.text for each in self.overrides if not any(map(each.chooses, configurable))]
-
-
-def _steering(op: Op) -> list[object]:
-    return [op.fields.get(name) for name in (*spec_of(op).indexes, "sparsity")]
