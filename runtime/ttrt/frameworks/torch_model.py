@@ -11,10 +11,10 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.frameworks import structures
-from ttrt.frameworks.aten import jax_dtype
+from ttrt.frameworks.aten import Translation, jax_dtype
 from ttrt.frameworks.lowering import Argument, stablehlo_of
 from ttrt.frameworks.structures import Flattener, Structure, rebuild
-from ttrt.frameworks.torch_export import NotingFrames, Translation, export
+from ttrt.frameworks.torch_export import NotingFrames, export, origin_of_node
 from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
 
@@ -115,7 +115,7 @@ class TorchModel:
             raise UnsupportedError("the model computes no tensor, so there is nothing to compile")
         tensors = [get() for get in self.state] + given.tensors
         types = [jax.ShapeDtypeStruct(t.shape, jax_dtype(t.dtype)) for t in tensors]
-        translation = Translation(program)
+        self.translation = translation = Translation(program.graph, origin_of_node)
         self.text = stablehlo_of(translation, types, self.arguments, translation.origin)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Call":
@@ -165,6 +165,7 @@ class _Call:
     def __init__(self, model: TorchModel, given: Flattener) -> None:
         self._model, self._given = model, given
         self.inputs = [get() for get in model.state] + given.tensors
+        model.translation.check(self.inputs)
 
     def finish(self, outputs: Sequence[Sequence[Shard]], placements: Sequence[Placement]) -> Any:
         model, layout = self._model, self._model.layout

@@ -1,6 +1,19 @@
-"""PyTorch's core operators in JAX. torch's own decompositions reduce the others to these."""
+"""PyTorch's operators in JAX. torch's own decompositions reduce most of them to a core."""
 
-from ttrt.frameworks.aten import indexing, movement, networks, pointwise, reductions
-from ttrt.frameworks.aten.table import LOWERINGS, jax_dtype
+from ttrt.frameworks.aten import (  # noqa: F401  They fill the tables.
+    backward,
+    custom,
+    indexing,
+    linalg,
+    movement,
+    networks,
+    pointwise,
+    reductions,
+    rewrites,
+    special,
+    windows,
+)
+from ttrt.frameworks.aten.table import KEPT_WHOLE, jax_dtype
+from ttrt.frameworks.aten.translation import Translation
 
-__all__ = ["LOWERINGS", "indexing", "jax_dtype", "movement", "networks", "pointwise", "reductions"]
+__all__ = ["KEPT_WHOLE", "Translation", "jax_dtype"]

@@ -1,88 +1,140 @@
-"""Operators that read or write where a tensor of indices says."""
+"""Operators that read or write where a tensor of indices says.
 
-from collections.abc import Sequence
-from typing import Any
+The compiler takes few forms of gather and scatter. So several indices are made into one, which
+counts the rows of a table. Indices are in range: each call is checked for that.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
 
 from ttrt.errors import UnsupportedError
-from ttrt.frameworks.aten.table import Array, Out, cast, lowers
+from ttrt.frameworks.aten.table import Array, Out, cast, lifted, lowers
 
-# torch raises on an index out of bounds, so there is nothing to fill in or to clamp.
-_TRUSTED = "promise_in_bounds"
-
-
-def _subscript(indices: Sequence[Array]) -> tuple[Any, ...]:
-    if any(index is not None and index.dtype == bool for index in indices):
-        raise UnsupportedError("a boolean index selects a number of elements that is not known")
-    return tuple(slice(None) if index is None else index for index in indices)
+_TRUSTED = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
-def _along(index: Array, dim: int) -> tuple[Array, ...]:
-    """The subscript that has `index` for `dim`, and each element's own position for the rest."""
-    axes = range(index.ndim)
-    own = [lax.broadcasted_iota(index.dtype, index.shape, axis) for axis in axes]
-    return tuple(index if axis == dim % index.ndim else own[axis] for axis in axes)
+class _Rows(NamedTuple):
+    """A subscript of a tensor, as row numbers in a table."""
+
+    table: Array
+    numbers: Array
+    shape: tuple[int, ...]
+    """Of what the subscript selects, with the dimensions of `numbers` first."""
+    at: int
+    """Where torch puts those dimensions."""
+    restore: Callable[[Array], Array]
+    """From the table back to the tensor."""
+
+
+def _rows(x: Array, indices: Sequence[Array]) -> _Rows:
+    dims = [dim for dim, index in enumerate(indices) if index is not None]
+    numbers = None
+    for dim in dims:
+        if indices[dim].dtype in (bool, jnp.uint8):
+            raise UnsupportedError("a mask selects a number of elements that is not known")
+        index, size = indices[dim].astype(jnp.int32), x.shape[dim]
+        index = jnp.where(index < 0, index + size, index)
+        numbers = index if numbers is None else numbers * size + index
+    front = range(len(dims))
+    moved = jnp.moveaxis(x, dims, front)
+    rest = moved.shape[len(dims) :]
+    return _Rows(
+        moved.reshape(-1, math.prod(rest)),
+        numbers,
+        (*jnp.shape(numbers), *rest),
+        dims[0] if dims[-1] - dims[0] < len(dims) else 0,
+        lambda table: jnp.moveaxis(table.reshape(moved.shape), front, dims),
+    )
 
 
 @lowers("embedding")
-def embedding(_: Out, table: Array, indices: Array, *gradient_settings: object) -> Array:
-    return index_select(_, table, 0, indices)
+def embedding(out: Out, table: Array, indices: Array, *gradient_settings: object) -> Array:
+    return index_select(out, table, 0, indices)
 
 
 @lowers("index_select")
-def index_select(out: Out, x: Array, dim: int, index: Array) -> Array:
-    return jnp.take(x, index, dim, mode="clip").reshape(out.shape)
+def index_select(_: Out, x: Array, dim: int, index: Array) -> Array:
+    x, dim = lifted(x, dim)
+    return jnp.take(x, jnp.atleast_1d(index), dim, mode="clip")
 
 
-@lowers("index", "_unsafe_index")
-def index(_: Out, x: Array, indices: Sequence[Array]) -> Array:
-    return x.at[_subscript(indices)].get(mode=_TRUSTED)
+@lowers("one_hot")
+def one_hot(out: Out, x: Array, num_classes: int = -1) -> Array:
+    return x[..., None] == jnp.arange(out.shape[-1])
+
+
+@lowers("index.Tensor _unsafe_index.Tensor")
+def index(out: Out, x: Array, indices: Sequence[Array]) -> Array:
+    rows = _rows(x, indices)
+    found = index_select(out, rows.table, 0, rows.numbers.ravel()).reshape(rows.shape)
+    own = range(rows.numbers.ndim)
+    return jnp.moveaxis(found, own, [rows.at + each for each in own])
 
 
 @lowers("gather")
 def gather(_: Out, x: Array, dim: int, index: Array, sparse_grad: bool = False) -> Array:
-    limits = [x.shape[a] if a == dim % x.ndim else n for a, n in enumerate(index.shape)]
+    (x, dim), index = lifted(x, dim), jnp.atleast_1d(index)
+    limits = [x.shape[axis] if axis == dim else size for axis, size in enumerate(index.shape)]
     return jnp.take_along_axis(lax.slice(x, [0] * x.ndim, limits), index, dim, mode="clip")
 
 
-@lowers("index_put", "_unsafe_index_put")
+@lowers("index_put _unsafe_index_put")
 def index_put(
     out: Out, x: Array, indices: Sequence[Array], values: Array, accumulate: bool = False
 ) -> Array:
-    values = cast(values, out.dtype)
-    if len(indices) == 1 and indices[0].dtype == bool and values.size == 1:
-        mask = indices[0].reshape(indices[0].shape + (1,) * (x.ndim - indices[0].ndim))
-        return jnp.where(mask, x + values if accumulate else values, x)
-    place = x.at[_subscript(indices)]
-    return (place.add if accumulate else place.set)(values, mode=_TRUSTED)
+    values, (*skipped, mask) = cast(values, out.dtype), indices
+    if mask is not None and mask.dtype == bool and all(each is None for each in skipped):
+        rest = x.ndim - len(skipped) - mask.ndim
+        if values.size == 1 or values.ndim <= rest:  # The same for each element that is selected.
+            values = values.reshape(()) if values.size == 1 else values
+            mask = mask.reshape(mask.shape + (1,) * rest)
+            return jnp.where(mask, x + values if accumulate else values, x)
+    rows = _rows(x, indices)
+    if not rows.numbers.size:
+        return x
+    own = range(rows.numbers.ndim)
+    values = values.reshape(((1,) * len(rows.shape) + values.shape)[values.ndim :])
+    values = jnp.moveaxis(values, [rows.at + each for each in own], own)
+    updates = jnp.broadcast_to(values, rows.shape).reshape(rows.numbers.size, -1)
+    numbers = jnp.broadcast_to(rows.numbers.reshape(-1, 1), updates.shape)
+    return rows.restore(scatter(out, rows.table, 0, numbers, updates, "add" * accumulate))
 
 
 @lowers("index_copy")
 def index_copy(_: Out, x: Array, dim: int, index: Array, source: Array) -> Array:
-    place = x.at[(slice(None),) * (dim % x.ndim) + (index.reshape(-1),)]
-    return place.set(source, mode=_TRUSTED, wrap_negative_indices=False)
+    """In the form that the compiler makes the update of a cache."""
+    x, dim = lifted(x, dim)
+    place = x.at[(slice(None),) * dim + (index.ravel(),)]
+    return place.set(source, **_TRUSTED) if index.size else x
 
 
 def index_copy_by_selection(out: Out, x: Array, dim: int, index: Array, source: Array) -> Array:
     """The same, with no scatter: each position looks for the index that names it."""
-    names = jnp.arange(x.shape[dim])[:, None] == index.reshape(-1)
+    x, dim = lifted(x, dim)
+    names = jnp.arange(x.shape[dim])[:, None] == index.ravel()
     chosen = index_select(out, source, dim, jnp.where(names, jnp.arange(index.size), 0).max(1))
-    return jnp.where(names.any(1).reshape(-1, *[1] * (x.ndim - 1 - dim % x.ndim)), chosen, x)
+    return jnp.where(names.any(1).reshape(-1, *[1] * (x.ndim - 1 - dim)), chosen, x)
 
 
-def _sources(out: Out, source: Array, index: Array) -> Array:
-    source = cast(source, out.dtype)
-    return lax.slice(source, [0] * index.ndim, index.shape) if source.ndim else source
-
-
-@lowers("scatter")
+@lowers("scatter.src scatter.reduce")
 def scatter(
     out: Out, x: Array, dim: int, index: Array, source: Array, reduce: str | None = None
 ) -> Array:
-    update = getattr(x.at[_along(index, dim)], reduce or "set")
-    return update(_sources(out, source, index), mode=_TRUSTED)
+    if not index.size:
+        return x
+    (x, dim), index = lifted(x, dim), jnp.atleast_1d(index)
+    source = lax.slice(jnp.atleast_1d(source), [0] * index.ndim, index.shape)
+    numbers = 0
+    for axis, size in enumerate(x.shape):
+        place = index if axis == dim else lax.broadcasted_iota(jnp.int32, index.shape, axis)
+        numbers = numbers * size + place if axis else place
+    working = jnp.int32 if x.dtype == bool else x.dtype
+    update = getattr(x.astype(working).ravel().at[jnp.ravel(numbers)], reduce or "set")
+    return update(source.astype(working).ravel(), **_TRUSTED)
 
 
 @lowers("scatter_add")
@@ -90,7 +142,7 @@ def scatter_add(out: Out, x: Array, dim: int, index: Array, source: Array) -> Ar
     return scatter(out, x, dim, index, source, "add")
 
 
-@lowers("scatter_reduce")
+@lowers("scatter_reduce.two")
 def scatter_reduce(
     out: Out,
     x: Array,
@@ -100,7 +152,14 @@ def scatter_reduce(
     reduce: str,
     include_self: bool = True,
 ) -> Array:
-    methods = {"sum": "add", "prod": "multiply", "amax": "max", "amin": "min"}
-    if reduce not in methods or not include_self:
-        raise UnsupportedError("only sum, prod, amax and amin with include_self are supported")
-    return scatter(out, x, dim, index, source, methods[reduce])
+    method = {"sum": "add", "mean": "add", "prod": "multiply", "amax": "max", "amin": "min"}[reduce]
+    if not include_self:  # Any of the sources will do to start a maximum or a minimum from.
+        start = {"add": jnp.zeros_like(source), "multiply": jnp.ones_like(source)}
+        x = scatter(out, x, dim, index, start.get(method, source)).reshape(x.shape).astype(x.dtype)
+    total = scatter(out, x, dim, index, source, method)
+    if reduce != "mean":
+        return total
+    counted = jnp.full(x.shape, include_self, jnp.int32)
+    counts = scatter(out, counted, dim, index, jnp.ones(source.shape, jnp.int32), "add")
+    counts = jnp.maximum(counts, 1)
+    return total // counts if jnp.issubdtype(x.dtype, jnp.integer) else total / counts

@@ -1,39 +1,28 @@
 """Operators that make tensors, or rearrange them in a way that is known beforehand."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ttrt.frameworks.aten.table import Array, Out, cast, lowers
+from ttrt.errors import UnsupportedError
+from ttrt.frameworks.aten.table import Array, Out, cast, filler, lifted, lowers
 
 
-@lowers("alias", "clone", "contiguous", "detach", "lift_fresh_copy", "_to_copy")
-def unchanged(_: Out, x: Array) -> Array:
+@lowers("""
+    alias clone detach lift_fresh_copy _to_copy view _unsafe_view squeeze.dim squeeze.dims unsqueeze
+""")
+def same_elements(_: Out, x: Array, *settings: object) -> Array:
+    """All that changes is the shape or the dtype, which every result is given."""
     return x
-
-
-@lowers("convert_element_type")
-def converted(_: Out, x: Array, dtype: object) -> Array:
-    return x
-
-
-@lowers("view", "_unsafe_view", "reshape", "squeeze", "unsqueeze")
-def reshape(out: Out, x: Array, size: object = None) -> Array:
-    if not isinstance(size, Sequence | int | None):  # The overload that takes a dtype.
-        return lax.bitcast_convert_type(x, out.dtype).reshape(out.shape)
-    return x.reshape(out.shape)
 
 
 @lowers("expand")
 def expand(out: Out, x: Array, size: object, implicit: bool = False) -> Array:
     return jnp.broadcast_to(x, out.shape)
-
-
-@lowers("broadcast_in_dim")
-def broadcast_in_dim(out: Out, x: Array, shape: object, dims: Sequence[int]) -> Array:
-    return lax.broadcast_in_dim(x, out.shape, dims)
 
 
 @lowers("copy")
@@ -48,30 +37,44 @@ def permute(_: Out, x: Array, dims: Sequence[int]) -> Array:
 
 @lowers("cat")
 def cat(out: Out, tensors: Sequence[Array], dim: int = 0) -> Array:
-    parts = [cast(each, out.dtype) for each in tensors if each.size]
-    return jnp.concatenate(parts, dim) if parts else jnp.zeros(out.shape)
+    return jnp.concatenate([cast(each, out.dtype) for each in tensors if each.size], dim)
 
 
 @lowers("split_with_sizes")
-def split(_: Out, x: Array, sizes: Sequence[int], dim: int = 0) -> list[Array]:
-    ends = np.cumsum(sizes)
-    return [
-        lax.slice_in_dim(x, end - n, end, axis=dim % x.ndim)
-        for end, n in zip(ends, sizes, strict=True)
-    ]
+def split(out: Out, x: Array, sizes: Sequence[int], dim: int = 0) -> list[Array]:
+    ends = np.cumsum(sizes).tolist()
+    return [slice_(out, x, dim, end - size, end) for end, size in zip(ends, sizes, strict=True)]
 
 
-@lowers("slice")
+@lowers("slice.Tensor")
 def slice_(
     _: Out, x: Array, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Array:
-    first, last, _ = slice(start, end, step).indices(x.shape[dim])
-    return lax.slice_in_dim(x, first, max(first, last), step, dim % x.ndim)
+    first, last, step = slice(start, end, step).indices(x.shape[dim])
+    return lax.slice_in_dim(x, first, max(first, last), min(step, x.shape[dim] or 1), dim % x.ndim)
 
 
-@lowers("select")
+@lowers("select.int")
 def select(_: Out, x: Array, dim: int, index: int) -> Array:
     return lax.index_in_dim(x, index, dim % x.ndim, keepdims=False)
+
+
+def padded(x: Array, dim: int, before: int, after: int, value: Any = 0) -> Array:
+    """Along one dimension. A negative amount cuts."""
+    sides = [
+        jnp.full((*x.shape[:dim], max(amount, 0), *x.shape[dim + 1 :]), value, x.dtype)
+        for amount in (before, after)
+    ]
+    whole = jnp.concatenate([each for each in (sides[0], x, sides[1]) if each.shape[dim]], dim)
+    return lax.slice_in_dim(whole, max(-before, 0), whole.shape[dim] + min(after, 0), axis=dim)
+
+
+def spread(x: Array, dim: int, step: int) -> Array:
+    """With zeros between the elements along a dimension, so that those lie `step` apart."""
+    if step == 1:
+        return x
+    gaps = padded(jnp.expand_dims(x, dim + 1), dim + 1, 0, step - 1)
+    return padded(gaps.reshape(*x.shape[:dim], -1, *x.shape[dim + 1 :]), dim, 0, 1 - step)
 
 
 @lowers("slice_scatter")
@@ -84,33 +87,43 @@ def slice_scatter(
     end: int | None = None,
     step: int = 1,
 ) -> Array:
-    if step != 1:
-        return x.at[(slice(None),) * (dim % x.ndim) + (slice(start, end, step),)].set(source)
-    first = slice(start, end).indices(x.shape[dim])[0]
-    before, after = slice_(out, x, dim, 0, first), slice_(out, x, dim, first + source.shape[dim])
-    return cat(out, [before, source, after], dim)
+    dim, source = dim % x.ndim, cast(source, out.dtype)
+    places = range(x.shape[dim])[start:end:step]
+    if not places:
+        return x
+    first, last = places[0], places[-1] + 1
+    if step > 1:
+        is_new = (np.arange(last - first) % step == 0).reshape(-1, *[1] * (x.ndim - 1 - dim))
+        source = jnp.where(is_new, spread(source, dim, step), slice_(out, x, dim, first, last))
+    return cat(out, [slice_(out, x, dim, 0, first), source, slice_(out, x, dim, last)], dim)
 
 
 @lowers("select_scatter")
 def select_scatter(out: Out, x: Array, source: Array, dim: int, index: int) -> Array:
-    return slice_scatter(out, x, jnp.expand_dims(source, dim), dim, index % x.shape[dim])
+    at = index % x.shape[dim]
+    return slice_scatter(out, x, jnp.expand_dims(source, dim), dim, at, at + 1)
 
 
 @lowers("diagonal")
-def diagonal(_: Out, x: Array, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Array:
-    return jnp.diagonal(x, offset, dim1, dim2)
+def diagonal(out: Out, x: Array, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Array:
+    flat, width = (
+        jnp.moveaxis(x, (dim1, dim2), (-2, -1)).reshape(*out.shape[:-1], -1),
+        x.shape[dim2],
+    )
+    first = offset if offset >= 0 else -offset * width
+    return slice_(out, flat, -1, first, first + (out.shape[-1] - 1) * (width + 1) + 1, width + 1)
 
 
 @lowers("unfold")
-def unfold(_: Out, x: Array, dimension: int, size: int, step: int) -> Array:
-    dim = dimension % x.ndim
+def unfold(out: Out, x: Array, dimension: int, size: int, step: int) -> Array:
+    x, dim = lifted(x, dimension)
     last = x.shape[dim] - size + 1
-    return jnp.stack([lax.slice_in_dim(x, at, last + at, step, dim) for at in range(size)], -1)
+    return jnp.stack([slice_(out, x, dim, at, last + at, step) for at in range(size)], -1)
 
 
 @lowers("flip")
 def flip(_: Out, x: Array, dims: Sequence[int]) -> Array:
-    return jnp.flip(x, dims)
+    return jnp.flip(x, dims) if x.ndim else x
 
 
 @lowers("repeat")
@@ -119,33 +132,66 @@ def repeat(_: Out, x: Array, repeats: Sequence[int]) -> Array:
 
 
 @lowers("constant_pad_nd")
-def pad(_: Out, x: Array, amounts: Sequence[int], value: float = 0) -> Array:
+def pad(out: Out, x: Array, amounts: Sequence[int], value: float = 0) -> Array:
+    if not x.size:
+        return full(out, None, value)
     edges = [(low, high, 0) for low, high in zip(amounts[::2], amounts[1::2], strict=True)]
-    return lax.pad(x, cast(value, x.dtype), [(0, 0, 0)] * (x.ndim - len(edges)) + edges[::-1])
+    return lax.pad(x, filler(value, x.dtype), [(0, 0, 0)] * (x.ndim - len(edges)) + edges[::-1])
 
 
-@lowers("full", "full_like", "fill")
-def full(out: Out, _: object, value: Array) -> Array:
-    return jnp.full(out.shape, cast(value, out.dtype))
+@lowers("full")
+def full(out: Out, _: object, value: float) -> Array:
+    return jnp.full(out.shape, filler(value, out.dtype))
 
 
-@lowers("scalar_tensor")
-def scalar_tensor(out: Out, value: float) -> Array:
-    return cast(value, out.dtype)
-
-
-@lowers("empty", "empty_like", "empty_strided", "empty_permuted")
-def empty(out: Out, *_: object) -> Array:
-    return jnp.zeros(out.shape, out.dtype)
-
-
-@lowers("arange")
-def arange(out: Out, start: float, end: float | None = None, step: float = 1) -> Array:
-    return iota(out, None, start=0 if end is None else start, step=step)
-
-
-@lowers("iota")
-def iota(out: Out, _: object, *, start: float, step: float, requires_grad: bool = False) -> Array:
+@lowers("prims::iota")
+def iota(out: Out, _: object, *, start: int, step: int, requires_grad: bool = False) -> Array:
     counted = jnp.arange(out.shape[0], dtype=jnp.int32)
-    stepped = counted if step == 1 else counted * step
-    return stepped + start if start else stepped
+    stepped = counted if step == 1 else counted * cast(step, jnp.int32)
+    return stepped + cast(start, jnp.int32) if start else stepped
+
+
+def _places(shape: Sequence[int], strides: Sequence[int], offset: int) -> Array:
+    """Where in its storage each element of a tensor lies."""
+    steps = np.ix_(*(np.arange(size) * step for size, step in zip(shape, strides, strict=True)))
+    return np.ravel(sum(steps, np.full(shape, offset)))
+
+
+def _viewed(out: Out, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Array:
+    """Which of its operand's elements a strided view shows, counted in their order."""
+    x = out.given[0]
+    held = _places(x.shape, x.stride(), x.storage_offset())
+    wanted = _places(size, stride, x.storage_offset() if offset is None else offset)
+    if not np.isin(wanted, held).all():
+        raise UnsupportedError("it reads memory outside its operand; take the view of the base")
+    order = np.argsort(held, kind="stable")
+    return order[np.searchsorted(held, wanted, sorter=order)]
+
+
+def picked(x: Array, dim: int, places: Array) -> Array:
+    """The elements at known places along a dimension: a slice, if they are evenly spaced."""
+    step = int(places[1] - places[0]) if len(places) > 1 else 1
+    if step > 0 and (np.diff(places) == step).all():
+        return lax.slice_in_dim(x, int(places[0]), int(places[-1]) + 1, step, dim)
+    return jnp.take(x, places.astype(np.int32), dim, mode="clip")
+
+
+@lowers("as_strided")
+def as_strided(
+    out: Out, x: Array, size: Sequence[int], stride: Sequence[int], storage_offset: Any = None
+) -> Array:
+    return picked(x.ravel(), 0, _viewed(out, size, stride, storage_offset))
+
+
+@lowers("as_strided_scatter")
+def as_strided_scatter(
+    out: Out,
+    x: Array,
+    source: Array,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: Any = None,
+) -> Array:
+    places = np.arange(x.size)
+    places[_viewed(out, size, stride, storage_offset)] = x.size + np.arange(math.prod(size))
+    return picked(cat(out, [x.ravel(), source.ravel()]), 0, places)

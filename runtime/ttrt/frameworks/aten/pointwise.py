@@ -6,97 +6,241 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import torch
 from jax import lax
 
-from ttrt.frameworks.aten.table import LOWERINGS, Array, Lowering, Out, cast, lowers, widened
+from ttrt.frameworks.aten.table import (
+    INT32,
+    INT64,
+    Array,
+    Lowering,
+    Out,
+    cast,
+    filler,
+    is_integer,
+    jax_dtype,
+    lowers,
+    widened,
+)
 
-_SAME_NAME = """
-    abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor
-    bitwise_left_shift bitwise_right_shift ceil cos cosh exp exp2 expm1 floor log log10 log1p log2
-    maximum minimum reciprocal sign sin sinh sqrt tan tanh trunc
-"""
-_IN_RESULT_DTYPE: dict[str, Callable[..., Any]] = {
-    **{name: getattr(jnp, name) for name in _SAME_NAME.split()},
-    "__lshift__": jnp.left_shift,
-    "__rshift__": jnp.right_shift,
-    "erf": lax.erf,
-    "erfc": lax.erfc,
-    "fmod": jnp.fmod,
-    "logical_and": jnp.logical_and,
-    "logical_not": jnp.logical_not,
-    "logical_or": jnp.logical_or,
-    "logical_xor": jnp.logical_xor,
-    "mul": jnp.multiply,
-    "neg": jnp.negative,
-    "relu": lambda x: jnp.maximum(x, 0),
-    "remainder": jnp.remainder,
-    "rsqrt": lax.rsqrt,
-    "sigmoid": lax.logistic,
-    "silu": lambda x: x * lax.logistic(x),
-}
+Function = Callable[..., Array]
 
 
-def _in_result_dtype(function: Callable[..., Any]) -> Lowering:
-    return lambda out, *operands: function(*(cast(each, out.dtype) for each in operands))
+def _working(dtype: Any) -> Any:
+    """Narrow integers are computed in 32 bits, and wrap when the result gets its dtype."""
+    return jnp.int32 if is_integer(dtype) and jnp.iinfo(dtype).bits < 32 else dtype
 
 
-def _comparison(function: Callable[..., Any]) -> Lowering:
-    def compare(_: Out, x: Array, y: Array) -> Array:
-        dtype = jnp.result_type(x, y)
-        return function(cast(x, dtype), cast(y, dtype))
+def _operand(out: Out, x: Array) -> Array:
+    return cast(x, out.dtype).astype(_working(out.dtype))
+
+
+def _modular(out: Out, x: Array) -> Array:
+    """An operand of a sum, a product or a mask, whose high bits do not reach the low ones."""
+    wraps = type(x) is int and out.dtype == jnp.int32
+    return _operand(out, (x - INT32.min) % 2**32 + INT32.min if wraps else x)
+
+
+def _simple(function: Function, operand: Callable[[Out, Array], Array] = _operand) -> Lowering:
+    return lambda out, *operands: function(*(operand(out, each) for each in operands))
+
+
+def in_float32(function: Function) -> Lowering:
+    """For a formula of several steps, which torch rounds to bfloat16 only at its end."""
+
+    def operand(out: Out, x: Array) -> Array:
+        x = _operand(out, x)
+        return widened(x) if x.dtype == jnp.bfloat16 else x
+
+    return _simple(function, operand)
+
+
+def scaled(x: Array, factor: float) -> Array:
+    return x if factor == 1 else x * cast(factor, x.dtype)
+
+
+def is_negative(x: Array) -> Array:
+    """The sign bit, with no use of bits, which the compiler cannot get at."""
+    return x < 0 if is_integer(x.dtype) else (x < 0) | (1 / x < 0)
+
+
+def _fmod(x: Array, y: Array) -> Array:
+    """The compiler gives a remainder the divisor's sign. This is right with either sign."""
+    if is_integer(x.dtype):
+        rest = jnp.remainder(x, y)
+        return jnp.where((rest != 0) & ((rest < 0) != (x < 0)), rest - y, rest)
+    rest = jnp.fmod(jnp.abs(x), jnp.abs(y))
+    return jnp.where(x < 0, -rest, rest)
+
+
+def _floor_divide(x: Array, y: Array) -> Array:
+    if is_integer(x.dtype):
+        return x // y
+    rest = _fmod(x, y)
+    whole = jnp.round((x - rest) / y) - ((rest != 0) & ((rest < 0) != (y < 0))).astype(x.dtype)
+    return jnp.where(y == 0, x / y, whole)
+
+
+def _truncated(x: Array) -> Array:
+    return x if is_integer(x.dtype) else jnp.trunc(x)
+
+
+def _shift_left(x: Array, count: Array) -> Array:
+    return jnp.where((count < 0) | (count > 31), 0, x << (count & 31))
+
+
+def _shift_right(x: Array, count: Array) -> Array:
+    """The compiler has only the logical shift."""
+    x, count = jnp.broadcast_arrays(x, jnp.where((count < 0) | (count > 31), 31, count))
+    sign = jnp.where(x < 0, ~jnp.zeros_like(x), 0)
+    return lax.shift_right_logical(x ^ sign, count) ^ sign
+
+
+def _gcd(x: Array, y: Array) -> Array:
+    def step(_: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        x, y = pair
+        return jnp.where(y == 0, x, y), jnp.where(y == 0, 0, x % jnp.maximum(y, 1))
+
+    # Euclid's algorithm is slowest on Fibonacci numbers, and 46 of those fit in 32 bits.
+    return lax.fori_loop(0, 46, step, tuple(jnp.broadcast_arrays(jnp.abs(x), jnp.abs(y))))[0]
+
+
+def _hypot(x: Array, y: Array) -> Array:
+    large, small = jnp.maximum(jnp.abs(x), jnp.abs(y)), jnp.minimum(jnp.abs(x), jnp.abs(y))
+    length = large * jnp.sqrt(1 + jnp.square(small / jnp.where(large == 0, 1, large)))
+    return jnp.where(jnp.isinf(x) | jnp.isinf(y), np.inf, length)
+
+
+def _but_nan(choose: Function) -> Function:
+    return lambda x, y: jnp.where(x != x, y, jnp.where(y != y, x, choose(x, y)))
+
+
+_SAME_NAME = "abs atan2 ceil cos exp expm1 floor log log1p maximum minimum sin sqrt tan tanh"
+for _name in _SAME_NAME.split():
+    lowers(_name)(_simple(getattr(jnp, _name)))
+for _name in [
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "cosh",
+    "exp2",
+    "log10",
+    "log2",
+    "sinh",
+]:
+    lowers(_name)(in_float32(getattr(jnp, _name)))
+for _name in ("and", "or", "xor"):
+    _overloads = (f"bitwise_{_name}.{each}" for each in ("Tensor", "Scalar", "Scalar_Tensor"))
+    lowers(" ".join(_overloads))(_simple(getattr(jnp, f"bitwise_{_name}"), _modular))
+    lowers(f"logical_{_name}")(_simple(getattr(jnp, f"logical_{_name}")))
+
+for _names, _lowering in {
+    "bitwise_not": _simple(jnp.bitwise_not),
+    "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar": _simple(_shift_left),
+    "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar": _simple(_shift_right),
+    "__lshift__.Tensor __lshift__.Scalar bitwise_left_shift.Scalar_Tensor": _simple(_shift_left),
+    "__rshift__.Tensor __rshift__.Scalar bitwise_right_shift.Scalar_Tensor": _simple(_shift_right),
+    "erf": _simple(lax.erf),
+    "erfc": in_float32(lax.erfc),
+    "floor_divide": in_float32(_floor_divide),
+    "fmax": _simple(_but_nan(jnp.maximum)),
+    "fmin": _simple(_but_nan(jnp.minimum)),
+    "fmod.Tensor fmod.Scalar": _simple(_fmod),
+    "gcd": _simple(_gcd),
+    "hypot": in_float32(_hypot),
+    "isinf": lambda _, x: jnp.isinf(x),
+    "isnan": lambda _, x: jnp.isnan(x),
+    "logical_not": _simple(jnp.logical_not),
+    "mul.Tensor mul.Scalar": _simple(jnp.multiply, _modular),
+    "neg": _simple(jnp.negative),
+    "reciprocal": _simple(jnp.reciprocal),
+    "relu": _simple(lambda x: jnp.maximum(x, 0)),
+    "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor": in_float32(jnp.remainder),
+    "rsqrt": _simple(lax.rsqrt),
+    "sigmoid": _simple(lax.logistic),
+    "sign": lambda _, x: (x > 0).astype(jnp.int32) - (x < 0).astype(jnp.int32),
+    "signbit": lambda _, x: is_negative(x if x.dtype != bool else x.astype(jnp.int32)),
+    "silu": _simple(lambda x: x * lax.logistic(x)),
+    "trunc": _simple(_truncated),
+}.items():
+    lowers(_names)(_lowering)
+
+
+def _comparison(function: Function) -> Lowering:
+    def compare(out: Out, x: Array, y: Array) -> Array:
+        common = torch.result_type(*out.given)
+        if common == torch.int64 and type(y) is int and INT32.max < abs(y + 0.5) - 0.5 < INT64.max:
+            return jnp.full(out.shape, function(0, y))
+        dtype = jnp.int32 if common == torch.bool else jax_dtype(common)
+        return function(cast(x, dtype), filler(y, dtype))
 
     return compare
 
 
-LOWERINGS.update({name: _in_result_dtype(each) for name, each in _IN_RESULT_DTYPE.items()})
-LOWERINGS.update(
-    {name: _comparison(getattr(operator, name)) for name in ("eq", "ge", "gt", "le", "lt", "ne")}
-)
-LOWERINGS.update(isinf=lambda _, x: jnp.isinf(x), isnan=lambda _, x: jnp.isnan(x))
+for _name in ("eq", "ge", "gt", "le", "lt", "ne"):
+    lowers(f"{_name}.Tensor {_name}.Scalar")(_comparison(getattr(operator, _name)))
 
 
-def scaled(x: Array, factor: float) -> Array:
-    return x if factor == 1 else x * factor
-
-
-@lowers("add")
+@lowers("add.Tensor add.Scalar")
 def add(out: Out, x: Array, y: Array, alpha: float = 1) -> Array:
-    return cast(x, out.dtype) + scaled(cast(y, out.dtype), alpha)
+    return _modular(out, x) + scaled(_modular(out, y), alpha)
 
 
-@lowers("sub")
+@lowers("sub.Tensor sub.Scalar")
 def sub(out: Out, x: Array, y: Array, alpha: float = 1) -> Array:
-    return cast(x, out.dtype) - scaled(cast(y, out.dtype), alpha)
+    return _modular(out, x) - scaled(_modular(out, y), alpha)
 
 
-@lowers("div")
+@lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode")
 def div(out: Out, x: Array, y: Array, rounding_mode: str | None = None) -> Array:
-    x, y = cast(x, out.dtype), cast(y, out.dtype)
     if rounding_mode == "floor":
-        return x // y
-    quotient = lax.div(*jnp.broadcast_arrays(x, y))
-    return jnp.trunc(quotient) if rounding_mode else quotient
+        return in_float32(_floor_divide)(out, x, y)
+    quotient = lax.div(*jnp.broadcast_arrays(_operand(out, x), _operand(out, y)))
+    return _truncated(quotient) if rounding_mode else quotient
 
 
-@lowers("pow")
+@lowers("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar")
 def power(out: Out, x: Array, exponent: Array) -> Array:
-    whole = isinstance(exponent, int | float) and float(exponent).is_integer() and exponent >= 0
-    return cast(x, out.dtype) ** (int(exponent) if whole else cast(exponent, out.dtype))
+    x = _operand(out, x)
+    if isinstance(exponent, int | float):
+        if exponent in (0, 1, 2, 3) or (is_integer(x.dtype) and exponent > 0):
+            return x ** int(exponent)
+        if abs(exponent) == 0.5:
+            return jnp.sqrt(x) if exponent > 0 else lax.rsqrt(x)
+        return widened(x) ** cast(exponent, jnp.float32)
+    exponent = _operand(out, exponent)
+    if not is_integer(x.dtype):
+        return x**exponent
+    result, square = jnp.ones(out.shape, x.dtype), x
+    for bit in range(31):
+        result = jnp.where(exponent & (1 << bit) != 0, result * square, result)
+        square = square * square
+    return jnp.where((exponent < 0) & (jnp.abs(x) != 1), 0, result)
 
 
-@lowers("round")
+@lowers("round round.decimals")
 def round_(_: Out, x: Array, decimals: int = 0) -> Array:
-    return jnp.round(x, decimals)
+    if not decimals:
+        return jnp.round(x)
+    x, scale = widened(x), 10.0 ** abs(decimals)
+    return jnp.round(x * scale) / scale if decimals > 0 else jnp.round(x / scale) * scale
 
 
-@lowers("where")
+@lowers("where.self")
 def where(out: Out, condition: Array, x: Array, y: Array) -> Array:
-    return jnp.where(condition, cast(x, out.dtype), cast(y, out.dtype))
+    return jnp.where(cast(condition, bool), cast(x, out.dtype), cast(y, out.dtype))
 
 
-@lowers("clamp")
+@lowers("clamp clamp.Tensor")
 def clamp(out: Out, x: Array, min: Array = None, max: Array = None) -> Array:
-    return jnp.clip(*(None if each is None else cast(each, out.dtype) for each in (x, min, max)))
+    if out.dtype == jnp.int32:  # A bound beyond 32 bits binds nothing.
+        min = INT32.min if type(min) is int and min < INT32.min else min
+        max = INT32.max if type(max) is int and max > INT32.max else max
+    return jnp.clip(*(None if each is None else _operand(out, each) for each in (x, min, max)))
 
 
 @lowers("hardtanh")
@@ -104,18 +248,11 @@ def hardtanh(out: Out, x: Array, min_val: float = -1, max_val: float = 1) -> Arr
     return clamp(out, x, min_val, max_val)
 
 
-@lowers("leaky_relu")
-def leaky_relu(_: Out, x: Array, negative_slope: float = 0.01) -> Array:
-    return jnp.where(x > 0, x, x * negative_slope)
-
-
 @lowers("gelu")
 def gelu(_: Out, x: Array, approximate: str = "none") -> Array:
-    if approximate == "tanh":
-        return jax.nn.gelu(x, approximate=True)
-    # The compiler makes one op of this composite, and some sixty of the formula.
-    return lax.composite(_exact_gelu, "tenstorrent.gelu")(x)
+    def formula(x: Array) -> Array:
+        return jax.nn.gelu(widened(x), approximate=approximate == "tanh").astype(x.dtype)
 
-
-def _exact_gelu(x: Array) -> Array:
-    return jax.nn.gelu(widened(x), approximate=False).astype(x.dtype)
+    # The compiler makes one op of these composites. Of the formulas, it makes some sixty ops of
+    # the exact one, and the exact one of the other.
+    return lax.composite(formula, "tenstorrent.gelu" + "_tanh" * (approximate == "tanh"))(x)

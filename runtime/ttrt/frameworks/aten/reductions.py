@@ -1,90 +1,150 @@
 """Operators that reduce, scan or order a dimension."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from ttrt.frameworks.aten.table import LOWERINGS, Array, Lowering, Out, cast, lowers, widened
+from ttrt.frameworks.aten.table import (
+    Array,
+    Lowering,
+    Out,
+    cast,
+    is_integer,
+    lifted,
+    lowers,
+    widened,
+)
 
 Dims = Sequence[int] | int | None
+Function = Callable[..., Array]
 
 
 def _axes(x: Array, dim: Dims) -> Any:
     """To torch, an empty list of dimensions means all, and a scalar has a dimension 0."""
-    return None if dim in (None, []) or not x.ndim else dim
+    return None if dim in (None, [], ()) or not x.ndim else dim
 
 
-def _reduction(function: Callable[..., Any]) -> Lowering:
+def _reduction(function: Function) -> Lowering:
     def reduce(out: Out, x: Array, dim: Dims = None, keepdim: bool = False) -> Array:
-        return function(cast(x, out.dtype), _axes(x, dim)).reshape(out.shape)
+        if not x.size:
+            return jnp.full(out.shape, function(np.zeros(0, np.float32)))
+        return function(cast(x, out.dtype), _axes(x, dim))
 
     return reduce
 
 
-def _extreme(value: Callable[..., Any], position: Callable[..., Any]) -> Lowering:
-    def extreme(out: Out, x: Array, dim: int | None = None, keepdim: bool = False) -> Any:
-        if dim is None:
-            return value(x)
-        return [each(x, dim, keepdims=keepdim) for each in (value, position)]
+for _name, _function in {
+    "sum.dim_IntList": jnp.sum,
+    "mean mean.dim": jnp.mean,
+    "prod prod.dim_int": jnp.prod,
+    "amax": jnp.max,
+    "amin": jnp.min,
+}.items():
+    lowers(_name)(_reduction(_function))
+
+
+@lowers("any any.dim any.dims")
+def any_(out: Out, x: Array, dim: Dims = None, keepdim: bool = False) -> Array:
+    x = cast(x, bool)
+    return x if dim in ([], ()) else _reduction(jnp.any)(out._replace(dtype=bool), x, dim)
+
+
+@lowers("var.correction")
+def var(
+    out: Out, x: Array, dim: Dims = None, correction: float | None = None, keepdim: bool = False
+) -> Array:
+    x, axes = widened(x), _axes(x, dim)
+    freedom = x.size // math.prod(out.shape) - (1 if correction is None else correction)
+    squares = jnp.square(x - jnp.mean(x, axes, keepdims=True))
+    return jnp.sum(squares, axes) / np.float32(max(freedom, 0))
+
+
+def _position(find: Function) -> Lowering:
+    def position(_: Out, x: Array, dim: int | None = None, keepdim: bool = False) -> Array:
+        x, axis = lifted(x.ravel() if dim is None else x, dim or 0)
+        return find(x.astype(jnp.int32) if x.dtype == bool else x, axis)
+
+    return position
+
+
+def _extreme(value: Function, find: Function) -> Lowering:
+    def extreme(out: Out, x: Array, dim: int, keepdim: bool = False) -> list[Any]:
+        return [lambda: value(*lifted(x, dim)), lambda: _position(find)(out, x, dim)]
 
     return extreme
 
 
-def _position(function: Callable[..., Any]) -> Lowering:
-    return lambda _, x, dim=None, keepdim=False: function(x, dim, keepdims=keepdim)
+lowers("argmax")(_position(jnp.argmax))
+lowers("argmin")(_position(jnp.argmin))
+lowers("max.dim")(_extreme(jnp.max, jnp.argmax))
+lowers("min.dim")(_extreme(jnp.min, jnp.argmin))
 
 
-LOWERINGS.update(
-    {
-        name: _reduction(getattr(jnp, name))
-        for name in ("all", "amax", "amin", "any", "mean", "prod", "sum")
-    },
-    argmax=_position(jnp.argmax),
-    argmin=_position(jnp.argmin),
-    max=_extreme(jnp.max, jnp.argmax),
-    min=_extreme(jnp.min, jnp.argmin),
-    cumsum=lambda out, x, dim: jnp.cumsum(cast(x, out.dtype), dim),
-    cumprod=lambda out, x, dim: jnp.cumprod(cast(x, out.dtype), dim),
-)
+def _scan(function: Function, x: Array, dim: int) -> Array:
+    """By doubling. The compiler has only a running sum, and takes that of integers as floats."""
+    x, dim = lifted(x, dim)
+    size, reach = x.shape[dim], 1
+    while reach < size:
+        done, earlier, later = (
+            lax.slice_in_dim(x, *ends, axis=dim)
+            for ends in ((0, reach), (0, size - reach), (reach, size))
+        )
+        x, reach = jnp.concatenate([done, function(earlier, later)], dim), 2 * reach
+    return x
 
 
-@lowers("var")
-def var(
-    out: Out, x: Array, dim: Dims = None, *, correction: float | None = None, keepdim: bool = False
-) -> Array:
-    ddof = 1 if correction is None else correction
-    return jnp.var(widened(x), _axes(x, dim), correction=ddof).reshape(out.shape)
+@lowers("cumsum")
+def cumsum(out: Out, x: Array, dim: int) -> Array:
+    if is_integer(out.dtype) and x.dtype != bool:
+        return _scan(jnp.add, cast(x, out.dtype), dim)
+    return jnp.cumsum(*lifted(cast(x, out.dtype), dim))
 
 
-@lowers("cummax")
-def cummax(_: Out, x: Array, dim: int) -> list[Array]:
-    return _running(lax.cummax, x, dim % x.ndim)
+@lowers("cumprod")
+def cumprod(out: Out, x: Array, dim: int) -> Array:
+    x = cast(x, out.dtype)
+    return _scan(jnp.multiply, x if is_integer(x.dtype) else widened(x), dim)
 
 
-@lowers("cummin")
-def cummin(_: Out, x: Array, dim: int) -> list[Array]:
-    return _running(lax.cummin, x, dim % x.ndim)
+@lowers("logcumsumexp")
+def logcumsumexp(_: Out, x: Array, dim: int) -> Array:
+    return _scan(jnp.logaddexp, widened(x), dim)
 
 
-def _running(scan: Callable[..., Any], x: Array, dim: int) -> list[Array]:
-    values, positions = scan(x, dim), lax.broadcasted_iota(jnp.int32, x.shape, dim)
-    return [values, lax.cummax(jnp.where(x == values, positions, 0), dim)]
+def _running(choose: Function) -> Lowering:
+    def running(_: Out, x: Array, dim: int) -> list[Any]:
+        x, dim = lifted(x, dim)
+        values, places = _scan(choose, x, dim), lax.broadcasted_iota(jnp.int32, x.shape, dim)
+        leads = (x == values) | (x != x)
+        return [values, lambda: _scan(jnp.maximum, jnp.where(leads, places, 0), dim)]
+
+    return running
 
 
-@lowers("sort")
+lowers("cummax")(_running(jnp.maximum))
+lowers("cummin")(_running(jnp.minimum))
+
+
+@lowers("sort sort.stable")
 def sort(
     _: Out, x: Array, dim: int = -1, descending: bool = False, stable: bool | None = None
-) -> list[Array]:
-    order = jnp.argsort(x, dim, descending=descending)
-    return [jnp.sort(x, dim, descending=descending), order]
+) -> list[Any]:
+    x, dim = lifted(x, dim)
+    return [
+        lambda: jnp.sort(x, dim, descending=descending),
+        lambda: jnp.argsort(x, dim, descending=descending),
+    ]
 
 
 @lowers("topk")
 def topk(
     out: Out, x: Array, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> list[Array]:
+    x, dim = lifted(x, dim)
     if not largest:
-        return [lax.slice_in_dim(each, 0, k, axis=dim % x.ndim) for each in sort(out, x, dim)]
+        return [lax.slice_in_dim(each(), 0, k, axis=dim) for each in sort(out, x, dim)]
     return [jnp.moveaxis(each, -1, dim) for each in lax.top_k(jnp.moveaxis(x, dim, -1), k)]

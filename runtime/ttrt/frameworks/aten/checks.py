@@ -1,0 +1,204 @@
+"""What must hold on each call, for a binary to compute what eager PyTorch does.
+
+A card has 32-bit integers, and checks no index. So each int64 value must fit, and each index must
+be in range. This is settled on the host, and the binary stays as a card would get it. Most demands
+are proved from the spans of the operands, once or from the inputs of the call. For the others,
+PyTorch computes the value itself.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.fx import Graph, Node, map_arg
+
+from ttrt.errors import Error, abridged
+from ttrt.frameworks.aten import ranges
+from ttrt.frameworks.aten.expansion import ASSERTIONS, SOURCE, ancestors
+from ttrt.frameworks.aten.ranges import NARROW, SELECTIONS, Span, is_integral
+from ttrt.frameworks.aten.table import is_static, name_of, named
+from ttrt.frameworks.aten.torch_private import by_name
+
+_ALONG_ONE_DIM = named("""
+    index_select gather index_copy scatter.src scatter.reduce scatter_add scatter_reduce.two
+""")
+_SUBSCRIPTED = named("index.Tensor index_put")
+_DIVISIONS = named("""
+    div.Tensor_mode div.Scalar_mode floor_divide remainder.Tensor remainder.Scalar
+    remainder.Scalar_Tensor fmod.Tensor fmod.Scalar
+""")
+_COMPARISONS = {
+    f"aten::{name}.{kind}"
+    for name in ("eq", "ne", "lt", "le", "gt", "ge")
+    for kind in ("Tensor", "Scalar")
+}
+_ORDERINGS = SELECTIONS | _COMPARISONS | set(named("argmax argmin"))
+_STRIDED = named("as_strided as_strided_copy as_strided_scatter")
+
+
+class _Demand(NamedTuple):
+    user: Node
+    """The node to name if the demand is not met."""
+    value: Node
+    span: Span | None
+    """Where the value must lie. None: it must only be computed with no error."""
+    complaint: str = ""
+
+
+class Checks:
+    def __init__(self, graph: Graph, place: Callable[[Node], str]) -> None:
+        self._place = place
+        self._inputs = list(graph.find_nodes(op="placeholder"))
+        self._nodes = list(graph.nodes)
+        self._layouts = _layouts(self._nodes)
+        self._watch([demand for node in self._nodes for demand in _demands(node)])
+        self._watch(self._unproved({}))
+
+    def __call__(self, tensors: Sequence[torch.Tensor]) -> None:
+        inputs = dict(zip(self._inputs, tensors, strict=True))
+        for node, user in self._layouts.items():
+            if _layout(inputs[node]) != _layout(node.meta["val"]):
+                raise Error(
+                    f"{self._place(user)}: it depends on the strides and offset of an argument, "
+                    "which are not those that it was compiled for; pass a .clone() of it"
+                )
+        if unproved := self._unproved(inputs):
+            self._compute(unproved, inputs)
+            varying = ancestors([each.value for each in unproved]) & inputs.keys()
+            if not varying:  # They hold for good.
+                self._watch([each for each in self._demands if each not in unproved])
+
+    def _watch(self, demands: list[_Demand]) -> None:
+        self._demands = demands
+        spanned = ancestors([each.value for each in demands if each.span], is_integral)
+        self._spanned = [
+            node for node in self._nodes if node in spanned and is_static(node.meta["val"])
+        ]
+
+    def _unproved(self, inputs: Mapping[Node, torch.Tensor]) -> list[_Demand]:
+        narrow = {each.value for each in self._demands if each.span is NARROW}
+        spans: dict[Node, Span] = {}
+        assumed: dict[Node, Span] = {}
+        for node in self._spanned:
+            known = node in inputs and not inputs[node].is_meta
+            span = ranges.of_values(inputs[node]) if known else ranges.of_node(node, assumed)
+            spans[node] = assumed[node] = span
+            if node in narrow:  # Those who use it may count on its own demand.
+                assumed[node] = Span(max(span.low, NARROW.low), min(span.high, NARROW.high))
+        return [x for x in self._demands if not (x.span and spans[x.value].within(x.span))]
+
+    def _compute(self, demands: list[_Demand], inputs: Mapping[Node, torch.Tensor]) -> None:
+        needed = ancestors([each.value for each in demands])
+        if any(inputs[node].is_meta for node in needed & inputs.keys()):
+            return
+        nodes = [node for node in self._nodes if node in needed]
+        last_user = {operand: node for node in nodes for operand in node.all_input_nodes}
+        on: dict[Node, list[_Demand]] = {}
+        for demand in demands:
+            on.setdefault(demand.value, []).append(demand)
+        values: dict[Node, Any] = {}
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            for node in nodes:
+                values[node] = inputs[node] if node in inputs else self._run(node, values)
+                for demand in on.get(node, ()):
+                    self._judge(demand, values[node])
+                for operand in node.all_input_nodes:
+                    if last_user[operand] is node:
+                        del values[operand]
+
+    def _run(self, node: Node, values: Mapping[Node, Any]) -> Any:
+        def operand(each: Node) -> Any:
+            viewed = "view" in name_of(node.target) and torch.is_tensor(values[each])
+            return values[each].contiguous() if viewed else values[each]
+
+        args, kwargs = map_arg((node.args, node.kwargs), operand)
+        if "device" in kwargs:
+            kwargs = {**kwargs, "device": torch.device("cpu")}
+        try:
+            return node.target(*args, **kwargs)  # type: ignore[operator]
+        except (RuntimeError, IndexError, ValueError) as error:
+            reason = abridged(str(error).strip().partition("\n")[0], 240)
+            raise Error(f"{self._place(node)}: {reason}") from error
+
+    def _judge(self, demand: _Demand, value: torch.Tensor) -> None:
+        if demand.span and not (span := ranges.of_values(value)).within(demand.span):
+            outlier = span.high if span.high > demand.span.high else span.low
+            raise Error(f"{self._place(demand.user)}: {demand.complaint.format(outlier)}")
+
+
+def _demands(node: Node) -> Iterator[_Demand]:
+    name, example = name_of(node.target), node.meta.get("val")
+    if name in ASSERTIONS:
+        yield _Demand(node, node, None)
+    if not is_static(example):
+        return
+    for index, size, from_the_end in _indices(node):
+        if is_integral(index) and index.meta["val"].dtype.is_signed and example.numel():
+            span = Span(-size * from_the_end, size - 1)
+            yield _Demand(node, index, span, f"index {{}} is out of range for a size of {size}")
+    if not is_integral(node):
+        return
+    if name in _DIVISIONS and example.numel():
+        divisor = node.args[1]
+        if isinstance(divisor, Node) or not divisor:
+            yield _Demand(node, node, None)
+    if example.dtype == torch.int64 and not _is_only_ordered(node):
+        complaint = "the int64 value {} does not fit in a card's 32-bit integers"
+        user = next(iter(node.users), node) if node.op == "placeholder" else node
+        yield _Demand(user if SOURCE in user.meta else node, node, NARROW, complaint)
+
+
+def _indices(node: Node) -> Iterator[tuple[Node, int, bool]]:
+    """Each tensor of indices, the size that it indexes, and whether it may count from the end."""
+    name = name_of(node.target)
+    if name not in ("aten::embedding", "aten::one_hot", *_ALONG_ONE_DIM, *_SUBSCRIPTED):
+        return
+    given = by_name(node.target, node.args, node.kwargs)
+    shape = node.all_input_nodes[0].meta["val"].shape or (1,)
+    if name == "aten::embedding":
+        yield given["indices"], shape[0], False
+    elif name == "aten::one_hot":
+        yield given["self"], given["num_classes"], False
+    elif name in _ALONG_ONE_DIM:
+        yield given["index"], shape[given["dim"]], False
+    else:
+        dim = 0
+        for index in given["indices"]:
+            if index is not None:
+                yield index, shape[dim], True
+            is_mask = index is not None and index.meta["val"].dtype == torch.bool
+            dim += index.meta["val"].ndim if is_mask else 1
+
+
+def _is_only_ordered(node: Node) -> bool:
+    """Such a value may be a limit of int64, for which that of int32 does as well."""
+    users = (name_of(user.target) for user in node.users)
+    return name_of(node.target) in SELECTIONS and all(name in _ORDERINGS for name in users)
+
+
+def _layouts(nodes: Sequence[Node]) -> dict[Node, Node]:
+    """The inputs whose place in memory the model looks at, each with the node that does."""
+    sources = {node.meta[SOURCE]: node for node in nodes if SOURCE in node.meta}
+    return {
+        sources[each]: node
+        for source, node in sources.items()
+        if name_of(source.target) in _STRIDED and not _is_reshape(source)
+        for each in ancestors([source])
+        if each.op == "placeholder"
+    }
+
+
+def _is_reshape(node: Node) -> bool:
+    """torch's own kernels use as_strided to set the strides of dimensions of size 1."""
+    before, after = node.all_input_nodes[0].meta["val"], node.meta["val"]
+    kept = [
+        [each for each in zip(x.shape, x.stride(), strict=True) if each[0] > 1]
+        for x in (before, after)
+    ]
+    same_place = operator.eq(*kept) and before.storage_offset() == after.storage_offset()
+    return same_place and name_of(node.target) == "aten::as_strided"
+
+
+def _layout(tensor: torch.Tensor) -> object:
+    return tensor.stride(), tensor.storage_offset()

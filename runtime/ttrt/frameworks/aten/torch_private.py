@@ -1,0 +1,54 @@
+"""What the translation needs of torch's private names."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_python_dispatcher
+from torch._library.custom_ops import OPDEFS
+from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+def decomposition(op: Any) -> Callable[..., Any] | None:
+    """The operator in terms of others: as eager PyTorch runs it, or else as torch restates it."""
+    if not isinstance(op, torch._ops.OpOverload):
+        return None
+    if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "CompositeImplicitAutograd"):
+        return op.decompose
+    if custom := OPDEFS.get(op.name()):
+        return custom._backend_fns.get("cpu") or custom._backend_fns.get(None)
+    return decomposition_table.get(op)
+
+
+def writes(op: Any) -> bool:
+    return isinstance(op, torch._ops.OpOverload) and op._schema.is_mutable
+
+
+def by_name(op: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    """The arguments of a call by their names in the operator's schema, with its defaults."""
+    parameters = op._schema.arguments
+    given = dict(zip((each.name for each in parameters), args, strict=False)) | kwargs
+    return {each.name: given.get(each.name, each.default_value) for each in parameters}
+
+
+class _WithoutPrims(TorchDispatchMode):
+    """Decompositions end in `prims`, which are aten's operators under other names."""
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_alias = op.namespace == "prims" and op is not torch.ops.prims.iota.default
+        return (op.impl_aten if is_alias else op)(*args, **(kwargs or {}))
+
+
+def trace(function: Callable[..., Any], tensors: list[torch.Tensor]) -> torch.fx.GraphModule:
+    """A graph with no side effects, from tensors that may have no values."""
+
+    def in_aten(*operands: torch.Tensor) -> Any:
+        with _WithoutPrims():
+            return function(*operands)
+
+    with torch.no_grad(), torch.autocast("cpu", enabled=False), enable_python_dispatcher():
+        pure = dispatch_functionalize(in_aten, FunctionalTensorMode())
+        return make_fx(pure, tracing_mode="fake")(*tensors)

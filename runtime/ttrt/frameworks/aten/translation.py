@@ -1,0 +1,135 @@
+"""A graph of PyTorch's operators as a JAX function."""
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import torch
+from torch.fx import Graph, Node, map_arg
+
+from ttrt.errors import Error, UnsupportedError, abridged
+from ttrt.frameworks.aten import torch_private
+from ttrt.frameworks.aten.checks import Checks
+from ttrt.frameworks.aten.expansion import REFUSAL, SOURCE, ancestors, constant, expanded
+from ttrt.frameworks.aten.indexing import index_copy_by_selection
+from ttrt.frameworks.aten.table import (
+    LOWERINGS,
+    Lowering,
+    Out,
+    cast,
+    is_static,
+    jax_dtype,
+    name_of,
+    named,
+)
+from ttrt.stablehlo.arrays import to_numpy
+from ttrt.stablehlo.module import Origin, origin_of
+
+_SCOPE = re.compile(r"\bnode_(\d+)\b")
+_STORAGE_SETTINGS = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking")
+
+
+class Translation:
+    """A graph with no side effects, as a function of its placeholders.
+
+    `origin` says where in the model each node of `graph` comes from.
+    """
+
+    def __init__(self, graph: Graph, origin: Callable[[Node], Origin]) -> None:
+        core = expanded(graph)
+        self._nodes: list[Node] = list(core.nodes)
+        self._origin = lambda node: origin(node.meta[SOURCE])
+        self._checks = Checks(core, self._place)
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        values: dict[Node, Any] = dict(zip(self._nodes, inputs, strict=False))
+        writing = [node for node in self._nodes if torch_private.writes(node.target)]
+        needed = ancestors([self._nodes[-1], *writing])
+        for number, node in enumerate(self._nodes):
+            if node.op == "call_function" and node in needed:
+                with jax.named_scope(f"node_{number}"):
+                    values[node] = self._translated(node, values.__getitem__)
+        return list(map_arg(self._nodes[-1].args[0], values.__getitem__))  # type: ignore[arg-type]
+
+    def check(self, inputs: Sequence[torch.Tensor]) -> None:
+        """Raise if, on these values of the placeholders, the translation would not be the graph."""
+        self._checks(inputs)
+
+    def origin(self, location: str) -> Origin:
+        """Where in the PyTorch model an op with this JAX location comes from."""
+        scopes = _SCOPE.findall(location)
+        if not scopes:
+            return Origin(origin_of(location).name.rpartition("/")[2], ())
+        return self._origin(self._nodes[int(scopes[-1])])
+
+    def _place(self, node: Node) -> str:
+        origin = self._origin(node)
+        return f"{origin.place}{origin.name}"
+
+    def _translated(self, node: Node, value_of: Callable[[Node], Any]) -> Any:
+        try:
+            return _lowered(node, value_of)
+        except Error as error:
+            error.within(self._place(node))
+            raise
+        except Exception as error:
+            reason = abridged(str(error).partition("\n")[0], 240)
+            raise UnsupportedError(
+                f"{self._place(node)}: ttrt cannot lower this use of {node.target}: {reason}"
+            ) from error
+
+
+def _lowered(node: Node, value_of: Callable[[Node], Any]) -> Any:
+    args: Any
+    args, kwargs = map_arg((node.args, node.kwargs), value_of)
+    example = node.meta["val"]
+    if node.target is constant and isinstance(args[0], torch.Tensor):
+        return jnp.asarray(to_numpy(args[0]).astype(jax_dtype(args[0].dtype)))
+    if node.target is constant:
+        return None  # The body of a loop or branch. The operator that takes it is refused.
+    if node.target is operator.getitem:
+        result = args[0][args[1]]
+        if result is None:
+            raise UnsupportedError(f"ttrt cannot compute its result {args[1]}")
+        return _as(_out(example), result() if callable(result) else result)
+    lowering = _lowering(node)
+    several = isinstance(example, list | tuple)
+    first = next(each for each in example if each is not None) if several else example
+    out = _out(first)._replace(given=map_arg(node.args, lambda each: each.meta["val"]))
+    if 0 in out.shape and not several:
+        return jnp.zeros(out.shape, out.dtype)
+    settings = {name: each for name, each in kwargs.items() if name not in _STORAGE_SETTINGS}
+    found = lowering(out, *args, **settings)
+    return found if several else _as(out, found)
+
+
+def _lowering(node: Node) -> Lowering:
+    name = name_of(node.target)
+    # The compiler writes to a cache in place, even if it is a constant that others share.
+    if name == "aten::index_copy" and name_of(node.all_input_nodes[0].target) in named("full"):
+        return index_copy_by_selection
+    if name in LOWERINGS:
+        return LOWERINGS[name]
+    tags = getattr(node.target, "tags", ())
+    if torch.Tag.nondeterministic_seeded in tags:
+        raise UnsupportedError("it is random; call .eval() on the model, or pass the noise in")
+    if torch.Tag.dynamic_output_shape in tags:
+        raise UnsupportedError("the shape of its result depends on values, and a card's cannot")
+    if torch.Tag.data_dependent_output in tags:
+        raise UnsupportedError("it takes a value out of a tensor; keep the value in one")
+    raise UnsupportedError(
+        node.meta[REFUSAL] or f"ttrt has no lowering of {name}; write it with other operators"
+    )
+
+
+def _out(example: torch.Tensor) -> Out:
+    if not is_static(example):
+        raise UnsupportedError("the shape of its result depends on values, and a card's cannot")
+    return Out(tuple(example.shape), jax_dtype(example.dtype))
+
+
+def _as(out: Out, result: Any) -> Any:
+    return cast(jnp.asarray(result), out.dtype).reshape(out.shape)
