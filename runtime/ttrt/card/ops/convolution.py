@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from ttrt.card.chip import Chip
 from ttrt.card.launch import (
@@ -26,7 +27,7 @@ from ttrt.card.ops.sliding import (
     require_room_for_slices,
     run_in_l1,
 )
-from ttrt.card.storage import in_dram, is_sharded, sharding, tiles
+from ttrt.card.storage import in_dram, is_sharded, shard, tiles, width
 from ttrt.card.terms import (
     BF16,
     BLOCK,
@@ -85,6 +86,31 @@ class Convolving:
         return is_pointwise and self.sharding is not WIDTH
 
 
+class InnerBlocks(NamedTuple):
+    """Each block has one slice of the channels, for a run of taps. Between them, sums leave Dst."""
+
+    channels: int
+    taps: int
+
+
+def inner_blocks(card: Launch) -> InnerBlocks | None:
+    """None for a convolution that ttnn hands to the matmul kernel as it is."""
+    op = card.op
+    if op.name == "conv3d":
+        return InnerBlocks(_volume_blocks(card)[2], math.prod(op["kernel_size"]))
+    convolution = _convolution(card)
+    if convolution.is_matmul and op["groups"] == 1:
+        return None
+    chosen = _chosen_plan(card, convolution)
+    return InnerBlocks(shard(chosen.input)[1], _taps(convolution.image, chosen.layout))
+
+
+def _chosen_plan(card: Launch, convolution: Convolving) -> Spread:
+    if is_sharded(card["input"]):
+        return plan(convolution, Split.of(card["input"]), card.chip)
+    return best_plan(convolution, card.chip)
+
+
 @lru_cache(maxsize=1024)
 def best_plan(convolution: Convolving, chip: Chip) -> Spread:
     """Unless the config says, ttnn takes the sharding that needs the least L1."""
@@ -140,6 +166,11 @@ def plan(convolution: Convolving, split: Split, chip: Chip) -> Spread:
     )
 
 
+def _taps(image: Image, layout: MemoryLayout) -> int:
+    """How many of the kernel's taps one block has: a row of them, or all."""
+    return image.across.kernel * (image.down.kernel if layout is WIDTH else 1)
+
+
 def _buffer_bytes(
     convolution: Convolving, layout: MemoryLayout, channels: int, height: int, width: int
 ) -> int:
@@ -152,7 +183,7 @@ def _buffer_bytes(
     block = largest_divisor(height, min(convolution.block_height or height, height))
     if convolution.is_depthwise_line and layout is HEIGHT:
         return block * (width * weight_tile + tiles(channels) * (result_tile + dtype.tile_bytes))
-    inner = tiles(channels * image.across.kernel * (image.down.kernel if layout is WIDTH else 1))
+    inner = tiles(channels * _taps(image, layout))
     keeps_all_weights = layout is HEIGHT and block < height
     copies = image.down.kernel if keeps_all_weights else convolution.weight_buffers
     size = (copies * inner + convolution.has_bias) * width * weight_tile
@@ -203,12 +234,12 @@ def _convolve(card: Launch) -> None:
 
 def _check_dtypes(card: Launch, convolution: Convolving) -> None:
     """ttnn looks at the dtypes only on some of its paths."""
-    input, is_plain = card["input"], card.op["groups"] == 1 and not convolution.is_matmul
+    is_plain = card.op["groups"] == 1 and not convolution.is_matmul
     card.expect("weight", (*FLOATS, U32) if is_plain else FLOATS)
     if convolution.is_matmul:
         card.expect("input", FLOATS)
     elif not card.result.dtype.is_float:
-        layout = sharding(input) if is_sharded(input) else best_plan(convolution, card.chip).layout
+        layout = _chosen_plan(card, convolution).layout
         card.expect("result", FLOATS if layout is HEIGHT else None)
 
 
@@ -316,12 +347,9 @@ def _prepare_weights(card: Launch, convolution: Convolving) -> None:
 
 def _in_l1(card: Launch, convolution: Convolving) -> None:
     input, config = card["input"], _config(card.op)
-    if is_sharded(input):
-        chosen = plan(convolution, Split.of(input), card.chip)
-    elif convolution.is_matmul and not convolution.sharding:
+    if convolution.is_matmul and not (convolution.sharding or is_sharded(input)):
         return  # A matmul of interleaved tensors, which ttnn fits into what L1 there is.
-    else:
-        chosen = best_plan(convolution, card.chip)
+    chosen = _chosen_plan(card, convolution)
     run_in_l1(
         card,
         chosen._replace(halo=None) if convolution.is_matmul else chosen,
@@ -362,6 +390,16 @@ def _in_slices(card: Launch, convolution: Convolving, slicing: Record) -> None:
 )
 def prepare(card: Launch) -> None:
     card.expect("weight_tensor bias_tensor", layout=ROW_MAJOR)
+
+
+def _volume_blocks(card: Launch) -> tuple[int, int, int]:
+    """How many patches, output channels and input channels a core takes at once."""
+    config = card.op.fields.get("conv3d_config")
+    if config is None:
+        return 1, TILE, TILE
+    patches = math.prod(config.get(f"{axis}_out_block") or 1 for axis in "twh")
+    outputs = config.get("c_out_block") or round_up(card.op["out_channels"], TILE)
+    return patches, outputs, config.get("c_in_block") or width(card["input"])
 
 
 @launches("conv3d")

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products, and the program configs that lay them out on the cores."""
 
 import math
 from typing import NamedTuple
@@ -6,10 +6,22 @@ from typing import NamedTuple
 from ttrt.card.launch import RECONFIGURE, RESHARD, UNSHARD, Launch, accumulates_in_float32, launches
 from ttrt.card.ops.elementwise import check_broadcast
 from ttrt.card.storage import grid, in_dram, is_sharded, place, shard, shard_grid, sharding, tiles
-from ttrt.card.terms import BF16, BLOCK, F32, FLOATS, HEIGHT, INTERLEAVED, ROW_MAJOR, TILED, WIDTH
+from ttrt.card.terms import (
+    BF16,
+    BLOCK,
+    DRAM,
+    F32,
+    FLOATS,
+    HEIGHT,
+    INTERLEAVED,
+    ROW_MAJOR,
+    TILED,
+    WIDTH,
+)
 from ttrt.ir.fields import Record
 from ttrt.ir.types import TILE, MemoryLayout, Shape, ceil_div
 
+_NARROW_RATIO = 8
 _MATCH_BATCHES = "Repeat or reshape the operands to the same batch dimensions."
 
 
@@ -31,13 +43,137 @@ class Product(NamedTuple):
         return math.prod(self.b_batch) > 1
 
 
-def require_result_like_a(card: Launch) -> None:
+class Blocking(NamedTuple):
+    """How ttnn divides a matmul's inner dimension into blocks, between which sums leave Dst."""
+
+    width: int
+    """In tiles."""
+    fuses_bias: bool
+    """Whether the kernel adds the bias. If not, an `add` follows it."""
+    is_known: bool = True
+    """Whether recordings show that ttnn blocks such a matmul in this way."""
+
+
+def _product(card: Launch) -> Product:
+    a, b = card["a"].shape, card["b"].shape
+    m, k = (1, *a)[-2:][:: -1 if card.op.fields.get("transpose_a") else 1]
+    n = 1 if len(b) == 1 else b[-2 if card.op.fields.get("transpose_b") else -1]
+    return Product(a[:-2], b[:-2], tiles(m), tiles(k), tiles(n))
+
+
+def blocking_of(card: Launch) -> Blocking:
+    """That of the program config, or of the one that ttnn makes up."""
+    product, fuses = _product(card), _fuses_bias(card)
+    if config := card.op.fields.get("matmul_program_config"):
+        # The two kinds that read their blocks in the order of a ring, or of DRAM's banks.
+        in_order = "compute_with_storage_grid_size" in config and not config.get("gather_in0")
+        return Blocking(max(config["in0_block_w"], 1), fuses, in_order)
+    rows, inner, columns = (max(size, 1) for size in (product.m, product.k, product.n))
+    paired, chip = 2 - inner % 2, card.chip
+    if not all(place(card[name]) == DRAM for name in ("a", "b", "result")):
+        return Blocking(paired, fuses, is_known=False)
+    shorter, longer = sorted((rows, columns))
+    repeats_a = math.prod(product.a_batch) == 1 and product.is_batched
+    if shorter == 1 or longer // shorter > _NARROW_RATIO or repeats_a:
+        return Blocking(paired, fuses)
+    width = inner // chip.columns if inner % chip.columns == 0 else 1
+    share = ceil_div(rows, chip.rows), ceil_div(columns, chip.columns)
+    fits = _buffer_bytes(card, product, _multicast(*share, width)) < chip.l1.size
+    return Blocking(width, fuses, is_known=fits or width == 1)
+
+
+def _multicast(rows: int, columns: int, inner: int) -> Record:
+    return {"out_block_h": rows, "out_block_w": columns, "in0_block_w": inner}
+
+
+def _fuses_bias(card: Launch) -> bool:
+    """A row of bias goes into the kernels that multicast, for a single matrix `b`."""
+    if not card.has("bias"):
+        return False
+    a, b, bias = card["a"], card["b"], card["bias"]
+    is_row = math.prod(bias.shape[:-2]) == 1 and bias.padded_shape[-2:-1] == (TILE,)
+    is_whole = bias.shape[-1:] == card.result.shape[-1:] and len(b.shape) > 1
+    if config := card.op.fields.get("matmul_program_config"):
+        multicasts = "out_subblock_h" not in config or "out_block_h" in config
+    else:
+        multicasts = in_dram(card.result) and (is_sharded(a) or (in_dram(a) and in_dram(b)))
+    return is_row and is_whole and multicasts and not _product(card).is_batched
+
+
+@launches("matmul", "linear")
+def matmul(card: Launch) -> None:
+    a, b = card["a"], card["b"]
+    if not a.volume or not b.volume:
+        return
+    card.expect("a b", FLOATS, TILED)
+    if is_sharded(a) or is_sharded(b):
+        config = card.op.fields.get("matmul_program_config") or {}
+        is_apart = card.has("activation") and not config.get("fused_activation")
+        rule = "with a sharded operand, an activation must be in the program config"
+        card.require(not is_apart, rule, "Apply it in an op of its own.")
+    if card.is_refused:
+        return
+    product = _product(card)
+    _check_batches(card, product)
+    if config := card.op.fields.get("matmul_program_config"):
+        _check_config(card, product, config)
+    elif is_sharded(a):
+        _check_sharded_input(card, product)
+    else:  # ttnn fits its blocks into what L1 there is, down to single tiles.
+        card.expect("b", sharding=[INTERLEAVED])
+        card.run(_buffer_bytes(card, product, _multicast(1, 1, 1)))
+    if _fuses_bias(card):
+        card.expect("bias", layout=TILED)
+    elif card.has("bias"):
+        card.expect("bias", FLOATS)
+        check_broadcast(card, card.result, card["bias"])
+    card.gives(layout=TILED)
+
+
+def _check_batches(card: Launch, product: Product) -> None:
+    ours, theirs = product.a_batch, product.b_batch
+    if not product.is_batched or ours == theirs:
+        return
+    card.require(
+        len(ours) == len(theirs), "a batched `b` must have the rank of `a`", _MATCH_BATCHES
+    )
+    is_interleaved = not any(is_sharded(card[name]) for name in ("a", "b", "result"))
+    rule = "batches must be equal, unless one operand has a single matrix"
+    card.require(math.prod(ours) == 1 and is_interleaved, rule, _MATCH_BATCHES)
+
+
+def _check_sharded_input(card: Launch, product: Product) -> None:
+    """ttnn derives a program config from the shards of `a`."""
+    a = card["a"]
+    _require_result_like_a(card)
+    if product.is_batched:
+        rows, columns = map(tiles, shard(a))
+        config = {"per_core_m": rows, "per_core_n": product.n, "in0_block_w": columns}
+        _check_reuse(card, product, config | {"out_subblock_h": 1, "out_subblock_w": 1})
+        return
+    card.expect("b", sharding=[INTERLEAVED])
+    rows, columns = map(tiles, shard(a))
+    if sharding(a) is BLOCK and min(grid(a)) > 1:
+        used = ceil_div(product.all_rows, rows), ceil_div(product.k, columns)
+        card.require(used == shard_grid(a), "each core of `a` must hold a shard", RESHARD)
+
+
+@launches("sparse_matmul")
+def sparse_matmul(card: Launch) -> None:
+    card.expect("sparsity", layout=ROW_MAJOR)
+    card.expect("a b", FLOATS, TILED)
+    card.require(
+        card.has("program_config"), "it needs a program config", "Let the compiler set one."
+    )
+
+
+def _require_result_like_a(card: Launch) -> None:
     if is_sharded(card["a"]) and is_sharded(card.result):
         rule = "a sharded result must be sharded the way that `a` is"
         card.require(sharding(card["a"]) is sharding(card.result), rule, RESHARD)
 
 
-def check_config(card: Launch, product: Product, config: Record) -> None:
+def _check_config(card: Launch, product: Product, config: Record) -> None:
     sizes = [value for name, value in config.items() if "block" in name or "per_core" in name]
     if not card.require(all(sizes), "no size in a program config may be 0", RECONFIGURE):
         return
@@ -54,7 +190,7 @@ def check_config(card: Launch, product: Product, config: Record) -> None:
     elif "transpose_mcast" in config:
         _check_rectangle(card, product, config)
     else:
-        check_reuse(card, product, config)
+        _check_reuse(card, product, config)
     if not card.is_refused:
         card.run(_buffer_bytes(card, product, config))
 
@@ -129,7 +265,7 @@ def _check_line(card: Launch, product: Product, config: Record) -> None:
         rule = "per_core_m must not exceed the height of the result"
         card.require(config["per_core_m"] <= product.all_rows, rule, RECONFIGURE)
     _check_shards_of_a(card, config, along)
-    require_result_like_a(card)
+    _require_result_like_a(card)
     result, b = card.result, card["b"]
     if is_sharded(result):
         rows, columns = grid(result)
@@ -177,7 +313,7 @@ def _check_rectangle(card: Launch, product: Product, config: Record) -> None:
         card.require(grid(b)[0] == 1 and sharding(a) is not BLOCK, rule, UNSHARD)
 
 
-def check_reuse(card: Launch, product: Product, config: Record) -> None:
+def _check_reuse(card: Launch, product: Product, config: Record) -> None:
     """Each core multiplies whole rows of `a` by a whole matrix of `b`."""
     a, b, rows = card["a"], card["b"], config["per_core_m"]
     divides = product.m % rows == 0 or rows % product.m == product.all_rows % rows == 0
@@ -186,7 +322,7 @@ def check_reuse(card: Launch, product: Product, config: Record) -> None:
     rule = "this config cannot use one `b` for a batch of `a`"
     card.require(product.is_batched or math.prod(product.a_batch) == 1, rule, RECONFIGURE)
     card.expect("a b result", sharding=(INTERLEAVED, HEIGHT, BLOCK))
-    require_result_like_a(card)
+    _require_result_like_a(card)
     if is_sharded(a):
         holds = tuple(map(tiles, shard(a))) == (rows, product.k) == (rows, config["in0_block_w"])
         card.require(holds, "a shard of `a` must be one core's rows, whole", RESHARD)
@@ -221,96 +357,4 @@ def _buffer_bytes(card: Launch, product: Product, config: Record) -> int:
     partial = F32 if is_wide else BF16 if packs and steps > 1 else result.dtype
     if partial is not result.dtype:
         size += height * width * partial.tile_bytes
-    return size + (width * card["bias"].dtype.tile_bytes if card.has("bias") else 0)
-
-
-def _product(card: Launch) -> Product:
-    a, b = card["a"].shape, card["b"].shape
-    m, k = (1, *a)[-2:][:: -1 if card.op["transpose_a"] else 1]
-    n = 1 if len(b) == 1 else b[-2 if card.op["transpose_b"] else -1]
-    return Product(a[:-2], b[:-2], tiles(m), tiles(k), tiles(n))
-
-
-@launches("matmul", "linear")
-def matmul(card: Launch) -> None:
-    a, b = card["a"], card["b"]
-    if not a.volume or not b.volume:
-        return
-    card.expect("a b", FLOATS, TILED)
-    if is_sharded(a) or is_sharded(b):
-        config = card.op.fields.get("matmul_program_config") or {}
-        is_apart = card.has("activation") and not config.get("fused_activation")
-        rule = "with a sharded operand, an activation must be in the program config"
-        card.require(not is_apart, rule, "Apply it in an op of its own.")
-    if card.is_refused:
-        return
-    product = _product(card)
-    _check_batches(card, product)
-    if config := card.op.fields.get("matmul_program_config"):
-        check_config(card, product, config)
-    elif is_sharded(a):
-        _check_sharded_input(card, product)
-    else:
-        _check_interleaved_input(card)
-    if card.has("bias"):
-        _check_bias(card, product)
-    card.gives(layout=TILED)
-
-
-def _check_batches(card: Launch, product: Product) -> None:
-    ours, theirs = product.a_batch, product.b_batch
-    if not product.is_batched or ours == theirs:
-        return
-    card.require(
-        len(ours) == len(theirs), "a batched `b` must have the rank of `a`", _MATCH_BATCHES
-    )
-    is_interleaved = not any(is_sharded(card[name]) for name in ("a", "b", "result"))
-    rule = "batches must be equal, unless one operand has a single matrix"
-    card.require(math.prod(ours) == 1 and is_interleaved, rule, _MATCH_BATCHES)
-
-
-def _check_bias(card: Launch, product: Product) -> None:
-    """A row of bias goes into the product's kernel. Any other is added afterwards."""
-    bias = card["bias"]
-    is_row = math.prod(bias.shape[:-2]) == 1 and bias.padded_shape[-2:-1] == (TILE,)
-    is_whole = bias.shape[-1:] == card.result.shape[-1:] and len(card["b"].shape) > 1
-    all_in_dram = in_dram(card.result) and (
-        is_sharded(card["a"]) or (in_dram(card["a"]) and in_dram(card["b"]))
-    )
-    is_configured = card.has("matmul_program_config")
-    if is_row and is_whole and not product.is_batched and (is_configured or all_in_dram):
-        card.expect("bias", layout=TILED)
-    else:
-        card.expect("bias", FLOATS)
-        check_broadcast(card, card.result, bias)
-
-
-def _check_interleaved_input(card: Launch) -> None:
-    """ttnn fits its blocks into what L1 there is, down to single tiles."""
-    card.expect("b", sharding=[INTERLEAVED])
-    card.run(sum(card[name].dtype.tile_bytes for name in ("a", "a", "b", "b", "result")))
-
-
-def _check_sharded_input(card: Launch, product: Product) -> None:
-    """ttnn derives a program config from the shards of `a`."""
-    a = card["a"]
-    require_result_like_a(card)
-    if product.is_batched:
-        rows, columns = map(tiles, shard(a))
-        config = {"per_core_m": rows, "per_core_n": product.n, "in0_block_w": columns}
-        check_reuse(card, product, config | {"out_subblock_h": 1, "out_subblock_w": 1})
-        return
-    card.expect("b", sharding=[INTERLEAVED])
-    rows, columns = map(tiles, shard(a))
-    if sharding(a) is BLOCK and min(grid(a)) > 1:
-        used = ceil_div(product.all_rows, rows), ceil_div(product.k, columns)
-        card.require(used == shard_grid(a), "each core of `a` must hold a shard", RESHARD)
-
-
-@launches("sparse_matmul")
-def sparse_matmul(card: Launch) -> None:
-    card.expect("sparsity", layout=ROW_MAJOR)
-    card.expect("a b", FLOATS, TILED)
-    card.require(
-        card.has("program_config"), "it needs a program config", "Let the compiler set one."
-    )
+    return size + (width * card["bias"].dtype.tile_bytes if _fuses_bias(card) else 0)

@@ -14,7 +14,7 @@ from ttrt.card.launch import (
     launches,
 )
 from ttrt.card.ops.layout import tilized
-from ttrt.card.ops.sliding import largest_divisor
+from ttrt.card.ops.sliding import MOST_CORES
 from ttrt.card.storage import is_sharded, matrix, shard, shard_grid, sharding, tiles, width
 from ttrt.card.terms import BF8, BF16, BLOCK, F32, HEIGHT, INTERLEAVED, ROW_MAJOR, TILED
 from ttrt.ir.types import TILE, ceil_div, round_up
@@ -157,12 +157,25 @@ def row_norm_bytes(card: Launch, *, centres: bool) -> int:
     return size + count * wide_tile + 4 * BF16.tile_bytes
 
 
+def group_split(card: Launch) -> tuple[int, int]:
+    """The cores that share the rows, and those that share the groups: the widest grid that fits."""
+    input, groups, chip = card["input"], card.op["num_groups"], card.chip
+    images, channels = input.shape[0], width(input)
+    rows = math.prod(input.shape[1:-1])
+    for columns in range(0 if rows % TILE else min(chip.columns, MOST_CORES), 0, -1):
+        fitting = (n for n in range(1, columns + 1) if not (groups % n or channels % (n * TILE)))
+        across = max(fitting, default=columns)
+        for height in range(0 if columns % across else min(chip.rows, MOST_CORES), 0, -1):
+            down = columns // across * height
+            if not (images * rows // TILE % down or (down >= images and down % images)):
+                return down, across
+    return 1, 1
+
+
 def group_norm_bytes(card: Launch) -> int:
     """Of an interleaved input: seven buffers, each for a block of the rows of one group."""
-    input, groups, chip = card["input"], card.op["num_groups"], card.chip
+    input, groups, (down, across) = card["input"], card.op["num_groups"], group_split(card)
     (height, channels), images = matrix(input), input.shape[0]
-    across = largest_divisor(math.gcd(tiles(channels), groups), chip.columns)
-    down = largest_divisor(tiles(height), chip.columns // across * chip.rows)
     wanted = max(1, height // images * channels // (_ELEMENTS_IN_A_BLOCK * across * down))
     blocks = min(1 << (wanted - 1).bit_length(), _MOST_BLOCKS)
     rows = max(1, tiles(height) // max(down, images) // blocks)

@@ -28,7 +28,7 @@ from ttrt.ir.windows import Window
 
 SHARDINGS = {"HeightSharded": HEIGHT, "WidthSharded": WIDTH, "BlockSharded": BLOCK}
 _MOST_SLICINGS_TRIED = 64
-_MOST_CORES = 256  # A system descriptor may claim any number.
+MOST_CORES = 256  # A system descriptor may claim any number.
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Image:
 
     def halo_pixels(self, share: int) -> int:
         """The most padded pixels that a core reads for its `share` of the result's."""
-        starts = range(0, self.result_pixels, share)[:_MOST_CORES]
+        starts = range(0, self.result_pixels, share)[:MOST_CORES]
         ends = (min(start + share, self.result_pixels) - 1 for start in starts)
         reach = max(
             self._corner(end) - self._corner(start) for start, end in zip(starts, ends, strict=True)

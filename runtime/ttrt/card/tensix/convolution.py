@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch.nn import functional
 
-from ttrt.card.tensix.convolution_blocks import Blocks
+from ttrt.card.ops.convolution import InnerBlocks
 from ttrt.card.tensix.core import Core, truncated
 from ttrt.card.tensix.matmul import quick_sums
 from ttrt.ir.types import DType, round_up
@@ -25,7 +25,7 @@ def _patches(
     return input.movedim(1, -1)
 
 
-def _in_blocks(values: Shard, blocks: Blocks) -> Iterator[Shard]:
+def _in_blocks(values: Shard, blocks: InnerBlocks) -> Iterator[Shard]:
     """[groups, rows, taps, channels] as blocks of [groups, rows, inner], in the kernel's order."""
     for taps in torch.split(values, blocks.taps, -2):
         for block in torch.split(taps, blocks.channels, -1):
@@ -34,7 +34,7 @@ def _in_blocks(values: Shard, blocks: Blocks) -> Iterator[Shard]:
 
 
 def _product(
-    core: Core, patches: Shard, weight: Shard, bias: Shard | None, blocks: Blocks, dtype: DType
+    core: Core, patches: Shard, weight: Shard, bias: Shard | None, blocks: InnerBlocks, dtype: DType
 ) -> Shard:
     """Between blocks, sums are stored in the result's dtype and read back as an operand is."""
     pairs = list(zip(_in_blocks(patches, blocks), _in_blocks(weight, blocks), strict=True))
@@ -58,7 +58,7 @@ def convolve(
     weight: Shard,
     bias: Shard | None,
     steps: tuple[Sequence[int], Sequence[int]],
-    blocks: Blocks,
+    blocks: InnerBlocks,
     dtype: DType,
 ) -> Shard:
     """`steps` is the stride and dilation. Operands and result are in torch's order."""
@@ -66,7 +66,9 @@ def convolve(
     groups, axes = padded.shape[1] // channels, len(kernel)
     patches = _patches(padded, kernel, *steps)
     if groups > 1:  # The chip spreads grouped weights over all channels, so no step sums two taps.
-        blocks = Blocks(channels if core.wide else round_up(channels, _SUMMED_AT_ONCE), blocks.taps)
+        blocks = InnerBlocks(
+            channels if core.wide else round_up(channels, _SUMMED_AT_ONCE), blocks.taps
+        )
     matrix = torch.unflatten(weight.flatten(2).mT, 0, (groups, -1))
     bias = None if bias is None else bias.reshape(groups, 1, -1)
     per_line = patches[:, :1].numel()

@@ -7,9 +7,10 @@ import torch
 from torch.nn import functional
 
 from ttrt.arithmetic.base import Dims, Match, Sizes
+from ttrt.card.ops.convolution import inner_blocks
+from ttrt.card.ops.matmul import Blocking, blocking_of
+from ttrt.card.ops.normalization import group_split
 from ttrt.card.tensix import attention, convolution, group_norm, loops, matmul, norms, reductions
-from ttrt.card.tensix.blocking import Blocking, blocking_of
-from ttrt.card.tensix.convolution_blocks import blocks_of
 from ttrt.card.tensix.core import Core
 from ttrt.card.tensix.kernel import Kernel, config
 from ttrt.ir.fields import Record
@@ -30,7 +31,7 @@ class Matmul(Kernel):
 
     @cached_property
     def _blocking(self) -> Blocking:
-        return blocking_of(self.op, self.chip, self.core.wide)
+        return blocking_of(self.launch)
 
     @cached_property
     def _fused_activation(self) -> Record | None:
@@ -98,13 +99,10 @@ class Convolution(Kernel):
             input, weight = input.bfloat16(), weight.bfloat16()
         strides, sides, gaps = _per_axis(input, stride, padding, dilation)
         padded = functional.pad(input, [side for both in reversed(sides) for side in (both, both)])
-        if groups == 1 and {*weight.shape[2:], *strides} == {1} and not any(sides):
-            # ttnn hands it to the matmul kernel.
+        if (blocks := inner_blocks(self.launch)) is None:
             rows, matrix = input.movedim(1, -1), weight.flatten(1).T
             sums = matmul.quick_product(self.core, rows, matrix, bias, self.dtype, 1)
             return sums.movedim(-1, 1)
-        positions = self.op.results[0].type.volume // len(weight)
-        blocks = blocks_of(self.op, self.chip, padded.shape, weight.shape, positions)
         steps = strides, gaps
         return convolution.convolve(self.core, padded, weight, bias, steps, blocks, self.dtype)
 
@@ -184,7 +182,8 @@ class GroupNorm(Kernel):
         self, values: Shard, groups: int, weight: Shard | None, bias: Shard | None, epsilon: float
     ) -> Shard:
         rows = values.movedim(1, -1)
-        normalized = group_norm.normalized(self.core, self.chip, rows, groups, epsilon)
+        shares = max(group_split(self.launch)[0] // len(rows), 1)
+        normalized = group_norm.normalized(self.core, shares, rows, groups, epsilon)
         return norms.affine(self.core, normalized, weight, bias).movedim(-1, 1)
 
 

@@ -5,7 +5,6 @@ import itertools
 import torch
 from torch.nn import functional
 
-from ttrt.card.chip import Chip
 from ttrt.card.tensix import norms
 from ttrt.card.tensix.core import Core, truncated
 from ttrt.ir.types import TILE
@@ -13,19 +12,6 @@ from ttrt.tensor.shards import Shard
 
 _FACE = TILE // 2  # A tile is stored as four square faces.
 _SPACING = 8  # Elements between the means that cores send to be averaged.
-
-
-def _shares(chip: Chip, batch: int, rows: int, channels: int, groups: int) -> int:
-    """How many cores share one group: as many as divide its tiles, on the widest grid that fits."""
-    tiles = batch * rows // TILE
-    for width in range(0 if rows % TILE else chip.columns, 0, -1):
-        fitting = (n for n in range(1, width + 1) if not (groups % n or channels % (n * TILE)))
-        across = max(fitting, default=width)
-        for down in range(0 if width % across else chip.rows, 0, -1):
-            cores = width // across * down
-            if not (tiles % cores or (cores >= batch and cores % batch)):
-                return max(cores // batch, 1)
-    return 1
 
 
 def _mean_of_faces(core: Core, faces: Shard, count: int) -> Shard:
@@ -52,10 +38,9 @@ def _mean(core: Core, values: Shard) -> Shard:
     return _mean_of_faces(core, faces, cores)[..., None]
 
 
-def normalized(core: Core, chip: Chip, values: Shard, groups: int, epsilon: float) -> Shard:
-    """The channels are the last dimension."""
-    batch, rows, channels = len(values), values.shape[1:-1].numel(), values.shape[-1]
-    shares = _shares(chip, batch, rows, channels, groups)
+def normalized(core: Core, shares: int, values: Shard, groups: int, epsilon: float) -> Shard:
+    """The channels are the last dimension, and `shares` cores share each group."""
+    batch, channels = len(values), values.shape[-1]
     split = values.reshape(batch, shares, -1, groups, channels // groups).movedim(3, 1)
     scaled = norms.normalized_by(core, split, lambda x: _mean(core, x), epsilon, centred=True)
     return scaled.movedim(1, 3).reshape(values.shape)
