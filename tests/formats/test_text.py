@@ -204,12 +204,11 @@ def test_what_ttrt_does_not_know_is_listed_and_does_not_run(old, new, reason):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (STABLEHLO, "this is StableHLO text.*ttrt compile"),
-        (TTIR, "this is TTIR text"),
+        (TTIR.replace('"ttir.', '"d2m.'), "this is TTMetal text"),
         (re.sub(r"dense<\[.*?\]>", "dense_resource<__elided__>", LAYER), "line 25, .*was elided"),
         (b"ML\xefR\x0d", "MLIR bytecode"),
     ],
-    ids=["StableHLO", "TTIR", "elided", "bytecode"],
+    ids=["TTMetal", "elided", "bytecode"],
 )
 def test_text_that_cannot_run_is_named_for_what_it_is(text, message):
     with pytest.raises(ttrt.Error, match=message):

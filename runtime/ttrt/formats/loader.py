@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import pkgutil
 import stat
 import zlib
 from pathlib import Path
@@ -27,20 +28,13 @@ _OTHER_IDENTIFIERS = {
     b"TTM0": "a TTMetal binary (.ttm), which ttrt does not run; compile for the TTNN backend",
     b"TTSY": "a system descriptor (.ttsys), not a program",
 }
-_OTHER_STAGES = {
-    **dict.fromkeys(
-        (VHLO, STABLEHLO), "which is a compiler's input; compile it with `ttrt compile`"
-    ),
-    TTIR: "from before the TTNN stage; use the TTNN dump of the same run, or lower it with "
-    "`ttmlir-opt --ttir-to-ttnn-backend-pipeline`",
-}
 _OPENING_BYTES = 2**20
 
 
 def load(
     source: PathLike | bytes, schema: PathLike | None = None, *, stage: str | None = None
 ) -> Binary:
-    """Read and verify a `.ttnn` file or TTNN-dialect MLIR text, or the bytes of either.
+    """Read and verify a `.ttnn` file or MLIR text of any stage, or the bytes of either.
 
     `schema` is a tt-mlir checkout or a `.bfbs` file, with which to read a binary exactly. `stage`
     chooses among the dumps of a log: by stage, name, number or pass.
@@ -132,18 +126,31 @@ def _decoded(data: bytes | bytearray) -> str:
 def _read_text(name: str, data: bytearray, wanted: str | None) -> Binary:
     every = _dumps(data)
     taken = choose(every, wanted)
-    if (stage := taken[0].stage) not in (TTNN, None):
-        advice = _OTHER_STAGES.get(stage or "", "and ttrt runs only the TTNN dialect")
-        raise Error(f"this is {stage} text, {advice}")
-    text = placed(taken)
+    stage = taken[0].stage or TTIR
+    if stage in (VHLO, STABLEHLO):  # An extra reads these, and only it needs JAX.
+        binary: Binary = pkgutil.resolve_name("ttrt.stablehlo.binary:read")(name, taken)
+    elif stage in (TTIR, TTNN):
+        binary = _read_dialect(name, placed(taken), stage)
+    else:
+        raise Error(f"this is {stage} text, which ttrt does not run; use a dump of TTIR or TTNN")
+    binary.stage = stage
+    binary.notice = "; ".join(filter(None, (notice(every, taken), binary.notice))) or None
+    return binary
+
+
+def _read_dialect(name: str, text: str, stage: str) -> Binary:
     module = parse_module(text)
     if not module.operations:
         raise Error("it has no module after its aliases, so it may be cut off")
-    found = dumps(module)
-    system = signatures.system(module)
-    binary = Binary(name, tuple(read_programs(found, system)), system, text)
-    binary.host_functions = signatures.host_functions(module, text, binary.programs)
-    binary.notice = notice(every, taken)
+    system, found = signatures.system(module), dumps(module, stage)
+    if stage == TTNN:
+        programs = read_programs(found, system)
+    else:
+        from ttrt.formats.ttir.functions import read_ttir  # Slow to import.
+
+        programs = read_ttir(found)
+    binary = Binary(name, tuple(programs), system, text)
+    binary.host_functions = signatures.host_functions(module, text, programs)
     return binary
 
 

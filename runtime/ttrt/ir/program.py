@@ -39,6 +39,7 @@ class Op:
     unsupported: str | None = None  # Why ttrt cannot run it.
     handles: tuple[int, ...] = ()  # The ids of results that are devices or semaphores.
     text_position: str = ""  # Its line and column, if it was read from an MLIR file.
+    origin: str = ""  # In a program of TTIR, the op that this is, or is a step of.
 
     def __getitem__(self, name: str) -> Any:
         value = self.fields.get(name)
@@ -65,7 +66,7 @@ class Op:
         location = (is_long and source_line(self.location)) or self.location
         place = f" at {abridged(location, _SHOWN_LOCATION)}" if location else ""
         line = f" on {self.text_position}" if self.text_position else ""
-        op = f"op {self.index} ({abridged(self.name)})"
+        op = f"op {self.index} ({abridged(self.origin or self.name)})"
         return f"program {abridged(self.program)}, {op}{line}{place}"
 
 
@@ -112,6 +113,7 @@ class Binary:
     """Those of `source`, by the `func_name` of the `cpu` ops that call them."""
     compiler: Record = field(default_factory=dict)
     """The `version`, `schema_hash` and `ttmlir_git_hash` of what wrote it, if they are known."""
+    stage: str = "TTNN"  # Or "TTIR", "StableHLO" or "VHLO", which have no layouts and fit no card.
     notice: str | None = None  # Which dumps of its file it is, if there are several.
     schema_note: str | None = None  # How it was read, if it has a schema other than ours.
 

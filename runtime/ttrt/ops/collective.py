@@ -19,7 +19,7 @@ _EXTREMES = {2: torch.maximum, 3: torch.minimum}  # By `reduce_type`, where 0 is
 
 
 def require_device(op: Op) -> None:
-    for ref in op.operands:
+    for ref in () if op.origin else op.operands:  # TTIR has no places yet.
         if not ref.type.on_device:
             raise Error(
                 f"a collective needs device storage, and tensor {ref} is on the host; "

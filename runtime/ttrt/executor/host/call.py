@@ -14,8 +14,9 @@ from ttrt.executor.host.llvm.linker import Linked
 from ttrt.executor.host.llvm.sandbox import Sandbox
 from ttrt.executor.host.native import native_function
 from ttrt.executor.host.support import host_call
-from ttrt.executor.step import explained
+from ttrt.executor.step import Pool, Step
 from ttrt.ir.program import HostFunction, Op, Program
+from ttrt.ir.specs import spec_of
 from ttrt.ir.types import TensorRef
 from ttrt.ops.binding import Compute, bind
 from ttrt.tensor.casts import CARRIERS
@@ -69,42 +70,31 @@ class _Formulas:
 
     def __init__(self, function: Program, call: Op, elements: int) -> None:
         self._function, self._results = function, call.results
+        _require_room(function, limits.host_function_bytes(elements))
         grid = Grid((1, 1), Transport())
-        self._steps = [(op, bind(op, grid, TORCH)) for op in function.ops]
-        self._dead_after = _last_uses(function)
-        self._require_room(elements)
+        self._steps = [
+            Step(op, frees=op["input"])
+            if spec_of(op).frees
+            else Step(op, bind(op, grid, TORCH), spec_of(op).written(op))
+            for op in function.ops
+        ]
 
     def __call__(self, *shards: Shard) -> list[Shard]:
         inputs = zip(self._function.inputs, shards, strict=True)
-        pool = {ref: _viewed_as(shard, ref) for ref, shard in inputs}
-        for op, compute in self._steps:
-            try:
-                results = compute(*(pool[ref] for ref in op.operands))
-            except Exception as error:
-                raise explained(error, op)  # noqa: B904
-            pool.update(zip(op.results, (spread(value, 1)[0] for value in results), strict=True))
-            for ref in self._dead_after[op]:
-                del pool[ref]
+        pool: Pool = {ref.id: _viewed_as(shard, ref) for ref, shard in inputs}
+        for step in self._steps:
+            step.run(pool, None)
         outputs = zip(self._function.outputs, self._results, strict=True)
-        return [_viewed_as(pool[output], result) for output, result in outputs]
-
-    def _require_room(self, elements: int) -> None:
-        held, limit = 0, limits.host_function_bytes(elements)
-        for op, dead in self._dead_after.items():
-            held += sum(ref.type.physical_bytes for ref in op.results)
-            if held > limit:
-                raise OutOfMemoryError(f"{op}: it allocates past the limit of {limit:,} bytes")
-            held -= sum(ref.type.physical_bytes for ref in dead)
+        return [_viewed_as(spread(pool[ref.id], 1)[0], result) for ref, result in outputs]
 
 
-def _last_uses(function: Program) -> dict[Op, list[TensorRef]]:
-    """For each op, in order, the intermediate tensors that nothing after it needs."""
-    last = {ref: op for op in function.ops for ref in (*op.operands, *op.results)}
-    kept = {*function.inputs, *function.outputs}
-    dead: dict[Op, list[TensorRef]] = {op: [] for op in function.ops}
-    for ref in last.keys() - kept:
-        dead[last[ref]].append(ref)
-    return dead
+def _require_room(function: Program, limit: int) -> None:
+    held = 0
+    for op in function.ops:
+        held += sum(ref.type.physical_bytes for ref in op.results)
+        if held > limit:
+            raise OutOfMemoryError(f"{op}: it allocates past the limit of {limit:,} bytes")
+        held -= op["input"].type.physical_bytes if spec_of(op).frees else 0
 
 
 def _viewed_as(shard: Shard, ref: TensorRef) -> Shard:

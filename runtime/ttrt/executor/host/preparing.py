@@ -7,8 +7,8 @@ from ttrt.errors import Error
 from ttrt.executor.host.llvm.function import Allowance
 from ttrt.executor.host.llvm.library import Library
 from ttrt.executor.host.llvm.linker import Linked, link
-from ttrt.executor.host.ttir.lowering import lower
 from ttrt.formats.mlir.parser import parse_module
+from ttrt.formats.ttir.functions import read_host_function
 from ttrt.ir.program import HostFunction, Program
 
 Code = Linked | Program
@@ -39,7 +39,7 @@ class _HostModule:
     def _translate(self, function: HostFunction) -> Code:
         if function.dialect == "llvm":
             return link(self._library, f"{function.name}_helper", self._allowance)
-        return lower(self._module.host_symbols[function.name])
+        return read_host_function(self._module.host_symbols[function.name])
 
 
 _module = lru_cache(maxsize=4)(_HostModule)

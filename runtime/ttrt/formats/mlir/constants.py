@@ -16,6 +16,7 @@ _CODES = {
     **{f"ui{8 << n}": code for n, code in enumerate("BHIQ")},
 }
 _SEPARATORS = re.compile(r"[\s,\[\]]++")
+_MOST_PER_CHARACTER = 4  # A hexadecimal digit holds four booleans.
 _FLAGS = {"true": "1", "false": "0"}
 
 
@@ -53,6 +54,15 @@ def dense_bytes(dense: Dense) -> bytes:
     if len(data) != count * size:
         raise Error(f"its constant has {len(data) // size:,} elements, and its shape {count:,}")
     return data
+
+
+def dense_pattern(dense: Dense) -> tuple[bytes, int]:
+    """Its bytes, and how many times they repeat. One value is not spread until it is used."""
+    if isinstance(dense.type, ShapedType) and dense.text and not dense.text.startswith("["):
+        count = math.prod(checked_shape(dense.type.shape))
+        if count > _MOST_PER_CHARACTER * len(dense.text):
+            return dense_bytes(Dense(dense.text, dense.type._replace(shape=()))), count
+    return dense_bytes(dense), 1
 
 
 def _hexadecimal(text: str, element: str, count: int) -> bytes:

@@ -125,47 +125,12 @@ class OpReader:
         return results
 
     def _fields(self, op: Op, operation: Operation, operands: Sequence[Value]) -> dict[str, Any]:
-        known = catalog.op_fields(op.name)
         stated = older_text.current_attributes(op.name, operation.attributes)
         segments = stated.pop("operand_segment_sizes", None)
-        given = self._callees(op, stated) | (
-            self._constant(stated) if op.name == "constant" else {}
-        )
-        for name, value in stated.items():
-            given |= _attribute(op, name, value, known)
-        given |= _operands(operands, segments, {n: f for n, f in known.items() if n not in given})
-        derived = result_type_fields(op) | given
-        return {
-            name: derived[name] if name in derived else _default(op, name, field)
-            for name, field in known.items()
-        }
-
-    def _callees(self, op: Op, stated: dict[str, Any]) -> dict[str, Any]:
-        """Take the attributes that name functions out of `stated`, and give their fields."""
-        given: dict[str, Any] = {}
-        for name in stated.keys() & CALLEE_ATTRIBUTES.keys():
-            symbols, field = stated.pop(name), CALLEE_ATTRIBUTES[name]
-            given[field] = (
-                list(map(self._index, symbols))
-                if field.endswith("_ids") and isinstance(symbols, list)
-                else self._index(symbols)
-            )
-            if isinstance(given[field], list) != field.endswith("_ids"):
-                raise Error(f"its {name} must be a list of functions")
-        if op.name not in ("cpu", "call", "load_cached"):
-            return given
-        if not isinstance(callee := stated.pop("callee", None), Symbol):
-            raise Error("it names no function to call")
-        if op.name == "cpu":
-            # Until January 2026, a declaration's name had a suffix that the function's lacked.
-            return {"func_name": f"{callee.removesuffix('_decl')}_helper", "dylib_id": 0}
-        index = self._index(callee)
-        return {"program_id": index, "program_idx": index, "callee_name": str(callee)}
-
-    def _index(self, symbol: Any) -> int:
-        if not isinstance(symbol, Symbol) or symbol not in self._programs:
-            raise Error(f"it calls {abridged(str(symbol), 80)}, which is not a device function")
-        return self._programs[symbol]
+        given = callee_fields(op, stated, self._programs)
+        if op.name == "constant":
+            given |= self._constant(stated)
+        return read_fields(op, stated, operands, segments, given)
 
     def _constant(self, stated: dict[str, Any]) -> dict[str, Any]:
         dense = stated.pop("value", None)
@@ -182,6 +147,50 @@ class OpReader:
         if self._constant_bytes > bounds.CONSTANT_BYTES:
             raise Error(f"constants expand past the limit of {bounds.CONSTANT_BYTES:,} bytes")
         return fields | {"input": memoryview(bytearray(data))}  # torch wants it writable.
+
+
+def read_fields(
+    op: Op,
+    stated: Mapping[str, Any],
+    operands: Sequence[Value],
+    segments: Any,
+    given: Mapping[str, Any],
+) -> dict[str, Any]:
+    """All the op's fields: those `given`, then from its attributes, its operands and its result."""
+    known, fields = catalog.op_fields(op.name), dict(given)
+    for name, value in stated.items():
+        fields |= _attribute(op, name, value, known)
+    fields |= _operands(operands, segments, {n: f for n, f in known.items() if n not in fields})
+    fields = result_type_fields(op) | fields
+    return {
+        name: fields[name] if name in fields else _default(op, name, field)
+        for name, field in known.items()
+    }
+
+
+def callee_fields(op: Op, stated: dict[str, Any], programs: Mapping[str, int]) -> dict[str, Any]:
+    """Take the attributes that name functions out of `stated`, and give their fields."""
+
+    def index(symbol: Any) -> int:
+        if not isinstance(symbol, Symbol) or symbol not in programs:
+            raise Error(f"it calls {abridged(str(symbol), 80)}, which is not a device function")
+        return programs[symbol]
+
+    given: dict[str, Any] = {}
+    for name in stated.keys() & CALLEE_ATTRIBUTES.keys():
+        symbols, field = stated.pop(name), CALLEE_ATTRIBUTES[name]
+        is_list = field.endswith("_ids")
+        if is_list and not isinstance(symbols, list):
+            raise Error(f"its {name} must be a list of functions")
+        given[field] = list(map(index, symbols)) if is_list else index(symbols)
+    if op.name not in ("cpu", "call", "load_cached"):
+        return given
+    if not isinstance(callee := stated.pop("callee", None), Symbol):
+        raise Error("it names no function to call")
+    if op.name == "cpu":
+        # Until January 2026, a declaration's name had a suffix that the function's lacked.
+        return {"func_name": f"{callee.removesuffix('_decl')}_helper", "dylib_id": 0}
+    return {"program_id": index(callee), "program_idx": index(callee), "callee_name": str(callee)}
 
 
 def _attribute(op: Op, name: str, value: Any, known: Mapping[str, Field]) -> dict[str, Any]:
