@@ -86,6 +86,7 @@ class Program:
     input_shardings: tuple[Sharding | None, ...] = ()
     output_shardings: tuple[Sharding | None, ...] = ()
     """For each, None where the binary does not record it. Any of these four may be empty."""
+    flag_inputs: frozenset[int] = frozenset()  # The positions of those that may only be 0 or 1.
     libraries: dict[int, memoryview] = field(default_factory=dict)
     """The native code that its `cpu` ops call, by id."""
     debug_info: Record | None = None  # As the schema's `DebugInfo`, which holds any goldens.

@@ -16,7 +16,7 @@ from ttrt.formats.mlir.syntax import Module, Operation, ShapedType, Word
 from ttrt.formats.ttir.elementwise import dequantized, quantized, wrapped
 from ttrt.formats.ttir.older_forms import current_form
 from ttrt.formats.ttir.site import RULES, Rule, SameAs, Site
-from ttrt.formats.ttir.types import element_of, quantization, tensor_type
+from ttrt.formats.ttir.types import FLAG, element_of, quantization, tensor_type
 from ttrt.formats.ttnn.presharded import localize
 from ttrt.ir.program import Op, Program
 from ttrt.ir.specs import Work, spec_of
@@ -73,6 +73,8 @@ class TTIRReader(FunctionReader):
         used = {*program.outputs, *(ref for op in program.ops for ref in op.operands)}
         unused = {op for ref, op in self._empties.items() if ref not in used}
         program.ops = _numbered([op for op in program.ops if op not in unused])
+        elements = (element_of(argument.type) for argument in function.regions[0].arguments)
+        program.flag_inputs = frozenset(at for at, each in enumerate(elements) if each == FLAG)
         return program
 
     def new_value(self, type: Any) -> Value:
