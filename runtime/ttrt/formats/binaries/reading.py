@@ -13,6 +13,7 @@ from ttrt.formats.flatbuffers.schema import Record, Scalar, Schema, Table, Vecto
 from ttrt.formats.mlir import signatures
 from ttrt.formats.mlir.parser import parse_module
 from ttrt.formats.mlir.programs import device_functions, dumps, read_programs
+from ttrt.formats.mlir.stages import TTIR
 from ttrt.formats.ttnn import catalog
 from ttrt.formats.ttnn.schemas import SCHEMA_HASH, UPSTREAM_COMMIT, binary_schema
 from ttrt.ir.program import Binary, Program
@@ -21,6 +22,7 @@ from ttrt.ir.specs import SPECS
 OLDER = "older than ttrt supports, which is tt-mlir from October 2025 on"
 
 _COMPILER_FIELDS = ("version", "schema_hash", "ttmlir_git_hash")
+_ORIGIN = re.compile(r"\bttir\.\w++")
 _OP_NAME = re.compile(r'(?:%[^="]*+=\s*+)?"ttnn\.(\w++)"')
 
 
@@ -103,6 +105,11 @@ def _from_tables(name: str, programs: list[Program], root: Record, foreign: bool
     """The tables are the programs, and the module adds what only it knows."""
     binary = _binary(name, programs, root)
     binary.record = root
+    if (root.get("mlir") or {}).get("name") == TTIR.lower():  # `ttrt extract` cut it out of TTIR.
+        binary.stage = TTIR
+        for op in (op for program in programs for op in program.ops):
+            stated = _ORIGIN.search(op.text)
+            op.origin = stated[0] if stated else op.name
     with suppress(Error):  # The programs run without it.
         module = parse_module(binary.source)
         functions = {} if not (found := dumps(module)) else device_functions(found[0])

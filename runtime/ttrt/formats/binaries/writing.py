@@ -9,6 +9,7 @@ from ttrt.formats.binaries.recovery import same_value
 from ttrt.formats.flatbuffers.reader import Reader
 from ttrt.formats.flatbuffers.schema import Record, Schema, Table, Type, Union, Vector
 from ttrt.formats.flatbuffers.writer import encode
+from ttrt.formats.mlir.stages import TTIR, TTNN
 from ttrt.formats.ttnn.schemas import SCHEMA_HASH, UPSTREAM_COMMIT, binary_schema
 from ttrt.ir.fields import RESULT_TYPE_FIELDS, TUNING_FIELDS
 from ttrt.ir.program import Binary
@@ -36,6 +37,8 @@ def to_bytes(binary: Binary, schema: Schema | None = None) -> bytes:
     """
     if schema is None and binary.record:
         return bytes(binary.data)
+    if binary.stage != TTNN and (schema or binary.stage != TTIR):
+        raise UnsupportedError(f"it is {binary.stage}, and must be compiled to become a binary")
     root = _lowered(binary)
     require_bodies(binary, root)
     if schema is None:
@@ -66,13 +69,13 @@ def encode_as_ours(root: Record) -> bytes:
 def _lowered(binary: Binary) -> Record:
     names = [program.name for program in binary.programs]
     # The text of a program that was put together from others would name the wrong tensors.
-    keeps_text = bool(binary.data)
+    keeps_text = bool(binary.data) or binary.stage == TTIR
     return {
         "version": binary.compiler.get("version") or {"major": 0, "minor": 0, "patch": 0},
         "schema_hash": binary.compiler.get("schema_hash") or SCHEMA_HASH,
         "ttmlir_git_hash": binary.compiler.get("ttmlir_git_hash") or "unknown",
         "system_desc": binary.system,
-        "mlir": {"name": "ttnn", "source": binary.source},
+        "mlir": {"name": binary.stage.lower(), "source": binary.source},
         "programs": [
             program_record(each, names, keeps_text=keeps_text) for each in binary.programs
         ],

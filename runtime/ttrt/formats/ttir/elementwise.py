@@ -11,9 +11,9 @@ from ttrt.ir.types import DType, TensorRef, TensorType
 
 same_as("""
     abs acos asin asinh atan cbrt ceil cos erf erfc exp expm1 floor gelu hardsigmoid isfinite
-    leaky_relu log log1p logical_not mish neg reciprocal relu relu6 round rsqrt sigmoid sign silu sin
-    sqrt tan tanh add atan2 eq ge gelu_bw gt le logical_and logical_left_shift logical_or logical_xor
-    lt maximum minimum multiply ne subtract where clamp_scalar clamp_tensor
+    leaky_relu log log1p logical_not mish neg reciprocal relu relu6 round rsqrt sigmoid sign silu
+    sin sqrt tan tanh add atan2 eq ge gelu_bw gt le logical_and logical_left_shift logical_or
+    logical_xor lt maximum minimum multiply ne subtract where clamp_scalar clamp_tensor
 """)
 same_as("div", "divide")
 same_as("pow", "pow_tensor")

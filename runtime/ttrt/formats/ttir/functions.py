@@ -231,7 +231,7 @@ def _free_after_last_use(program: Program) -> None:
         ops.append(op)
         for ref in dict.fromkeys((*op.operands, *op.results)):
             if last[ref] is op and ref not in kept:
-                free = Op("deallocate", op.program, 0, op.location, "", origin=op.origin)
+                free = Op("deallocate", op.program, 0, op.location, "", origin="deallocate")
                 free.fields, free.operands = {"input": ref, "force": False}, (ref,)
                 ops.append(free)
     program.ops = _numbered(ops)
