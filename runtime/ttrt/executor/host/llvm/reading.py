@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 from ttrt.errors import Error, UnsupportedError, abridged, located
-from ttrt.executor.host.constants import dense_pattern
 from ttrt.executor.host.llvm.arithmetic import FLOAT_PREDICATES, INTEGER_PREDICATES
 from ttrt.executor.host.llvm.guards import OFFSET_BITS
 from ttrt.executor.host.llvm.records import BasicBlock, Function, Global, Instruction, Jump
@@ -23,6 +22,7 @@ from ttrt.executor.host.llvm.types import (
     member,
 )
 from ttrt.formats.mlir import syntax
+from ttrt.formats.mlir.constants import dense_pattern
 from ttrt.formats.mlir.scanner import COMMENT, STRING, Scanner, token
 from ttrt.formats.mlir.values import NAME, unquoted
 
