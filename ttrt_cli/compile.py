@@ -23,8 +23,17 @@ def _settings(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
     callback=_settings,
     help="A compiler option; may be repeated.",
 )
-def command(source: str, output: str | None, system: str | None, options: dict[str, str]) -> None:
-    """Compile StableHLO to a binary, with no card. Needs the extra `compile`."""
+@flags.stage
+@click.option("--function", help="Which of several to compile, by name or number.")
+def command(
+    source: str,
+    output: str | None,
+    system: str | None,
+    options: dict[str, str],
+    stage: str | None,
+    function: str | None,
+) -> None:
+    """Compile StableHLO or VHLO to a binary, with no card. Needs the extra `compile`."""
     from ttrt.commands.compile import compile_file
 
-    compile_file(source, output, system, options, open_console())
+    compile_file(source, output, system, options, open_console(), stage=stage, function=function)

@@ -4,19 +4,17 @@ The compiler copies an op's location to the ops that it becomes. JAX gives the s
 every pass through a line, so a label, `name#17`, is what tells the layers of a model apart.
 """
 
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from jax.extend.mlir import ir
-from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from ttrt.errors import Error, UnsupportedError, abridged, located
-from ttrt.files import PathLike
-from ttrt.formats.loader import read_flatbuffer
+from ttrt import limits
+from ttrt.errors import Error, UnsupportedError, abridged
+from ttrt.stablehlo.guards import require_within_limits
 
 LABEL = re.compile(r'"([^"]*#\d+)"\(')
 NUMBER = "ttrt.number"
@@ -26,8 +24,8 @@ _FRAME = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+)')
 _LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\]|^<")
 _FRAMEWORK = re.compile(r"-packages[/\\](?:torch|jax)[/\\]|ttrt[/\\]frameworks[/\\]")
 _SYMBOL = re.compile(r'@("[^"]*"|[\w.$]+)')
-_LATER_STAGE = re.compile(r'ttcore\.device_module|= "tt(?:ir|nn)\.\w+"\(')
-_MAX_CALL_DEPTH = 64
+_CALLING = ("func.call", "stablehlo.composite", "stablehlo.custom_call")
+_CALLEE_KEYS = ("callee", "decomposition", "called_computations")
 
 
 class Origin(NamedTuple):
@@ -59,24 +57,30 @@ def origin_of(location: str) -> Origin:
 @contextmanager
 def parsed(text: str, file: str = "-") -> Iterator[Any]:
     """The module in `text`, with its context entered. Ops with no location get one in `file`."""
-    if _LATER_STAGE.search(text):
-        raise Error("this is a later stage than StableHLO; take the dump whose name begins shlo_")
+    require_within_limits(text)
     context = mlir.make_ir_context()
     context.allow_unregistered_dialects = True
     with context, ir.Location.unknown():
         try:
-            module: Any = ir.Operation.parse(text, source_name=file)
-            if "vhlo.func_v1" in text:
-                artifact = stablehlo.serialize_portable_artifact_str(
-                    text, stablehlo.get_current_version()
-                )
-                module = stablehlo.deserialize_portable_artifact(context, artifact)
-        except (ir.MLIRError, ValueError) as error:
-            reason = abridged(
-                " ".join(str(error).split()).partition("error: ")[2] or str(error), 240
-            )
-            raise Error(f"this is not StableHLO that JAX can read: {reason}") from error
-        yield module.operation
+            yield _module(text, file)
+        except ir.MLIRError as error:
+            reason = " ".join(str(error).split()).partition("error: ")[2] or str(error)
+            raise Error(f"this is not valid StableHLO: {abridged(reason, 240)}") from error
+
+
+def _module(text: str, file: str) -> Any:
+    with suppress(ir.MLIRError):
+        if (op := ir.Operation.parse(text, source_name=file).operation).name == "builtin.module":
+            return op
+    # Only this parser puts a module around bare functions, and it takes no file name.
+    wrapped = ir.Module.parse(text).operation.get_asm(enable_debug_info=True)
+    name = str(ir.StringAttr.get(file))
+    return ir.Operation.parse(wrapped.replace('loc("-":', f"loc({name}:")).operation
+
+
+def verified_text(module: Any) -> str:
+    module.verify()
+    return str(module.get_asm(enable_debug_info=True, assume_verified=True))
 
 
 def children(op: Any) -> list[Any]:
@@ -90,20 +94,102 @@ def descendants(op: Any) -> Iterator[Any]:
         yield from descendants(child)
 
 
+def producer(value: Any) -> Any:
+    """The op whose result it is, or None for an argument."""
+    return None if isinstance(value.owner, ir.Block) else value.owner.operation
+
+
+def used_values(op: Any) -> list[Any]:
+    """Its operands, and the values from outside it that its regions use."""
+    used: list[Any] = [ir.Value(each) for each in op.operands]
+    if inner := dict.fromkeys(descendants(op)):
+        for value in (ir.Value(each) for user in inner for each in user.operands):
+            owner = producer(value) or value.owner.owner.operation
+            used += [] if owner == op or owner in inner else [value]
+    return used
+
+
+def target_of(op: Any) -> str:
+    """What a custom call calls."""
+    return op.attributes["call_target_name"].value if op.name == "stablehlo.custom_call" else ""
+
+
+def add_op(
+    before: Any,
+    name: str,
+    operands: Sequence[Any],
+    attributes: dict[str, Any],
+    results: Sequence[Any] | None = None,
+    regions: int = 0,
+) -> Any:
+    """A new op, with the location of another. By default its results are like its operands."""
+    types = [each.type for each in operands] if results is None else list(results)
+    with ir.InsertionPoint(before), before.location:
+        return ir.Operation.create(
+            name, types, list(operands), attributes, regions=regions
+        ).operation
+
+
+def replace(op: Any, values: Sequence[Any]) -> None:
+    if [each.type for each in op.results] != [each.type for each in values]:
+        place = origin_of(str(op.location)).place
+        raise Error(f"{place}the results of {target_of(op) or op.name} do not fit its operands")
+    for result, value in zip(op.results, list(values), strict=True):
+        result.replace_all_uses_with(value)
+    op.erase()
+
+
+def splice(holder: Any, operands: Sequence[Any], before: Any) -> list[Any]:
+    """Move the ops of `holder`'s body before another op. Returns the values that it returned."""
+    for argument, operand in zip(holder.regions[0].blocks[0].arguments, operands, strict=True):
+        argument.replace_all_uses_with(operand)
+    *body, returning = children(holder)
+    for op in body:
+        op.move_before(before)
+    return list(returning.operands)
+
+
+def copy_ops(ops: Sequence[Any], copies: dict[Any, Any]) -> None:
+    """Copy the ops to the insertion point, using the values in `copies` and adding their own."""
+    for op in ops:
+        copy = op.clone().operation
+        for user in (copy, *descendants(copy)):
+            for at, value in enumerate(list(user.operands)):
+                user.operands[at] = copies.get(ir.Value(value), value)
+        copies.update(zip(map(ir.Value, op.results), copy.results, strict=True))
+
+
+def drop_dead_ops(function: Any) -> None:
+    for op in reversed(list(descendants(function))):
+        if op.results and not any(next(each.uses, None) for each in op.results):
+            op.erase()
+
+
+def port_attributes(function: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The type and attributes of each argument, and then of each result. Changes are kept."""
+    signature = function.attributes["function_type"].value
+    for side, types in (("arg_attrs", signature.inputs), ("res_attrs", signature.results)):
+        stated = function.attributes[side] if side in function.attributes else [()] * len(types)
+        found = [{each.name: each.attr for each in attributes} for attributes in stated]
+        yield from zip(types, found, strict=True)
+        if side in function.attributes or any(found):
+            function.attributes[side] = ir.ArrayAttr.get([ir.DictAttr.get(x) for x in found])
+
+
+def symbols_in(function: Any) -> list[str]:
+    ops = (op.attributes for op in descendants(function) if op.name in _CALLING)
+    texts = (str(each[key]) for each in ops for key in _CALLEE_KEYS if key in each)
+    return list(dict.fromkeys(name.strip('"') for text in texts for name in _SYMBOL.findall(text)))
+
+
 def functions(module: Any) -> dict[str, Any]:
-    ops = [module] if module.name == "func.func" else children(module)
-    return {op.attributes["sym_name"].value: op for op in ops if op.name == "func.func"}
+    return {
+        op.attributes["sym_name"].value: op for op in children(module) if op.name == "func.func"
+    }
 
 
 def main_function(module: Any) -> Any:
-    found = functions(module)
-    public = [op for op in found.values() if "sym_visibility" not in op.attributes]
-    if "main" not in found and len(public) != 1:
-        raise Error("it has no function named main, so it is not clear which to take")
-    main = found["main"] if "main" in found else public[0]
-    if not children(main):
-        raise Error("its main function has no body")
-    return main
+    return functions(module)["main"]
 
 
 def inline_calls(module: Any, *, composites: bool = False) -> None:
@@ -112,39 +198,40 @@ def inline_calls(module: Any, *, composites: bool = False) -> None:
     named_by = {"func.call": "callee"} | (
         {"stablehlo.composite": "decomposition"} if composites else {}
     )
-    for _ in range(_MAX_CALL_DEPTH):
-        calls = [op for op in descendants(main) if op.name in named_by]
+    sizes: dict[str, int] = {}
+    for _ in range(limits.CALL_DEPTH):
+        ops = list(descendants(main))
+        calls, count = [op for op in ops if op.name in named_by], len(ops)
         if not calls:
             return
+        for name in (call.attributes[named_by[call.name]].value for call in calls):
+            count += sizes.get(name) or sizes.setdefault(
+                name, len(list(descendants(callees[name])))
+            )
+        if count > limits.OPS:
+            raise Error(f"its calls expand past the limit of {limits.OPS:,} ops")
         first_calls: dict[str, Sequence[tuple[str, int]]] = {}
         for call in calls:
             name = call.attributes[named_by[call.name]].value
             first = first_calls.setdefault(name, origin_of(str(call.location)).frames)
-            _inline(call, callees[name], first)
+            inline(call, callees[name], first)
     raise UnsupportedError("its functions call themselves")
 
 
-def _inline(call: Any, callee: Any, first_call: Sequence[tuple[str, int]]) -> None:
-    copy = callee.clone(ip=ir.InsertionPoint(call))
+def inline(call: Any, callee: Any, first_call: Sequence[tuple[str, int]] = ()) -> None:
+    copy = callee.clone(ip=ir.InsertionPoint(call)).operation
     if not children(copy):
         raise UnsupportedError(f"the function {callee.attributes['sym_name']} has no body")
-    for argument, operand in zip(copy.regions[0].blocks[0].arguments, call.operands, strict=True):
-        argument.replace_all_uses_with(operand)
     for op in descendants(copy):
         # JAX 0.8 lowers a library function once, with the frames of whoever called it first.
         stale = first_call and origin_of(str(op.location)).frames[:1] == first_call[:1]
         # The compiler replaces a composite whole, so its line is the one to report.
-        whole = stale or call.name == "stablehlo.composite"
+        whole = stale or call.name != "func.call"
         op.location = call.location if whole else ir.Location.callsite(op.location, [call.location])
         if NUMBER in call.attributes:
             op.attributes[NUMBER] = call.attributes[NUMBER]
-    *body, returning = children(copy)
-    for op in body:
-        op.move_before(call)
-    for result, value in zip(call.results, returning.operands, strict=True):
-        result.replace_all_uses_with(value)
-    call.erase()
-    copy.operation.erase()
+    replace(call, splice(copy, call.operands, call))
+    copy.erase()
 
 
 def label_ops(module: Any, origin: Callable[[str], Origin] = origin_of) -> None:
@@ -172,8 +259,7 @@ def drop_unused_functions(module: Any) -> None:
     unused, used = functions(module), [main_function(module)]
     del unused[used[0].attributes["sym_name"].value]
     for function in used:
-        mentioned = _SYMBOL.findall(str(function)) if unused else []
-        used += filter(None, (unused.pop(name.strip('"'), None) for name in mentioned))
+        used += filter(None, (unused.pop(name, None) for name in symbols_in(function)))
     for function in unused.values():
         function.erase()
 
@@ -184,14 +270,3 @@ def labelled(text: str, file: str = "-", origin: Callable[[str], Origin] = origi
         label_ops(module, origin)
         drop_unused_functions(module)
         return str(module.get_asm(enable_debug_info=True))
-
-
-def read_text(path: PathLike) -> str:
-    with located(os.fspath(path)):
-        data = read_flatbuffer(path)
-        if data.startswith(b"ML\xefR"):
-            raise Error("this is MLIR bytecode; print it as text, with its locations")
-        try:
-            return data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise Error("this is not StableHLO: it is not UTF-8 text") from None

@@ -10,6 +10,8 @@ import torch
 from ttrt.ir.types import MeshShape, Shape
 from ttrt.tensor.shards import Shard
 
+_MOST_AXES = 3  # That are searched. The ways to spread a tensor grow by their factorial.
+
 
 class Placement(NamedTuple):
     """`blocks[device]` has the block's number along each dimension. Empty means replicated."""
@@ -29,6 +31,14 @@ class Placement(NamedTuple):
         devices = itertools.product(*map(range, mesh))
         blocks = tuple(tuple(block(device, axes) for axes in axes_by_dim) for device in devices)
         return cls(blocks if any(map(any, blocks)) else ())
+
+    def axes(self, mesh: tuple[int, ...]) -> list[list[int]] | None:
+        """What `over` would need to give this placement, if anything does."""
+        return next((x for x in _spreads(len(self.counts), mesh) if self._is(mesh, x)), None)
+
+    def _is(self, mesh: Sequence[int], axes_by_dim: Sequence[Sequence[int]]) -> bool:
+        counts = tuple(math.prod(mesh[axis] for axis in axes) for axes in axes_by_dim)
+        return counts == self.counts and self == Placement.over(mesh, axes_by_dim)
 
     @property
     def counts(self) -> Shape:
@@ -69,16 +79,22 @@ def _slices(block: Sequence[int], local: Shape) -> tuple[slice, ...]:
     return tuple(slice(n * size, (n + 1) * size) for n, size in zip(block, local, strict=True))
 
 
+def _spreads(rank: int, mesh: Sequence[int]) -> Iterator[list[list[int]]]:
+    """Each way to give the mesh's axes to dimensions."""
+    long = [axis for axis, size in enumerate(mesh) if size > 1][:_MOST_AXES]
+    for dims in itertools.product([None, *range(rank)], repeat=len(long)):
+        for pairs in itertools.permutations(zip(long, dims, strict=True)):
+            yield [[axis for axis, to in pairs if to == dim] for dim in range(rank)]
+
+
 def placements(whole: Shape, elements: int, mesh: MeshShape) -> Iterator[Placement]:
     """Each way to spread a tensor over the mesh that leaves `elements` on a device."""
     found: set[Placement] = set()
-    for dims in itertools.product([None, *range(len(whole))], repeat=2):
-        for order in ((0, 1), (1, 0)):
-            axes = [[axis for axis in order if dims[axis] == dim] for dim in range(len(whole))]
-            counts = [math.prod(mesh[axis] for axis in each) for each in axes]
-            even = not any(size % count for size, count in zip(whole, counts, strict=True))
-            if even and math.prod(whole) == elements * math.prod(counts):
-                placement = Placement.over(mesh, axes)
-                if placement not in found:
-                    found.add(placement)
-                    yield placement
+    for axes in _spreads(len(whole), mesh):
+        counts = [math.prod(mesh[axis] for axis in each) for each in axes]
+        even = not any(size % count for size, count in zip(whole, counts, strict=True))
+        if even and math.prod(whole) == elements * math.prod(counts):
+            placement = Placement.over(mesh, axes)
+            if placement not in found:
+                found.add(placement)
+                yield placement

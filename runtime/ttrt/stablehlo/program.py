@@ -4,20 +4,30 @@ import itertools
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from jax.extend.mlir import ir
 
-from ttrt.errors import UnsupportedError, located
+from ttrt.errors import UnsupportedError, abridged, located
 from ttrt.files import PathLike
+from ttrt.formats.loader import read_dumps
+from ttrt.formats.mlir.dumps import Dump, choose
+from ttrt.formats.mlir.stages import STABLEHLO, VHLO
 from ttrt.ir.types import Shape
 from ttrt.stablehlo import module as modules
+from ttrt.stablehlo.dumped import MARK, Entry, entries, entries_of
+from ttrt.stablehlo.needs import Need, needs_of
+from ttrt.stablehlo.on_cpu import COLLECTIVE, for_cpu, in_one_piece
+from ttrt.stablehlo.on_cpu import is_hint as is_hint
 from ttrt.stablehlo.placement import Placement
+from ttrt.stablehlo.shardy import manual_axes, mesh_shape, placements_in
+from ttrt.stablehlo.shardy import mesh_axes as mesh_axes
 
 _ELEMENTS = {
     **{f"i{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
@@ -29,20 +39,9 @@ _ELEMENTS = {
     "complex<f64>": torch.complex128,
 }
 _TENSOR = re.compile(r"tensor<((?:\d+x)*)([\w<>]+)>")
-_HINTS = ("sdy.sharding_constraint", "sdy.reshard", "stablehlo.optimization_barrier")
-_HINTING_CALLS = (
-    "Sharding",
-    "tt.mark_argument",
-    "tt.sharding_constraint",
-    "tt.weight_dtype_override",
-)
 _CONTROL = ("stablehlo.while", "stablehlo.case", "stablehlo.if", "sdy.manual_computation")
-_COLLECTIVE = re.compile(
-    r"stablehlo\.(all_\w+|reduce_scatter|collective_\w+|(partition|replica)_id)"
-)
 # What only concerns other devices. A collective without its channel runs across replicas.
-_DISTRIBUTION = ("sdy.sharding", "mhlo.sharding", "channel_handle", "use_global_device_ids")
-_SHARDING = re.compile(r"<(@\w+|mesh<.*?>), \[(.*?)\]")
+_DISTRIBUTION = ("sdy.sharding", "channel_handle", "use_global_device_ids")
 
 
 class Type(NamedTuple):
@@ -77,7 +76,7 @@ class Step:
 
     @property
     def is_collective(self) -> bool:
-        return bool(_COLLECTIVE.fullmatch(self.name))
+        return bool(COLLECTIVE.fullmatch(self.name))
 
 
 class Block(NamedTuple):
@@ -88,67 +87,103 @@ class Block(NamedTuple):
 
 
 class Source:
-    """StableHLO that a binary was compiled from."""
+    """One function of StableHLO or VHLO, with all that it calls. Of several, main is taken."""
 
-    def __init__(self, text: str, name: str = "the source") -> None:
-        self.name, self.text = name, text
-        with located(name), modules.parsed(text, name) as module:
-            modules.number_ops(module, label=False)
-            main = _prepared(module)
-            self.meshes = mesh_axes(module)
-            devices = max(map(math.prod, (m.values() for m in self.meshes.values())), default=1)
-            signature = main.attributes["function_type"].value
-            self.inputs = [_type(each) for each in signature.inputs]
-            self.outputs = [_type(each) for each in signature.results]
-            self.input_placements = self._stated(main, "arg_attrs", len(self.inputs))
-            self.output_placements = self._stated(main, "res_attrs", len(self.outputs))
-            """None where the source leaves it to the compiler."""
-            ops = list(modules.descendants(main))
-            alone = devices == 1 and not any(op.name == "sdy.manual_computation" for op in ops)
-            modules.drop_unused_functions(module)
-            self.whole = module.get_asm() if alone and "mhlo.sharding" not in text else None
-            """The module, if XLA can run it in one piece on one device."""
+    def __init__(self, text: str | Entry, name: str = "the source") -> None:
+        self.name = name
+        self._bodies: dict[bool, Block] = {}
+        with located(name) if isinstance(text, str) else nullcontext():
+            self.function, self.text = entries(text, name)[0] if isinstance(text, str) else text
+            """Its name in the file, and the module in which it is main."""
+            with modules.parsed(self.text, name) as module:
+                self._read_signature(module)
+
+    def _read_signature(self, module: Any) -> None:
+        main = modules.main_function(module)
+        self.meshes = mesh_axes(module)
+        self.mesh_shape = max(map(mesh_shape, self.meshes.values()), key=math.prod, default=(1, 1))
+        self.devices = math.prod(self.mesh_shape)
+        ports, count = list(modules.port_attributes(main)), len(main.regions[0].blocks[0].arguments)
+        types = [_type(type) for type, _ in ports]
+        stated = [
+            next(iter(placements_in(str(attributes.get("sdy.sharding")), self.meshes)), None)
+            for _, attributes in ports
+        ]
+        self.inputs, self.outputs = types[:count], types[count:]
+        self.input_placements, self.output_placements = stated[:count], stated[count:]
+        """None where the source leaves it to the compiler."""
+        marks = list(map(_marks, main.regions[0].blocks[0].arguments))
+        names = [mark.get("ttir.name") for mark in marks]
+        uses = Counter(names)
+        self.input_names = tuple(name if name and uses[name] == 1 else None for name in names)
+        self.input_kinds = tuple(mark.get("ttcore.argument_type") for mark in marks)
+        returned = map(modules.producer, modules.children(main)[-1].operands)
+        self.is_stub = bool(self.inputs and self.outputs) and all(map(_is_zeros, returned))
+        """Whether it takes arguments, and only returns constant zeros."""
 
     @classmethod
-    def read(cls, path: PathLike) -> "Source":
-        return cls(modules.read_text(path), os.fspath(Path(path)))
+    def all_in(cls, dumps: Sequence[Dump], name: str) -> list["Source"]:
+        return [cls(entry, name) for entry in entries_of(dumps, name)]
+
+    @classmethod
+    def read(cls, path: PathLike, program: int = 0) -> "Source":
+        """From a file or a log. Of several functions, the one for that program of a binary."""
+        dumps, name = read_dumps(path), os.fspath(path)
+        with located(name):
+            found = entries_of(choose(dumps, None, (VHLO, STABLEHLO)), name)
+            return cls(found[program if program < len(found) else 0], name)
 
     @cached_property
     def is_float32(self) -> bool:
         """Whether it computes in no narrower float."""
         return not re.search(r"[<x]b?f16>", self.text)
 
+    @property
+    def whole(self) -> str:
+        """The module as XLA runs it in one piece."""
+        return self._in_one_piece[0]
+
+    @property
+    def needs(self) -> list[Need]:
+        return self._in_one_piece[1]
+
+    @cached_property
+    def _in_one_piece(self) -> tuple[str, list[Need]]:
+        with modules.parsed(self.text, self.name) as module:
+            needs = needs_of(for_cpu(module))
+            return in_one_piece(module), needs
+
     def body(self, *, labelled: bool) -> Block:
         """With `labelled`, ops have the locations that `ttrt compile` gives them."""
-        with located(self.name), modules.parsed(self.text, self.name) as module:
-            composites = {
-                number: op.attributes["name"].value
-                for number, op in enumerate(modules.number_ops(module, label=labelled))
-                if op.name == "stablehlo.composite"
-            }
-            return _Reader(self.meshes, composites).block(_prepared(module).regions[0].blocks[0])
-
-    def _stated(self, main: Any, side: str, count: int) -> list[Placement | None]:
-        if side not in main.attributes:
-            return [None] * count
-        found = (_placements(str(each), self.meshes) for each in main.attributes[side])
-        return [next(iter(each), None) for each in found]
+        if labelled not in self._bodies:
+            with located(self.name), modules.parsed(self.text, self.name) as module:
+                ops = enumerate(modules.number_ops(module, label=labelled))
+                composites = {number: name for number, op in ops if (name := _composite(op))}
+                block = for_cpu(module).regions[0].blocks[0]
+                self._bodies[labelled] = _Reader(self.meshes, composites).block(block)
+        return self._bodies[labelled]
 
 
-def _prepared(module: Any) -> Any:
-    """The main function, with no calls and none of the ops that only advise the compiler."""
-    modules.inline_calls(module, composites=True)
-    main = modules.main_function(module)
-    for op in list(modules.descendants(main)):
-        target = _target(op)
-        if is_hint(op):
-            for result, operand in zip(op.results, op.operands, strict=True):
-                result.replace_all_uses_with(operand)
-            op.erase()
-        elif target and not target.startswith("mhlo."):
-            place = modules.origin_of(str(op.location)).place
-            raise UnsupportedError(f"{place}the custom call {target} has no meaning on the CPU")
-    return main
+def _composite(op: Any) -> str:
+    is_composite = op.name == "stablehlo.composite"
+    return op.attributes["name"].value if is_composite else modules.target_of(op)
+
+
+def _is_zeros(op: Any) -> bool:
+    value = op.attributes["value"] if op and op.name == "stablehlo.constant" else ""
+    return bool(re.match(r"dense<(0|0\.0+e\+00|false)>", str(value)))
+
+
+def _marks(argument: Any) -> dict[str, str]:
+    """An argument's name and kind. PyTorch/XLA reshapes a weight before it marks it."""
+    users = [use.owner.operation for use in argument.uses]
+    for op in users:
+        if modules.target_of(op) == MARK and "mhlo.frontend_attributes" in op.attributes:
+            stated = op.attributes["mhlo.frontend_attributes"]
+            return {each.name: str(getattr(each.attr, "value", "")) for each in stated}
+        if op.name == "stablehlo.reshape" or is_hint(op):
+            users += [use.owner.operation for result in op.results for use in result.uses]
+    return {}
 
 
 def in_float64(function: str) -> str:
@@ -156,44 +191,11 @@ def in_float64(function: str) -> str:
     return re.sub(r"(?<=[<x])(bf16|f16|f32)>", "f64>", function)
 
 
-def _target(op: Any) -> str:
-    return op.attributes["call_target_name"].value if op.name == "stablehlo.custom_call" else ""
-
-
-def is_hint(op: Any) -> bool:
-    """Whether it gives back its operands, and only advises the compiler."""
-    return op.name in _HINTS or _target(op) in _HINTING_CALLS
-
-
 def _type(type: Any) -> Type:
     found = _TENSOR.fullmatch(str(type))
     if not found or found[2] not in _ELEMENTS:
-        raise UnsupportedError(f"values of type {type} cannot be compared")
+        raise UnsupportedError(f"ttrt has no tensors of type {abridged(str(type), 80)}")
     return Type(tuple(map(int, found[1].split("x")[:-1])), _ELEMENTS[found[2]], found[0])
-
-
-def _axes(mesh: str) -> dict[str, int]:
-    return {name: int(size) for name, size in re.findall(r'"([^"]*)"=(\d+)', mesh)}
-
-
-def mesh_axes(module: Any) -> dict[str, dict[str, int]]:
-    meshes = (op.attributes for op in modules.children(module) if op.name == "sdy.mesh")
-    return {f"@{each['sym_name'].value}": _axes(str(each["mesh"])) for each in meshes}
-
-
-def _placements(
-    shardings: str, meshes: dict[str, dict[str, int]], only: Sequence[str] | None = None
-) -> list[Placement]:
-    """Of each sharding in the text of a Shardy attribute, counting all axes or `only` some."""
-    found = []
-    for mesh_name, dims in _SHARDING.findall(shardings):
-        mesh = meshes.get(mesh_name) or _axes(mesh_name)
-        named = [re.findall(r'"([^"]*)"', dim) for dim in re.findall(r"\{(.*?)\}", dims)]
-        axes = [
-            [list(mesh).index(n) for n in names if only is None or n in only] for names in named
-        ]
-        found.append(Placement.over(list(mesh.values()), axes))
-    return found
 
 
 class _Reader:
@@ -226,9 +228,8 @@ class _Reader:
         else:
             step.blocks = [self.block(region.blocks[0]) for region in op.regions]
         if op.name == "sdy.manual_computation":
-            manual = re.findall(r'"([^"]*)"', str(op.attributes["manual_axes"]))
             sides = f"{op.attributes['in_shardings']} {op.attributes['out_shardings']}"
-            step.placements = _placements(sides, self._meshes, manual)
+            step.placements = placements_in(sides, self._meshes, manual_axes(op))
         step.results = self._define(op.results)
         return step
 

@@ -25,6 +25,7 @@ def compile_job(folder: Path) -> None:
     """From source.mlir, system.ttsys and request.json, to export/ and placements.json."""
     request = json.loads((folder / "request.json").read_text())
     os.environ.update(TMPDIR=str(folder), TT_COMPILE_ONLY_SYSTEM_DESC=str(folder / "system.ttsys"))
+    os.chdir(folder)  # The optimizer leaves files in the working directory.
     backend = jax.extend.backend.get_backend("tt")
     devices = backend.devices()[: request["devices"]]
     options = jax.extend.backend.get_compile_options(

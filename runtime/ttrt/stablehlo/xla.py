@@ -1,5 +1,7 @@
 """Run StableHLO on XLA's CPU back end, apart from whatever JAX the user has set up."""
 
+import math
+import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -8,49 +10,75 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ttrt.errors import UnsupportedError, abridged
+from ttrt import limits
+from ttrt.errors import OutOfMemoryError, UnsupportedError, abridged
 from ttrt.stablehlo import jax_private
 from ttrt.stablehlo.arrays import to_numpy, to_torch
+from ttrt.stablehlo.placement import Placement
+from ttrt.stablehlo.shardy import axes_in
 from ttrt.tensor.shards import Shard
 
-_client = cache(jax_private.cpu_client)
+# XLA ends the process if one device waits long for another, as it does on a busy machine.
+_PATIENCE = [
+    (f"xla_cpu_collective_call_{limit}_seconds", 10**6)
+    for limit in ("terminate_timeout", "warn_stuck")
+]
+
+
+@cache
+def _client(count: int) -> tuple[Any, list[Any], NamedSharding]:
+    client = jax_private.cpu_client(count)
+    devices = client.devices()
+    return client, devices, NamedSharding(Mesh(np.array(devices), "all"), PartitionSpec())
 
 
 @lru_cache(maxsize=4096)
-def _executable(text: str, replicas: int, rounds_less: bool = False) -> Any:
-    client, options = _client(replicas), jax_private.compile_options()
-    options.num_replicas = replicas
-    options.env_option_overrides = [("xla_allow_excess_precision", rounds_less)]
+def _executable(text: str, replicas: int, partitions: int, rounds_less: bool = False) -> Any:
+    (client, devices, _), options = _client(replicas * partitions), jax_private.compile_options()
+    options.num_replicas, options.num_partitions = replicas, partitions
+    options.env_option_overrides = [("xla_allow_excess_precision", rounds_less), *_PATIENCE]
+    building = options.executable_build_options
+    building.use_spmd_partitioning = building.use_shardy_partitioner = "sdy." in text
     try:
-        return jax_private.compile_on(client, client.devices(), text, options)
+        executable = jax_private.compile_on(client, devices, text, options)
     except jax.errors.JaxRuntimeError as error:
-        raise UnsupportedError(
-            f"XLA cannot run it on the CPU: {abridged(str(error), 300)}"
-        ) from error
+        reason = abridged(str(error), 300)
+        raise UnsupportedError(f"XLA cannot run it on the CPU: {reason}") from error
+    memory = executable.get_compiled_memory_stats()
+    size = len(devices) * (memory.temp_size_in_bytes + memory.output_size_in_bytes)
+    if size > limits.host_bytes():
+        raise OutOfMemoryError(f"XLA needs {size >> 20:,} MB for it, more than the host allows")
+    return executable
 
 
-def _put(values: Sequence[Shard], devices: Sequence[Any]) -> list[Any]:
-    with jax.enable_x64():  # Or else JAX would narrow what the source declares as 64 bits wide.
-        return jax.device_put([to_numpy(each) for each in values], list(devices))  # type: ignore[no-any-return]
+def _execute(executable: Any, operands: Sequence[Sequence[Shard]], count: int) -> list[list[Shard]]:
+    _, devices, everywhere = _client(count)
+    arrays = [jax_private.put(list(map(to_numpy, x)), everywhere, devices) for x in operands]
+    try:
+        results = executable.execute_sharded(arrays).disassemble_into_single_device_arrays()
+        return [list(map(to_torch, each)) for each in results]
+    except jax.errors.JaxRuntimeError as error:
+        raise UnsupportedError(f"XLA failed to run it: {abridged(str(error), 300)}") from error
 
 
 def run(text: str, operands: Sequence[Shard], *, rounds_less: bool = False) -> list[Shard]:
-    """The results of a module's main function. `rounds_less` keeps float32 between narrower ops."""
-    arrays = _put(operands, _client(1).devices() * len(operands))
-    running = _executable(text, 1, rounds_less).execute_sharded(arrays)
-    return [to_torch(each[0]) for each in running.disassemble_into_single_device_arrays()]
+    """The results of a module's main function. `rounds_less` keeps float32 between narrower ops.
+
+    Tensors are whole. If the module has a mesh, its devices are XLA's.
+    """
+    meshes = re.findall(r"sdy\.mesh @.*", text)
+    count = max((math.prod(axes_in(mesh).values()) for mesh in meshes), default=1)
+    executable = _executable(text, 1, count, rounds_less)
+    if count == 1:
+        return [each[0] for each in _execute(executable, [[x] for x in operands], 1)]
+    taken, given = (
+        [Placement(tuple(map(tuple, jax_private.blocks_of(each)))) for each in side or ()]
+        for side in (executable.get_parameter_shardings(), executable.get_output_shardings())
+    )
+    shards = [(place.split(x) * count)[:count] for place, x in zip(taken, operands, strict=True)]
+    return list(map(Placement.join, given, _execute(executable, shards, count)))
 
 
 def run_together(text: str, operands: Sequence[Sequence[Shard]], count: int) -> list[list[Shard]]:
     """The same, on `count` replicas that may communicate. Values have a shard for each."""
-    devices = _client(count).devices()
-    everywhere = NamedSharding(Mesh(np.array(devices), "replica"), PartitionSpec())
-    with jax.enable_x64():
-        arrays = [
-            jax.make_array_from_single_device_arrays(
-                tuple(shards[0].shape), everywhere, _put(shards, devices)
-            )
-            for shards in operands
-        ]
-    running = _executable(text, count).execute_sharded(arrays)
-    return [list(map(to_torch, each)) for each in running.disassemble_into_single_device_arrays()]
+    return _execute(_executable(text, count, 1), operands, count)

@@ -1,0 +1,148 @@
+"""Restate GSPMD's shardings in Shardy, which is all that the rest has to know.
+
+GSPMD gives a sharding as `mhlo.sharding = "{devices=[1,2]<=[2]}"`, and marks the ops that each
+device runs by itself with a custom call before them and one after.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from jax.extend.mlir import ir
+
+from ttrt.errors import Error, UnsupportedError, abridged
+from ttrt.stablehlo import jax_private, shardy
+from ttrt.stablehlo import module as modules
+from ttrt.stablehlo.placement import Placement
+
+_KEY, _FRONT_END = "mhlo.sharding", "mhlo.frontend_attributes"
+_ENTER, _LEAVE = "SPMDFullToShardShape", "SPMDShardToFullShape"
+
+
+def to_shardy(module: Any) -> None:
+    modules.inline_calls(module)
+    main = modules.main_function(module)
+    symbol, mesh = _mesh(module, main)
+
+    def sharding(attributes: Any, type: Any) -> str | None:
+        if _KEY not in attributes or math.prod(mesh.values()) == 1:
+            return None
+        return shardy.spelled(_placement(attributes[_KEY].value), type.rank, symbol, mesh)
+
+    for type, attributes in modules.port_attributes(main):
+        if "sdy.sharding" not in attributes and (text := sharding(attributes, type)):
+            attributes["sdy.sharding"] = ir.Attribute.parse(f"#sdy.sharding{text}")
+        attributes.pop(_KEY, None)
+        attributes.pop(_FRONT_END, None)
+
+    pending: dict[Any, None] = {}
+    for op in modules.children(main):
+        if any(modules.producer(value) in pending for value in modules.used_values(op)):
+            _make_manual(list(pending), op, symbol, mesh)
+            pending = {}
+        if modules.target_of(op) == _LEAVE:
+            pending[op] = None
+    modules.drop_dead_ops(main)
+
+    for op in list(modules.descendants(main)):
+        if modules.target_of(op) == "Sharding" or op.name == "mhlo.copy":
+            value = op.operands[0]
+            if text := sharding(op.attributes, value.type):
+                stated = {"sharding": ir.Attribute.parse(f"#sdy.sharding{text}")}
+                value = modules.add_op(op, "sdy.sharding_constraint", [value], stated).result
+            modules.replace(op, [value])
+        elif _KEY in op.attributes:
+            del op.attributes[_KEY]
+
+
+@cache
+def _placement(text: str) -> Placement:
+    tiles = re.match(r"\{devices=\[([\d,]+)\]", text)
+    if not tiles:
+        return Placement()
+    shardy.mesh_shape({"": math.prod(int(size) for size in tiles[1].split(",") if size)})
+    try:
+        blocks = tuple(map(tuple, jax_private.blocks_of(text)))
+    except (RuntimeError, ValueError):
+        raise Error(f"{abridged(text, 80)} is not a sharding") from None
+    return Placement(blocks if any(map(any, blocks)) else ())
+
+
+def _mesh(module: Any, main: Any) -> tuple[str, shardy.MeshAxes]:
+    """The module's own. If it has none, one is added that expresses the most of its shardings."""
+    if meshes := shardy.mesh_axes(module):
+        return next(iter(meshes.items()))
+    holders = [each for _, each in modules.port_attributes(main)]
+    holders += [op.attributes for op in modules.descendants(main)]
+    placements = {_placement(each[_KEY].value) for each in holders if _KEY in each}
+    count = max((len(each.blocks) for each in placements), default=0) or 1
+    if "mhlo.num_partitions" in module.attributes:
+        count = max(count, module.attributes["mhlo.num_partitions"].value)
+    shardy.mesh_shape({"": count})
+    shapes = [(rows, count // rows) for rows in range(1, count + 1) if count % rows == 0]
+    best = max(shapes, key=lambda shape: sum(x.axes(shape) is not None for x in placements))
+    mesh = dict(zip("xy", best, strict=True))
+    if _FRONT_END in module.attributes:  # Where PyTorch/XLA leaves it.
+        mesh = shardy.axes_in(str(module.attributes[_FRONT_END]).replace(r"\22", '"')) or mesh
+        del module.attributes[_FRONT_END]
+    if math.prod(mesh.values()) > 1:
+        axes = ", ".join(f'"{name}"={size}' for name, size in mesh.items())
+        attributes = {
+            "sym_name": ir.StringAttr.get("mesh"),
+            "mesh": ir.Attribute.parse(f"#sdy.mesh<[{axes}]>"),
+        }
+        modules.add_op(modules.children(module)[0], "sdy.mesh", [], attributes, results=[])
+    return "@mesh", mesh
+
+
+def _make_manual(exits: Sequence[Any], before: Any, symbol: str, mesh: shardy.MeshAxes) -> None:
+    """Compute what the calls `exits` return in one manual computation."""
+    entries, inside = [], set()
+    pending = [op.operands[0] for op in exits]
+    for value in pending:
+        if (op := modules.producer(value)) is None:
+            raise Error(f"an argument reaches {_LEAVE} with no {_ENTER} before it")
+        if modules.target_of(op) != _ENTER:
+            pending += [] if op in inside else modules.used_values(op)
+            inside.add(op)
+        elif op not in entries:
+            entries.append(op)
+
+    def sharding(whole: Any, holder: Any) -> str:
+        stated = holder.attributes[_KEY].value if holder and _KEY in holder.attributes else ""
+        if text := shardy.spelled(_placement(stated), whole.type.rank, symbol, mesh):
+            return text
+        raise UnsupportedError(f"no axes of its mesh give the sharding {abridged(stated, 80)}")
+
+    operands = [op.operands[0] for op in entries]
+    results = [op.operands[0] for op in exits]
+    if math.prod(mesh.values()) == 1:
+        for op in exits:
+            modules.replace(op, op.operands)
+        for op, value in zip(entries, operands, strict=True):
+            op.result.replace_all_uses_with(value)
+        return
+    sides = {
+        "in_shardings": [sharding(value, modules.producer(value)) for value in operands],
+        "out_shardings": [sharding(op.result, op) for op in exits],
+    }
+    attributes = {
+        name: ir.Attribute.parse(f"#sdy.sharding_per_value<[{', '.join(texts)}]>")
+        for name, texts in sides.items()
+    }
+    names = ", ".join(f'"{name}"' for name in mesh)
+    attributes["manual_axes"] = ir.Attribute.parse(f"#sdy<manual_axes{{{names}}}>")
+    types = [op.result.type for op in exits]
+    manual = modules.add_op(before, shardy.MANUAL, operands, attributes, results=types, regions=1)
+    body = manual.regions[0].blocks.append(*(op.result.type for op in entries))
+    copies = dict(zip((ir.Value(op.result) for op in entries), body.arguments, strict=True))
+    with ir.InsertionPoint(body):
+        modules.copy_ops([op for op in modules.children(before.parent) if op in inside], copies)
+        ir.Operation.create("sdy.return", operands=[copies[ir.Value(each)] for each in results])
+    for op in modules.descendants(manual):
+        if _KEY in op.attributes:
+            del op.attributes[_KEY]
+    for op, result in zip(exits, manual.results, strict=True):
+        modules.replace(op, [result])
