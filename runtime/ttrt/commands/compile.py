@@ -39,7 +39,7 @@ def compile_file(
             console.warn(f"note: {source} has {notice(dumps, taken)}")
         if len(found) > 1 and function is None:
             console.warn(
-                f"note: {source} has {len(found)} functions, and the first, {abridged(entry.name)}, "
+                f"note: {source} has {len(found)} functions, and {abridged(entry.name)} "
                 "is compiled. --function takes another"
             )
         compiled = compile_stablehlo(labelled(entry.text), system, options)
