@@ -54,12 +54,12 @@ def log_softmax(_: Out, x: Array, dim: int, half_to_float: bool) -> Array:
     return shifted - jnp.log(jnp.sum(jnp.exp(shifted), dim, keepdims=True))
 
 
-def _scores(query: Array, key: Array, is_causal: bool, scale: float | None) -> Array:
+def scores(query: Array, key: Array, is_causal: bool, scale: float | None) -> Array:
     factor = query.shape[-1] ** -0.5 if scale is None else scale
-    scores = scaled(widened(query) @ widened(key).swapaxes(-1, -2), factor)
+    found = scaled(widened(query) @ widened(key).swapaxes(-1, -2), factor)
     if is_causal:
-        return jnp.where(jnp.tri(query.shape[-2], key.shape[-2], dtype=bool), scores, -np.inf)
-    return scores
+        return jnp.where(jnp.tri(query.shape[-2], key.shape[-2], dtype=bool), found, -np.inf)
+    return found
 
 
 @lowers("scaled_dot_product_attention")
@@ -79,11 +79,11 @@ def attention(
         raise UnsupportedError("dropout is random; call .eval() on the model")
     if enable_gqa:
         key, value = (jnp.repeat(t, query.shape[-3] // t.shape[-3], -3) for t in (key, value))
-    scores = _scores(query, key, is_causal, scale)
+    logits = scores(query, key, is_causal, scale)
     if attn_mask is None:
-        return _softmax(scores, -1).astype(out.dtype) @ value
+        return _softmax(logits, -1).astype(out.dtype) @ value
     bias = jnp.where(attn_mask, 0, -np.inf) if attn_mask.dtype == bool else widened(attn_mask)
-    attended = _softmax(scores + bias, -1).astype(out.dtype) @ value
+    attended = _softmax(logits + bias, -1).astype(out.dtype) @ value
     # A query that may see no key gives zeros.
     return jnp.where(jnp.max(bias, -1, keepdims=True) > -np.inf, attended, 0)
 
@@ -104,8 +104,8 @@ def flash_attention(
     key, value = (jnp.repeat(t, query.shape[-3] // t.shape[-3], -3) for t in (key, value))
 
     def log_sums() -> Array:
-        scores = _scores(query, key, is_causal, scale)
-        found = jax.nn.logsumexp(scores if attn_mask is None else scores + attn_mask, -1)
+        logits = scores(query, key, is_causal, scale)
+        found = jax.nn.logsumexp(logits if attn_mask is None else logits + attn_mask, -1)
         return jnp.where(found > -np.inf, found, 0)
 
     attended = attention(out, query, key, value, attn_mask, dropout_p, is_causal, scale=scale)

@@ -145,7 +145,6 @@ for _names, _lowering in {
     "__lshift__.Tensor __lshift__.Scalar bitwise_left_shift.Scalar_Tensor": _simple(_shift_left),
     "__rshift__.Tensor __rshift__.Scalar bitwise_right_shift.Scalar_Tensor": _simple(_shift_right),
     "erf": _simple(lax.erf),
-    "erfc": in_float32(lax.erfc),
     "floor_divide": in_float32(_floor_divide),
     "fmax": _simple(_but_nan(jnp.maximum)),
     "fmin": _simple(_but_nan(jnp.minimum)),

@@ -54,6 +54,21 @@ def index_reduce(
     return x.scatter_reduce(dim, index, source, reduce, include_self=include_self)
 
 
+rewrites("take")(lambda x, index: x.flatten()[index.flatten()].view(index.shape))
+
+
+@rewrites("diagonal_scatter")
+def diagonal_scatter(
+    x: Tensor, source: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor:
+    moved = x.movedim((dim1, dim2), (-2, -1))
+    width = moved.shape[-1]
+    first = offset if offset >= 0 else -offset * width
+    end = first + source.shape[-1] * (width + 1)
+    flat = moved.flatten(-2).slice_scatter(source, -1, first, end, width + 1)
+    return flat.view(moved.shape).movedim((-2, -1), (dim1, dim2))
+
+
 @rewrites("put")
 def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     return x.flatten().index_put([index.flatten()], source.flatten(), accumulate).view(x.shape)

@@ -34,10 +34,14 @@ def by_name(op: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     return {each.name: given.get(each.name, each.default_value) for each in parameters}
 
 
-class _WithoutPrims(TorchDispatchMode):
-    """Decompositions end in `prims`, which are aten's operators under other names."""
+class Plainer(TorchDispatchMode):
+    """Replaces the operators that cannot be recorded as a graph with no side effects."""
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op is torch.ops.aten._linalg_check_errors.default:
+            complaint = f"{args[1]}: the matrix is singular, or not positive definite"
+            return torch.ops.aten._assert_async.msg((args[0] == 0).all(), complaint)
+        # Decompositions end in `prims`, which are aten's operators under other names.
         is_alias = op.namespace == "prims" and op is not torch.ops.prims.iota.default
         return (op.impl_aten if is_alias else op)(*args, **(kwargs or {}))
 
@@ -46,7 +50,7 @@ def trace(function: Callable[..., Any], tensors: list[torch.Tensor]) -> torch.fx
     """A graph with no side effects, from tensors that may have no values."""
 
     def in_aten(*operands: torch.Tensor) -> Any:
-        with _WithoutPrims():
+        with Plainer():
             return function(*operands)
 
     with torch.no_grad(), torch.autocast("cpu", enabled=False), enable_python_dispatcher():

@@ -91,16 +91,17 @@ def _lowered(node: Node, value_of: Callable[[Node], Any]) -> Any:
     if node.target is constant:
         return None  # The body of a loop or branch. The operator that takes it is refused.
     if node.target is operator.getitem:
-        result = args[0][args[1]]
+        out = _out(example)
+        result = jnp.zeros(out.shape, out.dtype) if 0 in out.shape else args[0][args[1]]
         if result is None:
             raise UnsupportedError(f"ttrt cannot compute its result {args[1]}")
-        return _as(_out(example), result() if callable(result) else result)
+        return _as(out, result() if callable(result) else result)
     lowering = _lowering(node)
     several = isinstance(example, list | tuple)
-    first = next(each for each in example if each is not None) if several else example
-    out = _out(first)._replace(given=map_arg(node.args, lambda each: each.meta["val"]))
-    if 0 in out.shape and not several:
-        return jnp.zeros(out.shape, out.dtype)
+    examples = [each for each in example if each is not None] if several else [example]
+    out = _out(examples[0])._replace(given=map_arg(node.args, lambda each: each.meta["val"]))
+    if all(0 in each.shape for each in examples):
+        return None if several else jnp.zeros(out.shape, out.dtype)
     settings = {name: each for name, each in kwargs.items() if name not in _STORAGE_SETTINGS}
     found = lowering(out, *args, **settings)
     return found if several else _as(out, found)

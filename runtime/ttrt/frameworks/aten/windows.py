@@ -66,7 +66,7 @@ def convolved(
     )
 
 
-def _windows(x: Array, dim: int, table: Table, outside: Any) -> Array:
+def windows(x: Array, dim: int, table: Table, outside: Any) -> Array:
     """`dim` becomes the windows, and a new last dimension has what is in each."""
     before = max(-int(table.min()), 0)
     x = padded(x, dim, before, int(table.max()) + 1 - x.shape[dim], outside)
@@ -77,11 +77,12 @@ def _windows(x: Array, dim: int, table: Table, outside: Any) -> Array:
     return jnp.stack([picked(x, dim, places + before) for places in table.T], -1)
 
 
-def _sliding(out: Out, rank: int, kernel: Sizes, stride: Sizes, *settings: Sizes) -> list[Table]:
-    steps = (each(values, rank) for values in (kernel, stride or kernel, *settings))
+def sliding(counts: Sizes, kernel: Sizes, stride: Sizes, *settings: Sizes) -> list[Table]:
+    """`settings` are the padding and the dilation."""
+    steps = (each(values, len(counts)) for values in (kernel, stride or kernel, *settings))
     return [
         np.add.outer(np.arange(count) * s - p, np.arange(k) * d)
-        for count, k, s, p, d in zip(out.shape[-rank:], *steps, strict=True)
+        for count, k, s, p, d in zip(counts, *steps, strict=True)
     ]
 
 
@@ -97,7 +98,7 @@ def _adaptive(out: Out, x: Array, rank: int) -> list[Table]:
 def _sums(x: Array, tables: Sequence[Table]) -> Array:
     x = x if is_integer(x.dtype) else widened(x)
     for dim, table in enumerate(tables, x.ndim - len(tables)):
-        x = _windows(x, dim, table, 0).sum(-1)
+        x = windows(x, dim, table, 0).sum(-1)
     return x
 
 
@@ -119,7 +120,7 @@ def _maxima(x: Array, tables: Sequence[Table]) -> list[Callable[[], Array]]:
     def values() -> Array:
         found = x
         for dim, table in dims:
-            found = _windows(found, dim, table, lowest).max(-1)
+            found = windows(found, dim, table, lowest).max(-1)
         return found
 
     def places() -> Array:
@@ -127,7 +128,7 @@ def _maxima(x: Array, tables: Sequence[Table]) -> list[Callable[[], Array]]:
         found, count = x, math.prod(pooled)
         where = jnp.broadcast_to(jnp.arange(count).reshape(pooled), x.shape)
         for dim, table in dims:
-            held, at = _windows(found, dim, table, lowest), _windows(where, dim, table, count)
+            held, at = windows(found, dim, table, lowest), windows(where, dim, table, count)
             found = held.max(-1)
             where = jnp.where((held == found[..., None]) | (held != held), at, count).min(-1)
         return where
@@ -145,7 +146,7 @@ def _max_pool(rank: int) -> Lowering:
         dilation: Sizes = (1,),
         ceil_mode: bool = False,
     ) -> list[Any]:
-        tables = _sliding(out, rank, kernel_size, stride, padding, dilation)
+        tables = sliding(out.shape[-rank:], kernel_size, stride, padding, dilation)
         values, places = _maxima(x, tables)
         if rank == 3 or is_integer(x.dtype):
             return [values, places]
@@ -176,7 +177,7 @@ def _average_pool(rank: int) -> Lowering:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Array:
-        tables = _sliding(out, rank, kernel_size, stride, padding, [1])
+        tables = sliding(out.shape[-rank:], kernel_size, stride, padding, [1])
         return _means(x, tables, each(padding if count_include_pad else 0, rank), divisor_override)
 
     return pool
@@ -210,7 +211,7 @@ def _antialiased(resize: Callable[..., torch.Tensor]) -> Lowering:
             table = np.add.outer(first, np.arange(max(last - first)))
             table = np.where(table < last[:, None], table, size)
             weights = np.take_along_axis(np.pad(weights, [(0, 0), (0, 1)]), table, 1)
-            x = (_windows(x, dim, table, 0) * (weights[:, None] if dim == 2 else weights)).sum(-1)
+            x = (windows(x, dim, table, 0) * (weights[:, None] if dim == 2 else weights)).sum(-1)
         return x
 
     return resized
