@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from ttrt.errors import UnsupportedError
-from ttrt.frameworks.aten.table import Array, Out, cast, lifted, lowers
+from ttrt.frameworks.aten.pointwise import floor_divide
+from ttrt.frameworks.aten.table import Array, Out, cast, is_integer, lifted, lowers
 
 _TRUSTED = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -162,4 +163,4 @@ def scatter_reduce(
     counted = jnp.full(x.shape, include_self, jnp.int32)
     counts = scatter(out, counted, dim, index, jnp.ones(source.shape, jnp.int32), "add")
     counts = jnp.maximum(counts, 1)
-    return total // counts if jnp.issubdtype(x.dtype, jnp.integer) else total / counts
+    return floor_divide(total, counts) if is_integer(x.dtype) else total / counts

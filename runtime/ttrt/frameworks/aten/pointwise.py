@@ -1,5 +1,6 @@
 """Operators that work on each element by itself."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -74,16 +75,22 @@ def _fmod(x: Array, y: Array) -> Array:
     return jnp.where(x < 0, -rest, rest)
 
 
-def _floor_divide(x: Array, y: Array) -> Array:
+def _quotient(x: Array, y: Array, rest: Array) -> Array:
+    """Of integers. The compiler divides them as floats, so that estimate is put right."""
+    estimate = lax.div(*jnp.broadcast_arrays(x, y))
+    return estimate + jnp.round(widened(x - rest - estimate * y) / widened(y)).astype(x.dtype)
+
+
+def truncated_divide(x: Array, y: Array) -> Array:
+    return _quotient(x, y, _fmod(x, y)) if is_integer(x.dtype) else jnp.trunc(x / y)
+
+
+def floor_divide(x: Array, y: Array) -> Array:
     if is_integer(x.dtype):
-        return x // y
+        return _quotient(x, y, x % y)
     rest = _fmod(x, y)
     whole = jnp.round((x - rest) / y) - ((rest != 0) & ((rest < 0) != (y < 0))).astype(x.dtype)
     return jnp.where(y == 0, x / y, whole)
-
-
-def _truncated(x: Array) -> Array:
-    return x if is_integer(x.dtype) else jnp.trunc(x)
 
 
 def _shift_left(x: Array, count: Array) -> Array:
@@ -145,7 +152,7 @@ for _names, _lowering in {
     "__lshift__.Tensor __lshift__.Scalar bitwise_left_shift.Scalar_Tensor": _simple(_shift_left),
     "__rshift__.Tensor __rshift__.Scalar bitwise_right_shift.Scalar_Tensor": _simple(_shift_right),
     "erf": _simple(lax.erf),
-    "floor_divide": in_float32(_floor_divide),
+    "floor_divide": in_float32(floor_divide),
     "fmax": _simple(_but_nan(jnp.maximum)),
     "fmin": _simple(_but_nan(jnp.minimum)),
     "fmod.Tensor fmod.Scalar": _simple(_fmod),
@@ -164,7 +171,7 @@ for _names, _lowering in {
     "sign": lambda _, x: (x > 0).astype(jnp.int32) - (x < 0).astype(jnp.int32),
     "signbit": lambda _, x: is_negative(x if x.dtype != bool else x.astype(jnp.int32)),
     "silu": _simple(lambda x: x * lax.logistic(x)),
-    "trunc": _simple(_truncated),
+    "trunc": _simple(jnp.trunc),
 }.items():
     lowers(_names)(_lowering)
 
@@ -197,9 +204,8 @@ def sub(out: Out, x: Array, y: Array, alpha: float = 1) -> Array:
 @lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode")
 def div(out: Out, x: Array, y: Array, rounding_mode: str | None = None) -> Array:
     if rounding_mode == "floor":
-        return in_float32(_floor_divide)(out, x, y)
-    quotient = lax.div(*jnp.broadcast_arrays(_operand(out, x), _operand(out, y)))
-    return _truncated(quotient) if rounding_mode else quotient
+        return in_float32(floor_divide)(out, x, y)
+    return _simple(truncated_divide if rounding_mode else jnp.divide)(out, x, y)
 
 
 @lowers("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar")
@@ -249,9 +255,12 @@ def hardtanh(out: Out, x: Array, min_val: float = -1, max_val: float = 1) -> Arr
 
 @lowers("gelu")
 def gelu(_: Out, x: Array, approximate: str = "none") -> Array:
-    def formula(x: Array) -> Array:
-        return jax.nn.gelu(widened(x), approximate=approximate == "tanh").astype(x.dtype)
+    if approximate == "tanh":  # Written with tanh, the compiler would make it the exact one.
+        x = widened(x)
+        return x * lax.logistic(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
+    # The compiler makes one op of this composite, and some sixty of the formula.
+    return lax.composite(_exact_gelu, "tenstorrent.gelu")(x)
 
-    # The compiler makes one op of these composites. Of the formulas, it makes some sixty ops of
-    # the exact one, and the exact one of the other.
-    return lax.composite(formula, "tenstorrent.gelu" + "_tanh" * (approximate == "tanh"))(x)
+
+def _exact_gelu(x: Array) -> Array:
+    return jax.nn.gelu(widened(x), approximate=False).astype(x.dtype)

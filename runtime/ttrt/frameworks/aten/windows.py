@@ -12,6 +12,7 @@ from jax import lax
 from ttrt.errors import UnsupportedError
 from ttrt.frameworks.aten.movement import padded, picked, spread
 from ttrt.frameworks.aten.networks import Sizes, per_channel
+from ttrt.frameworks.aten.pointwise import truncated_divide
 from ttrt.frameworks.aten.table import Array, Lowering, Out, is_integer, lowers, widened
 
 Table = Any
@@ -109,7 +110,7 @@ def _means(x: Array, tables: Sequence[Table], margins: Sizes, divisor: int | Non
         counts = np.multiply.outer(counts, ((table >= -margin) & (table < size + margin)).sum(1))
     sums = _sums(x, tables)
     counts = np.asarray(divisor or (counts if np.ptp(counts) else counts.flat[0]), sums.dtype)
-    return lax.div(sums, jnp.broadcast_to(counts, sums.shape))
+    return truncated_divide(sums, counts) if is_integer(x.dtype) else sums / counts
 
 
 def _maxima(x: Array, tables: Sequence[Table]) -> list[Callable[[], Array]]:
