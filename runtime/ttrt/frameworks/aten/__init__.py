@@ -2,6 +2,7 @@
 
 from ttrt.frameworks.aten import (  # noqa: F401  They fill the tables.
     backward,
+    counting,
     custom,
     indexing,
     linalg,

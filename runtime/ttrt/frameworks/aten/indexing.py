@@ -6,14 +6,15 @@ counts the rows of a table. Indices are in range: each call is checked for that.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
 
 from ttrt.errors import UnsupportedError
+from ttrt.frameworks.aten.movement import SAME_ELEMENTS
 from ttrt.frameworks.aten.pointwise import floor_divide
-from ttrt.frameworks.aten.table import Array, Out, cast, is_integer, lifted, lowers
+from ttrt.frameworks.aten.table import Array, Out, cast, is_integer, lifted, lowers, name_of
 
 _TRUSTED = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -101,24 +102,40 @@ def index_put(
     values = values.reshape(((1,) * len(rows.shape) + values.shape)[values.ndim :])
     values = jnp.moveaxis(values, [rows.at + each for each in own], own)
     updates = jnp.broadcast_to(values, rows.shape).reshape(rows.numbers.size, -1)
-    numbers = jnp.broadcast_to(rows.numbers.reshape(-1, 1), updates.shape)
-    return rows.restore(scatter(out, rows.table, 0, numbers, updates, "add" * accumulate))
+    method = "add" if accumulate else "set"
+    return rows.restore(_updated(rows.table, rows.numbers.ravel(), updates, method))
 
 
 @lowers("index_copy")
-def index_copy(_: Out, x: Array, dim: int, index: Array, source: Array) -> Array:
-    """In the form that the compiler makes the update of a cache."""
-    x, dim = lifted(x, dim)
-    place = x.at[(slice(None),) * dim + (index.ravel(),)]
-    return place.set(source, **_TRUSTED) if index.size else x
-
-
-def index_copy_by_selection(out: Out, x: Array, dim: int, index: Array, source: Array) -> Array:
-    """The same, with no scatter: each position looks for the index that names it."""
-    x, dim = lifted(x, dim)
+def index_copy(out: Out, x: Array, dim: int, index: Array, source: Array) -> Array:
+    """The compiler takes any scatter of this shape for the update of a cache. That writes in place,
+    and where an input says, whatever is computed from it. So only such an update gets the form."""
+    (x, dim), (cache, _, position, _) = lifted(x, dim), out.node.args
+    is_cache = cache.op == "placeholder" and len(cache.users) == 1
+    if (x.ndim, dim, index.size) == (4, 2, 1) and is_cache and _is_an_input(position):
+        return x.at[:, :, index.ravel()].set(source, **_TRUSTED)
+    if not index.size:
+        return x
     names = jnp.arange(x.shape[dim])[:, None] == index.ravel()
     chosen = index_select(out, source, dim, jnp.where(names, jnp.arange(index.size), 0).max(1))
     return jnp.where(names.any(1).reshape(-1, *[1] * (x.ndim - 1 - dim)), chosen, x)
+
+
+def _is_an_input(position: Any) -> bool:
+    """Whether a node of one element has the value of a placeholder, as `arange(1) + length` has."""
+    name = name_of(position.target)
+    if name in SAME_ELEMENTS:
+        return _is_an_input(position.args[0])
+    if name == "aten::add.Tensor" and not position.kwargs and len(position.all_input_nodes) == 2:
+        terms = [each for each in position.args if each.kwargs.get("start") != 0]
+        return len(terms) == 1 and _is_an_input(terms[0])
+    return bool(position.op == "placeholder")
+
+
+def _updated(x: Array, numbers: Array, updates: Array, method: str) -> Array:
+    """The rows of `x` with these numbers, set to the updates or combined with them."""
+    working = jnp.int32 if x.dtype == bool else x.dtype
+    return getattr(x.astype(working).at[numbers], method)(updates.astype(working), **_TRUSTED)
 
 
 @lowers("scatter.src scatter.reduce")
@@ -133,9 +150,7 @@ def scatter(
     for axis, size in enumerate(x.shape):
         place = index if axis == dim else lax.broadcasted_iota(jnp.int32, index.shape, axis)
         numbers = numbers * size + place if axis else place
-    working = jnp.int32 if x.dtype == bool else x.dtype
-    update = getattr(x.astype(working).ravel().at[jnp.ravel(numbers)], reduce or "set")
-    return update(source.astype(working).ravel(), **_TRUSTED)
+    return _updated(x.ravel(), jnp.ravel(numbers), source.ravel(), reduce or "set")
 
 
 @lowers("scatter_add")

@@ -9,12 +9,14 @@ import numpy as np
 from jax import lax
 
 from ttrt.errors import UnsupportedError
-from ttrt.frameworks.aten.table import Array, Out, cast, filler, is_integer, lifted, lowers
+from ttrt.frameworks.aten.table import Array, Out, cast, filler, is_integer, lifted, lowers, named
 
-
-@lowers("""
+SAME_ELEMENTS = named("""
     alias clone detach lift_fresh_copy _to_copy view _unsafe_view squeeze.dim squeeze.dims unsqueeze
 """)
+
+
+@lowers(" ".join(SAME_ELEMENTS))
 def same_elements(_: Out, x: Array, *settings: object) -> Array:
     """All that changes is the shape or the dtype, which every result is given."""
     return x
@@ -165,7 +167,7 @@ def _places(shape: Sequence[int], strides: Sequence[int], offset: int) -> Array:
 
 def _viewed(out: Out, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Array:
     """Which of its operand's elements a strided view shows, counted in their order."""
-    x = out.given[0]
+    x = out.examples[0]
     held = _places(x.shape, x.stride(), x.storage_offset())
     wanted = _places(size, stride, x.storage_offset() if offset is None else offset)
     if not np.isin(wanted, held).all():

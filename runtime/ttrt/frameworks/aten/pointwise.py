@@ -178,7 +178,7 @@ for _names, _lowering in {
 
 def _comparison(function: Function) -> Lowering:
     def compare(out: Out, x: Array, y: Array) -> Array:
-        common = torch.result_type(*out.given)
+        common = torch.result_type(*out.examples)
         if common == torch.int64 and type(y) is int and INT32.max < abs(y + 0.5) - 0.5 < INT64.max:
             return jnp.full(out.shape, function(0, y))
         dtype = jnp.int32 if common == torch.bool else jax_dtype(common)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ttrt.errors import UnsupportedError
+from ttrt.frameworks.aten.counting import runs
 from ttrt.frameworks.aten.table import rewrites
 
 
@@ -33,6 +34,24 @@ rewrites("max")(lambda x: x.amax())
 rewrites("min")(lambda x: x.amin())
 rewrites("angle")(lambda x: torch.where(x != x, x, (x < 0) * math.pi))
 rewrites("_conj _conj_physical")(torch.clone)
+
+
+@rewrites("frexp.Tensor frexp")
+def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    """By halving the range of the exponent, with products that are exact."""
+    rest, exponent = x.float(), torch.zeros_like(x, dtype=torch.int32)
+    for step in (64, 64, 32, 16, 8, 4, 2, 1):
+        large, small = rest.abs() >= 2.0 ** (step - 1), rest.abs() < 2.0**-step
+        rest = torch.where(large, rest * 2.0**-step, torch.where(small, rest * 2.0**step, rest))
+        exponent = exponent + step * (large.int() - small.int())
+    return rest, torch.where((x == 0) | ~x.isfinite(), 0, exponent)
+
+
+@rewrites("resize")
+def resize(x: Tensor, size: Sequence[int], **_: Any) -> Tensor:
+    if math.prod(size) > x.numel() or not x.is_contiguous():
+        raise UnsupportedError("only a contiguous tensor can be resized, and not to a larger size")
+    return x.flatten()[: math.prod(size)].view(size)
 
 
 @rewrites("scatter.value scatter.value_reduce")
@@ -82,97 +101,6 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return torch.where(mask, found.view(x.shape), x)
 
 
-def _ranks(ends: Tensor, count: int) -> Tensor:
-    """For each of `count` places, the run that it is in, given where each run ends."""
-    places = torch.arange(count, device=ends.device)
-    return (ends[..., None, :] <= places[:, None]).sum(-1)
-
-
-@rewrites("repeat_interleave.Tensor")
-def repeat_interleave(repeats: Tensor, *, output_size: int | None = None) -> Tensor:
-    if output_size is None:
-        raise UnsupportedError("the shape of its result depends on values; give it output_size")
-    torch.ops.aten._assert_async.msg(repeats.sum() == output_size, "output_size is not the sum")
-    return _ranks(repeats.cumsum(0), output_size)
-
-
-@rewrites("nonzero_static")
-def nonzero_static(x: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
-    if not x.numel() or not x.ndim:
-        return torch.full((size, x.ndim), fill_value, device=x.device)
-    places = _ranks((x != 0).flatten().cumsum(0), size)[:, None]
-    found = [places // math.prod(x.shape[dim + 1 :]) % x.shape[dim] for dim in range(x.ndim)]
-    return torch.where(places < x.numel(), torch.cat(found, 1), fill_value)
-
-
-@rewrites("searchsorted.Tensor searchsorted.Scalar")
-def searchsorted(
-    bounds: Tensor, x: Any, *, right: bool = False, side: str | None = None, **_: Any
-) -> Tensor:
-    """By counting, so the bounds need no `sorter`."""
-    x = x[..., None] if isinstance(x, Tensor) else x
-    bounds = bounds if bounds.ndim == 1 else bounds[..., None, :]
-    return (~(bounds > x if right or side == "right" else bounds >= x)).sum(-1)
-
-
-@rewrites("bucketize.Tensor bucketize.Scalar")
-def bucketize(x: Any, bounds: Tensor, **settings: Any) -> Tensor:
-    return searchsorted(bounds, x, **settings)
-
-
-@rewrites("histc")
-def histc(x: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
-    values = x.flatten().float()
-    low, high = values.new_full((), min), values.new_full((), max)
-    if min == max and x.numel():
-        low, high = values.amin(), values.amax()
-    low, high = low - (low == high).float(), high + (low == high).float()
-    places = ((values - low) * bins / (high - low)).floor().clamp(max=bins - 1)
-    counted = places == torch.arange(bins, device=x.device)[:, None]
-    return (counted & (values <= high)).sum(1)
-
-
-def _ranked(x: Tensor, dim: int, rank: Any, keepdim: bool) -> tuple[Tensor, ...]:
-    """The value and the place of the element that has this rank along `dim`."""
-    found = (
-        each.gather(dim, rank) if isinstance(rank, Tensor) else each.narrow(dim, rank, 1)
-        for each in torch.atleast_1d(x).sort(dim=dim, stable=True)
-    )
-    return tuple(each if keepdim and x.ndim else each.squeeze(dim) for each in found)
-
-
-@rewrites("kthvalue")
-def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
-    return _ranked(x, dim, k - 1, keepdim)
-
-
-def _numbers(x: Tensor, dim: int) -> Tensor:
-    return torch.atleast_1d(x == x).sum(dim, keepdim=True)
-
-
-@rewrites("nanmedian.dim")
-def nanmedian(x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
-    return _ranked(x, dim, (_numbers(x, dim) - 1).clamp(min=0) // 2, keepdim)
-
-
-@rewrites("median.dim")
-def median(x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, ...]:
-    size, numbers = torch.atleast_1d(x).shape[dim], _numbers(x, dim)
-    first_nan = numbers.clamp(max=size - 1)
-    return _ranked(x, dim, torch.where(numbers < size, first_nan, (size - 1) // 2), keepdim)
-
-
-rewrites("median")(lambda x: median(x.flatten(), 0)[0])
-rewrites("nanmedian")(lambda x: nanmedian(x.flatten(), 0)[0])
-
-
-@rewrites("mode")
-def mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
-    ordered = torch.atleast_1d(x).sort(dim).values.movedim(dim, -1)
-    counts = (ordered[..., None] == ordered[..., None, :]).tril().sum(-1)
-    return _ranked(x, dim, counts.argmax(-1, keepdim=True).movedim(-1, dim), keepdim)
-
-
 @rewrites("addbmm")
 def addbmm(x: Tensor, left: Tensor, right: Tensor, **factors: float) -> Tensor:
     return torch.addmm(x, left.transpose(0, 1).flatten(1), right.flatten(0, 1), **factors)
@@ -216,7 +144,7 @@ def embedding_bag(
     if per_sample_weights is not None:
         rows = rows * per_sample_weights[:, None]
     # One more bag takes what belongs in none.
-    bag = torch.where(indices == padding_idx, bags, _ranks(offsets[1:], len(indices)))
+    bag = torch.where(indices == padding_idx, bags, runs(offsets[1:], len(indices)))
     found = rows.new_zeros(bags + 1, table.shape[1]).scatter_reduce(
         0, _along(bag, 0, rows), rows, ("sum", "mean", "amax")[mode], include_self=False
     )
@@ -247,7 +175,7 @@ def grouped_mm(
     if offs is None:
         return x @ y
     size = y.shape[-1] if x.ndim == 3 else x.shape[y.ndim == 2]
-    own = _ranks(offs, size) == torch.arange(len(offs), device=x.device)[:, None]
+    own = runs(offs, size) == torch.arange(len(offs), device=x.device)[:, None]
     if x.ndim == y.ndim:
         return torch.where(own[:, None], x, 0) @ torch.where(own[..., None], y, 0)
     return torch.where(own[..., None] if x.ndim == 2 else own[:, None], x @ y, 0).sum(0)

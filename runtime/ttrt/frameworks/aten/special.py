@@ -1,5 +1,6 @@
 """Special functions, in float32."""
 
+import math
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -92,6 +93,15 @@ def _digamma(x: Array) -> Array:
     return jnp.where(x == 0, -1 / x, lax.digamma(x))
 
 
+def _zeta(power: Array, x: Array) -> Array:
+    """Hurwitz's. XLA's series holds only for x > 0, so the terms below that are summed apart."""
+    part, sign = x - jnp.floor(x), 1 - 2 * (power % 2)
+    below = lax.zeta(power, part) + sign * (lax.zeta(power, 1 - part) - lax.zeta(power, 1 - x))
+    reflected = jnp.where(power == jnp.floor(power), below, np.nan)
+    found = jnp.where(x > 0, lax.zeta(power, x), jnp.where(part == 0, np.inf, reflected))
+    return jnp.where(power == 1, np.inf, jnp.where(power < 1, np.nan, found))
+
+
 def _broadcasting(function: Function) -> Function:
     return lambda *operands: function(*jnp.broadcast_arrays(*operands))
 
@@ -120,7 +130,7 @@ for _names, _function in {
     "special_spherical_bessel_j0": lambda x: jnp.where(
         x == 0, 1, jnp.where(jnp.isinf(x), 0, jnp.sin(x) / x)
     ),
-    "special_zeta": _broadcasting(lax.zeta),
+    "special_zeta": _broadcasting(_zeta),
 }.items():
     lowers(_names)(in_float32(_function))
 
@@ -128,7 +138,9 @@ for _names, _function in {
 @lowers("polygamma")
 def polygamma(_: Out, order: int, x: Array) -> Array:
     x = widened(x)
-    return lax.polygamma(jnp.full_like(x, order), x) if order else _digamma(x)
+    if not order:
+        return _digamma(x)
+    return (-1.0) ** (order + 1) * math.factorial(order) * _zeta(jnp.full_like(x, order + 1), x)
 
 
 def _polynomial(first: Function, step: Callable[[Array, Array, Array, Array], Array]) -> Function:

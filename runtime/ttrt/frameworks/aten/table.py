@@ -41,8 +41,13 @@ class Out(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: Any
-    given: tuple[Any, ...] = ()
-    """The operator's positional arguments as torch has them: tensors with no values."""
+    node: Any = None
+    """The graph's node that is being lowered."""
+
+    @property
+    def examples(self) -> Any:
+        """Its positional arguments as torch has them: tensors with no values."""
+        return torch.fx.map_arg(self.node.args, lambda each: each.meta["val"])
 
 
 def named(names: str) -> list[str]:
@@ -51,7 +56,9 @@ def named(names: str) -> list[str]:
 
 def name_of(target: Any) -> str:
     """What a node of a graph calls, as the tables spell it."""
-    return str(target.name() if hasattr(target, "name") else getattr(target, "__name__", target))
+    if hasattr(target, "overloadpacket"):
+        return str(target).replace(".", "::", 1).removesuffix(".default")
+    return str(getattr(target, "__name__", target))
 
 
 def _registering(table: dict[str, Any]) -> Callable[[str], Callable[[_F], _F]]:

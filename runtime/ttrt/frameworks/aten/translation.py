@@ -14,7 +14,6 @@ from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.frameworks.aten import torch_private
 from ttrt.frameworks.aten.checks import Checks
 from ttrt.frameworks.aten.expansion import REFUSAL, SOURCE, ancestors, constant, expanded
-from ttrt.frameworks.aten.indexing import index_copy_by_selection
 from ttrt.frameworks.aten.table import (
     LOWERINGS,
     Lowering,
@@ -23,7 +22,6 @@ from ttrt.frameworks.aten.table import (
     is_static,
     jax_dtype,
     name_of,
-    named,
 )
 from ttrt.stablehlo.arrays import to_numpy
 from ttrt.stablehlo.module import Origin, origin_of
@@ -99,7 +97,7 @@ def _lowered(node: Node, value_of: Callable[[Node], Any]) -> Any:
     lowering = _lowering(node)
     several = isinstance(example, list | tuple)
     examples = [each for each in example if each is not None] if several else [example]
-    out = _out(examples[0])._replace(given=map_arg(node.args, lambda each: each.meta["val"]))
+    out = _out(examples[0])._replace(node=node)
     if all(0 in each.shape for each in examples):
         return None if several else jnp.zeros(out.shape, out.dtype)
     settings = {name: each for name, each in kwargs.items() if name not in _STORAGE_SETTINGS}
@@ -109,9 +107,6 @@ def _lowered(node: Node, value_of: Callable[[Node], Any]) -> Any:
 
 def _lowering(node: Node) -> Lowering:
     name = name_of(node.target)
-    # The compiler writes to a cache in place, even if it is a constant that others share.
-    if name == "aten::index_copy" and name_of(node.all_input_nodes[0].target) in named("full"):
-        return index_copy_by_selection
     if name in LOWERINGS:
         return LOWERINGS[name]
     tags = getattr(node.target, "tags", ())

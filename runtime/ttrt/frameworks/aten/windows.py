@@ -151,18 +151,21 @@ def _max_pool(rank: int) -> Lowering:
         values, places = _maxima(x, tables)
         if rank == 3 or is_integer(x.dtype):
             return [values, places]
-        # The compiler has an op for this one. The far side is padded as ceil_mode needs.
-        sides = zip(tables, x.shape[-2:], each(padding, 2), strict=True)
+        # The compiler has an op for this one. It would pad uneven sides with zeros.
+        planes, margins = x.reshape(-1, *x.shape[-3:]), each(padding, 2)
+        for at, table in enumerate(tables):
+            if (after := int(table.max()) + 1 - x.shape[at - 2]) > margins[at]:
+                planes, margins[at] = padded(planes, at + 2, margins[at], after, -np.inf), 0
         pooled = lax.reduce_window(
-            x.reshape(-1, *x.shape[-3:]),
+            planes,
             -np.inf,
             lax.max,
             [1, 1, *each(kernel_size, 2)],
             [1, 1, *each(stride or kernel_size, 2)],
-            [(0, 0)] * 2 + [(p, max(p, int(table.max()) + 1 - size)) for table, size, p in sides],
+            [(margin, margin) for margin in (0, 0, *margins)],
             window_dilation=[1, 1, *each(dilation, 2)],
         )
-        return [pooled[..., : out.shape[-2], : out.shape[-1]], places]
+        return [pooled, places]
 
     return pool
 
