@@ -6,14 +6,12 @@ import json
 import os
 import re
 import signal
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
-from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from ttrt.card.system import descriptor_of, resolve_system, system_for
 from ttrt.errors import Error, abridged
@@ -22,6 +20,7 @@ from ttrt.formats.flatbuffers.schema import Record
 from ttrt.stablehlo.module import LABEL, origin_of
 from ttrt.stablehlo.placement import Placement
 from ttrt.stablehlo.plugin import Plugin, installed_plugin
+from ttrt.stablehlo.progress import progress as progress
 from ttrt.stablehlo.worker_link import Job, finished_job
 
 Options = Mapping[str, str | int | float | bool]
@@ -46,21 +45,6 @@ class Compiled(NamedTuple):
     inputs: list[Placement]
     outputs: list[Placement]
     """Where the compiler put each result. Either list may be empty on one device."""
-
-
-@contextmanager
-def progress(activity: str) -> Iterator[None]:
-    """Show `activity` and a clock while the block runs, if someone is watching."""
-    console = Console(stderr=True)
-    columns = (
-        SpinnerColumn(),
-        TextColumn("ttrt: {task.description}", markup=False),
-        TimeElapsedColumn(),
-    )
-    watched = console.is_terminal or console.is_jupyter
-    with Progress(*columns, console=console, transient=True, disable=not watched) as display:
-        display.add_task(activity, total=None)
-        yield
 
 
 def compile_stablehlo(
@@ -165,19 +149,25 @@ def _exported(export: Path, wanted: str | None) -> bytes | None:
     return next((binary.read_bytes() for binary in export.glob("*.ttnn")), None)
 
 
-def _failure(plugin: Plugin, job: Job) -> CompilerError:
-    """The compiler's first complaint, at the source line that it names."""
-    printed = re.sub(r"\x1b\[[\d;]*m", "", job.log).splitlines()
+def first_complaint(log: str) -> tuple[str, str]:
+    """What a compiler's output first finds wrong, and the text before that on its line."""
+    printed = re.sub(r"\x1b\[[\d;]*m", "", log).splitlines()
     lines = [line for line in printed if not re.search(r"\bINFO\| |is experimental", line)]
-    complaints = (found for line in lines if (found := _COMPLAINT.search(line)))
-    first = next(complaints, None)
+    if first := next(filter(None, map(_COMPLAINT.search, lines)), None):
+        return abridged(first[1], 600), first.string[: first.start()]
     raised = [line for line in lines if re.match(r"[\w.]+Error: ", line)]
-    message = first[1] if first else (raised or lines or ["it printed nothing"])[-1]
-    how = f"died of {signal.Signals(-job.exit_code).name}" if job.exit_code < 0 else "failed"
-    location = first.string[: first.start()] if first else ""
+    return abridged(raised[-1], 600) if raised else "", ""
+
+
+def ending(exit_code: int) -> str:
+    return f"died of {signal.Signals(-exit_code).name}" if exit_code < 0 else "failed"
+
+
+def _failure(plugin: Plugin, job: Job) -> CompilerError:
+    said, location = first_complaint(job.log)
     place, label = origin_of(location).place, LABEL.search(location)
     where = f" on {label[1].rpartition('#')[0]}" if label else ""
-    said = abridged(message, 600)
-    error = CompilerError(f"{place}the compiler ({plugin.release}) {how}{where}: {said}")
-    error.complaint = f"{how}: {said}"
+    how, why = ending(job.exit_code), f": {said}" if said else ", and gave no reason"
+    error = CompilerError(f"{place}the compiler ({plugin.release}) {how}{where}{why}")
+    error.complaint = how + why
     return error

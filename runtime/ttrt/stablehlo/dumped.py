@@ -7,6 +7,7 @@ of the compiler's own dialects.
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,9 +39,7 @@ class Entry(NamedTuple):
 
 def entries(text: str, file: str = "-") -> list[Entry]:
     """At least one, with main first. Ops with no location get their line in `file`."""
-    with modules.parsed(_with_plain_constants(text), file) as whole:
-        if "vhlo." in text:
-            _from_vhlo(whole)
+    with _parsed(text, file) as whole:
         found = []
         for name, module in _separated(whole):
             if _GSPMD.search(text):
@@ -59,6 +58,12 @@ def entries_of(dumps: Sequence[Dump], file: str) -> list[Entry]:
     if (stage := dumps[0].stage) not in (VHLO, STABLEHLO, None):
         raise Error(f"this is {stage}, a later stage than StableHLO; take the dump named shlo")
     return [entry for dump in dumps for entry in entries(placed([dump]), file)]
+
+
+def as_stablehlo(text: str, file: str) -> str:
+    """With no change but what it takes to be read as StableHLO, and a location for each op."""
+    with _parsed(text, file) as module:
+        return modules.verified_text(module)
 
 
 def chosen(found: Sequence[Entry], function: str | None) -> Entry:
@@ -88,29 +93,24 @@ def _unpacked(constant: re.Match[str]) -> str:
     return f'dense<"0x{bits.tobytes().hex()}"> : tensor<{constant[2]}i1>'
 
 
-def _from_vhlo(module: Any) -> None:
-    stablehlo.register_stablehlo_passes()
-    passes = (
-        f"vhlo-to-version{{target={stablehlo.get_current_version()}}},vhlo-legalize-to-stablehlo"
-    )
-    passmanager.PassManager.parse(f"builtin.module({passes})").run(module)
+@contextmanager
+def _parsed(text: str, file: str) -> Iterator[Any]:
+    with modules.parsed(_with_plain_constants(text), file) as module:
+        if "vhlo." in text:
+            stablehlo.register_stablehlo_passes()
+            newest = f"vhlo-to-version{{target={stablehlo.get_current_version()}}}"
+            passes = f"builtin.module({newest},vhlo-legalize-to-stablehlo)"
+            passmanager.PassManager.parse(passes).run(module)
+        yield module
 
 
 def _separated(outer: Any) -> Iterator[tuple[str, Any]]:
     """Each entry's name, and a module in which it is main."""
     functions = modules.functions(outer)
-    mentions = {name: modules.symbols_in(op) for name, op in functions.items()}
-    called = {callee for name, callees in mentions.items() for callee in callees if callee != name}
-    roots = [x for x, op in functions.items() if x not in called and modules.children(op)]
-    public = [name for name in roots if "private" not in _visibility(functions[name])]
     others = modules.children(outer)
     meshes = [op for op in others if op.name == "sdy.mesh"]
-    for root in public or roots:
-        needed = {root: None}
-        for name in (pending := [root]):
-            fresh = [x for x in mentions[name] if x in functions and x not in needed]
-            needed.update(dict.fromkeys(fresh))
-            pending += fresh
+    for root in modules.roots(functions):
+        needed = modules.reached(functions, root)
         module = ir.Module.create(outer.location)
         for name in filter(lambda x: x.startswith(_MODULE_ATTRIBUTES), outer.attributes):
             module.operation.attributes[name] = outer.attributes[name]
@@ -123,16 +123,12 @@ def _separated(outer: Any) -> Iterator[tuple[str, Any]]:
             )
         main = copies[len(meshes)]
         ir.SymbolTable.set_symbol_name(main, "main")
-        if "private" in _visibility(main):
+        if modules.is_private(main):
             del main.attributes["sym_visibility"]
         yield root, module.operation
     for op in others:
         if op.name in ("builtin.module", "ttcore.device_module"):
             yield from _separated(op)
-
-
-def _visibility(function: Any) -> str:
-    return str(function.attributes.get("sym_visibility"))
 
 
 def _drop_passing_forms(module: Any) -> None:

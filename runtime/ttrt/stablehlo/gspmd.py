@@ -124,23 +124,17 @@ def _make_manual(exits: Sequence[Any], before: Any, symbol: str, mesh: shardy.Me
         for op, value in zip(entries, operands, strict=True):
             op.result.replace_all_uses_with(value)
         return
-    sides = {
-        "in_shardings": [sharding(value, modules.producer(value)) for value in operands],
-        "out_shardings": [sharding(op.result, op) for op in exits],
-    }
     attributes = {
-        name: ir.Attribute.parse(f"#sdy.sharding_per_value<[{', '.join(texts)}]>")
-        for name, texts in sides.items()
+        "in_shardings": shardy.per_value([sharding(x, modules.producer(x)) for x in operands]),
+        "out_shardings": shardy.per_value([sharding(op.result, op) for op in exits]),
     }
     names = ", ".join(f'"{name}"' for name in mesh)
     attributes["manual_axes"] = ir.Attribute.parse(f"#sdy<manual_axes{{{names}}}>")
     types = [op.result.type for op in exits]
     manual = modules.add_op(before, shardy.MANUAL, operands, attributes, results=types, regions=1)
     body = manual.regions[0].blocks.append(*(op.result.type for op in entries))
-    copies = dict(zip((ir.Value(op.result) for op in entries), body.arguments, strict=True))
-    with ir.InsertionPoint(body):
-        modules.copy_ops([op for op in modules.children(before.parent) if op in inside], copies)
-        ir.Operation.create("sdy.return", operands=[copies[ir.Value(each)] for each in results])
+    ops = [op for op in modules.children(before.parent) if op in inside]
+    modules.fill(body, ops, [op.result for op in entries], results, "sdy.return")
     for op in modules.descendants(manual):
         if _KEY in op.attributes:
             del op.attributes[_KEY]

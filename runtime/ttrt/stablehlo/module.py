@@ -24,7 +24,7 @@ _FRAME = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+)')
 _LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\]|^<")
 _FRAMEWORK = re.compile(r"-packages[/\\](?:torch|jax)[/\\]|ttrt[/\\]frameworks[/\\]")
 _SYMBOL = re.compile(r'@("[^"]*"|[\w.$]+)')
-_CALLING = ("func.call", "stablehlo.composite", "stablehlo.custom_call")
+_CALLING = ("func.call", "stablehlo.composite", "stablehlo.custom_call", "ttcore.load_cached")
 _CALLEE_KEYS = ("callee", "decomposition", "called_computations")
 
 
@@ -159,6 +159,16 @@ def copy_ops(ops: Sequence[Any], copies: dict[Any, Any]) -> None:
         copies.update(zip(map(ir.Value, op.results), copy.results, strict=True))
 
 
+def fill(
+    block: Any, ops: Sequence[Any], arguments: Sequence[Any], results: Sequence[Any], ending: str
+) -> None:
+    """Give an empty block copies of `ops`, in which its own arguments stand for `arguments`."""
+    copies = dict(zip(map(ir.Value, arguments), block.arguments, strict=True))
+    with ir.InsertionPoint(block):
+        copy_ops(ops, copies)
+        ir.Operation.create(ending, operands=[copies[ir.Value(each)] for each in results])
+
+
 def drop_dead_ops(function: Any) -> None:
     for op in reversed(list(descendants(function))):
         if op.results and not any(next(each.uses, None) for each in op.results):
@@ -188,13 +198,35 @@ def functions(module: Any) -> dict[str, Any]:
     }
 
 
+def roots(functions: dict[str, Any]) -> list[str]:
+    """Those that nothing calls, with main first. Private ones count if there is no other."""
+    called = {x for name, op in functions.items() for x in symbols_in(op) if x != name}
+    found = [name for name, op in functions.items() if name not in called and children(op)]
+    public = [name for name in found if not is_private(functions[name])]
+    return sorted(public or found, key="main".__ne__)
+
+
+def reached(functions: dict[str, Any], root: str) -> list[str]:
+    """A function and all that it calls."""
+    found = {root: None}
+    for name in (pending := [root]):
+        fresh = [x for x in symbols_in(functions[name]) if x in functions and x not in found]
+        found.update(dict.fromkeys(fresh))
+        pending += fresh
+    return pending
+
+
+def is_private(function: Any) -> bool:
+    return "private" in str(function.attributes.get("sym_visibility"))
+
+
 def main_function(module: Any) -> Any:
     return functions(module)["main"]
 
 
-def inline_calls(module: Any, *, composites: bool = False) -> None:
+def inline_calls(module: Any, *, composites: bool = False, root: Any = None) -> None:
     """Put the callee's ops in the place of each call in main, and of each composite if asked."""
-    callees, main = functions(module), main_function(module)
+    callees, main = functions(module), root or main_function(module)
     named_by = {"func.call": "callee"} | (
         {"stablehlo.composite": "decomposition"} if composites else {}
     )
@@ -255,13 +287,12 @@ def number_ops(module: Any, *, label: bool) -> list[Any]:
     return ops
 
 
-def drop_unused_functions(module: Any) -> None:
-    unused, used = functions(module), [main_function(module)]
-    del unused[used[0].attributes["sym_name"].value]
-    for function in used:
-        used += filter(None, (unused.pop(name, None) for name in symbols_in(function)))
-    for function in unused.values():
-        function.erase()
+def drop_unused_functions(module: Any, root: Any = None) -> None:
+    found = functions(module)
+    for name in found.keys() - set(
+        reached(found, (root or found["main"]).attributes["sym_name"].value)
+    ):
+        found[name].erase()
 
 
 def labelled(text: str, file: str = "-", origin: Callable[[str], Origin] = origin_of) -> str:

@@ -49,13 +49,9 @@ def for_cpu(module: Any) -> Any:
         elif _OUTSIDE.fullmatch(op.name) or (target and target not in _XLA_CALLS):
             place = modules.origin_of(str(op.location)).place
             with located(f"{place}{abridged(target or op.name, 80)}"):
-                custom_calls.expand(op, mesh if _is_manual(op) else None)
+                custom_calls.expand(op, mesh if shardy.manual_around(op) else None)
     modules.drop_unused_functions(module)
     return main
-
-
-def _is_manual(op: Any) -> bool:
-    return op is not None and (op.name == shardy.MANUAL or _is_manual(op.parent))
 
 
 def in_one_piece(module: Any) -> str:
@@ -79,7 +75,7 @@ def in_one_piece(module: Any) -> str:
 
 def _across_devices(op: Any, channel: int) -> None:
     """The compiler takes the numbers in a collective's groups for devices, whatever it says."""
-    if not _is_manual(op):
+    if not shardy.manual_around(op):
         place = modules.origin_of(str(op.location)).place
         raise UnsupportedError(f"{place}{op.name} is outside any manual computation")
     handle = f"#stablehlo.channel_handle<handle = {channel}, type = 1>"

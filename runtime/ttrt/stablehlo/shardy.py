@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jax.extend.mlir import ir
+
 from ttrt.errors import Error, abridged
 from ttrt.ir.types import MeshShape, checked_mesh_shape
 from ttrt.stablehlo.module import children
@@ -53,6 +55,15 @@ def placements_in(
 
 def manual_axes(op: Any) -> list[str]:
     return re.findall(r'"([^"]*)"', str(op.attributes["manual_axes"]))
+
+
+def manual_around(op: Any) -> Any:
+    """The op itself if it is a manual computation, or else the one that it is in, or None."""
+    return op if op is None or op.name == MANUAL else manual_around(op.parent)
+
+
+def per_value(shardings: Sequence[str]) -> Any:
+    return ir.Attribute.parse(f"#sdy.sharding_per_value<[{', '.join(shardings)}]>")
 
 
 def spelled(placement: Placement, rank: int, symbol: str, mesh: MeshAxes) -> str | None:
