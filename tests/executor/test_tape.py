@@ -10,6 +10,7 @@ import torch
 
 import ttrt
 from support import PROGRAMS, normal
+from ttrt.executor import plan
 
 ONE_DEVICE = [
     path
@@ -17,6 +18,11 @@ ONE_DEVICE = [
     for path in sorted((PROGRAMS / folder).glob("*.ttnn"))
     if not re.search(r"\dx\d", path.stem)
 ]
+
+
+@pytest.fixture(autouse=True)
+def fusing_at_the_second_run(monkeypatch):
+    monkeypatch.setattr(plan, "RUNS_BEFORE_FUSING", 1)
 
 
 def warmed(builder, *inputs):
@@ -39,11 +45,12 @@ def test_a_warm_run_gives_the_bits_of_a_watched_run(path):
         value.flip(-1) if value.is_floating_point() and value.dim() else value for value in inputs
     ]
     with ttrt.open_mesh() as mesh:
-        mesh.submit(binary, others)
+        plain = mesh.submit(binary, inputs)
         mesh.submit(binary, others)
         replayed = mesh.submit(binary, inputs)
         watched = mesh.submit(binary, inputs, hooks=[ttrt.Hook()])
-    assert [out.to_bytes() for out in replayed] == [out.to_bytes() for out in watched]
+    for outputs in plain, replayed:
+        assert [out.to_bytes() for out in outputs] == [out.to_bytes() for out in watched]
 
 
 def test_one_tensor_given_for_two_inputs_is_not_taken_for_one_input():

@@ -1,14 +1,14 @@
 """The arithmetic that a formula computes in."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from typing import Any
 
 import torch
 from torch.nn import functional
 
-from ttrt.arithmetic import products
+from ttrt.arithmetic import convolutions, products
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ir.types import DType
@@ -16,10 +16,8 @@ from ttrt.tensor.casts import rounded
 from ttrt.tensor.shards import Shard
 
 Formula = Callable[..., Any]
-Sizes = int | Sequence[int]
+Sizes = convolutions.Sizes
 Dims = list[int] | tuple[int, ...] | None
-
-_CONVOLUTIONS = {3: torch.conv1d, 4: torch.conv2d, 5: torch.conv3d}
 
 
 class Match(StrEnum):
@@ -91,7 +89,7 @@ class Arithmetic:
         dilation: Sizes,
         groups: int,
     ) -> Shard:
-        return _CONVOLUTIONS[input.dim()](input, weight, bias, stride, padding, dilation, groups)
+        return convolutions.convolve(input, weight, bias, stride, padding, dilation, groups)
 
     def convolve_transposed(
         self,
@@ -131,7 +129,7 @@ class Arithmetic:
     def rms_norm(
         self, values: Shard, weight: Shard | None, bias: Shard | None, epsilon: float
     ) -> Shard:
-        scale = (self.mean(values * values, (-1,), True) + epsilon).rsqrt_()
+        scale = (self.mean(values * values, (-1,), True) + epsilon).rsqrt()
         return affine(values * scale, weight, bias)
 
     def group_norm(

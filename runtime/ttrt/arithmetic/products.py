@@ -131,8 +131,8 @@ def _by_strips(a: Shard, b: Shard, bias: Shard | None, count: int) -> Shard:
     (depth, width), (down, across) = b.shape, b.stride()
     strips = b.as_strided((count, depth, width // count), (width // count * across, down, across))
     parts = torch.bmm(a.reshape(-1, depth).expand(count, -1, -1), strips)
-    product = parts.transpose(0, 1).reshape(*a.shape[:-1], width)
-    return product if bias is None else product.add_(bias)
+    parts = parts if bias is None else parts + bias.reshape(count, 1, -1)
+    return parts.transpose(0, 1).reshape(*a.shape[:-1], width)
 
 
 def _needs_panels(a: Shard, b: Shard) -> bool:

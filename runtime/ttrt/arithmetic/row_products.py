@@ -15,6 +15,7 @@ from numba import intp, types, uintp
 
 from ttrt.tensor.block_kernels import Array
 from ttrt.tensor.jit import callback, instruction, kernel, pointer
+from ttrt.tensor.one_call import one_call
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.threads import on_threads
 
@@ -25,6 +26,7 @@ _Task = ctypes.c_ssize_t * 8
 """The first column not yet taken, three addresses, three sizes, and the bytes of a weight."""
 
 
+@one_call
 def multiply_rows(a: Shard, weight: Shard) -> Shard:
     """`a @ weight` in float32, for the transpose of a dense float32 or bfloat16 matrix."""
     (depth, width), rows = weight.shape, a.float().contiguous()

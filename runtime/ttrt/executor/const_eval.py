@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import xxhash
 
@@ -38,7 +38,7 @@ class ConstEvalCache:
         self._stats = stats
         self._entries: WeakValueDictionary[Hashable, _Entry] = WeakValueDictionary()
         self._latest: dict[Op, _Entry] = {}
-        self._derived: dict[Hashable, tuple[Shard, Shard]] = {}
+        self._derived: WeakKeyDictionary[Hashable, tuple[Shard, Shard]] = WeakKeyDictionary()
 
     @cached_property
     def storage(self) -> frozenset[int]:

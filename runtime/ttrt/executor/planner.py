@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from ttrt.arithmetic.base import Arithmetic
+from ttrt.arithmetic.base import TORCH, Arithmetic
 from ttrt.device.grid import Grid
 from ttrt.errors import Error
 from ttrt.executor import control_flow
@@ -18,7 +18,7 @@ from ttrt.ir.calls import Body, Branch, CachedCall, Link, Linker, Loop, Trace
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.specs import spec_of
 from ttrt.ir.types import mesh_text
-from ttrt.ops.binding import Compute, bind
+from ttrt.ops.binding import Compute, bind, kernel_of
 from ttrt.tensor.shards import Shards
 
 
@@ -48,8 +48,10 @@ class Planner:
         return self._plans[program.index]
 
     def _step(self, body: Body, op: Op) -> Step:
-        spec = spec_of(op)
         try:
+            if op.name == "stablehlo":  # A whole function, which brings its own way to run.
+                return Step(op, op["function"].bind(self._grid))
+            spec = spec_of(op)
             if link := body.links.get(op):
                 run = self._follow(op, link)
                 return Step(op, lambda state, *values: run(values, state), body.writes(op), True)
@@ -59,7 +61,9 @@ class Planner:
             if spec.steers:
                 return Step(op, self._steering(op, body.program))
             compute = bind(op, self._grid, self._arithmetic)
-            return Step(op, compute, body.writes(op), mirrors=body.mirrors.get(op, ()))
+            is_pure = self._arithmetic is TORCH and kernel_of(op).is_local
+            mirrors = body.mirrors.get(op, ())
+            return Step(op, compute, body.writes(op), mirrors=mirrors, is_pure=is_pure)
         except Exception as error:
             raise explained(error, op)  # noqa: B904
 

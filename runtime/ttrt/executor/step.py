@@ -49,6 +49,8 @@ class Step(NamedTuple):
     frees: TensorRef | None = None
     mirrors: tuple[TensorRef, ...] = ()
     """Other names of the buffer that it writes to and returns."""
+    is_pure: bool = False
+    """Whether `compute` is torch's arithmetic on its operands, and the same on every device."""
 
     @property
     def targets(self) -> tuple[TensorRef, ...]:

@@ -1,12 +1,11 @@
 """The fast way to run steps, for when nothing is watching.
 
 Values get registers. A step that only renames a value or frees one leaves no instruction, and each
-value is dropped right after its last use. The functions are the steps' own, so the results are
-those of a watched run, bit for bit.
+value is dropped right after its last use.
 """
 
-from collections.abc import Callable, Sequence
-from operator import itemgetter
+from collections.abc import Sequence
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 from ttrt.executor.step import Step, Submission
@@ -14,62 +13,64 @@ from ttrt.gc_pause import gc_paused
 from ttrt.ops.binding import Compute, unchanged
 from ttrt.tensor.shards import Shards
 
-_SUBMISSION = 0  # Its register. The inputs come next.
+SUBMISSION = 0  # Its register.
 
 
-class _Instruction(NamedTuple):
+class TapeEntry(NamedTuple):
     compute: Compute
-    fetch: Callable[[list[Any]], Sequence[Any]]
-    targets: slice
-    dead: list[int]
-    step: Step
+    sources: Sequence[int]
+    targets: Sequence[int]
+    step: Step | None = None
+    """What to blame for a failure. None if it stands for several steps, and does that itself."""
 
 
 class Tape:
-    @gc_paused()
+    """Each register is written once."""
+
     def __init__(
-        self, steps: Sequence[Step], input_ids: Sequence[int], output_ids: Sequence[int]
+        self, instructions: Sequence[TapeEntry], inputs: Sequence[int], outputs: Sequence[int]
     ) -> None:
-        self._instructions: list[_Instruction] = []
-        self._size = first_result = 1 + len(input_ids)
-        homes = {id: register for register, id in enumerate(input_ids, start=1)}
-        last_use: dict[int, _Instruction] = {}
-        for step in steps:
-            if not step.compute:
-                continue
-            registers = sources = [homes[ref.id] for ref in step.op.operands]
-            if step.compute is not unchanged:
-                registers = self._emit(step, step.compute, sources)
-                last_use.update(dict.fromkeys(sources + registers, self._instructions[-1]))
-            homes.update(zip((ref.id for ref in step.targets), registers, strict=True))
-            homes.update((ref.id, registers[0]) for ref in step.mirrors)
-        self._outputs = [homes[id] for id in output_ids]
-        for register in last_use.keys() - self._outputs:
-            if register >= first_result:
-                last_use[register].dead.append(register)
+        self.instructions, self.inputs, self.outputs = instructions, inputs, outputs
+        self._dead: list[list[int]] = [[] for _ in instructions]
+        last_use = {
+            register: dead
+            for each, dead in zip(instructions, self._dead, strict=True)
+            for register in (*each.sources, *each.targets)
+        }
+        for register in last_use.keys() - outputs:
+            last_use[register].append(register)
 
     def run(self, inputs: Sequence[Shards], submission: Submission) -> list[Shards]:
-        registers: list[Any] = [None] * self._size
-        registers[: len(inputs) + 1] = submission, *inputs
-        for compute, fetch, targets, dead, step in self._instructions:
+        registers: dict[int, Any] = dict(zip(self.inputs, inputs, strict=True))
+        registers[SUBMISSION], fetch = submission, registers.__getitem__
+        for (compute, sources, targets, step), dead in zip(
+            self.instructions, self._dead, strict=True
+        ):
             try:
-                registers[targets] = compute(*fetch(registers))
+                if len(targets) == 1:
+                    (registers[targets[0]],) = compute(*map(fetch, sources))
+                else:
+                    registers.update(zip(targets, compute(*map(fetch, sources)), strict=True))
             except Exception as error:
-                raise step.blame(error)  # noqa: B904
+                raise step.blame(error) if step else error  # noqa: B904
             for register in dead:
-                registers[register] = None
-        return [registers[register] for register in self._outputs]
-
-    def _emit(self, step: Step, compute: Compute, sources: list[int]) -> list[int]:
-        """The registers of the step's targets."""
-        first, self._size = self._size, self._size + len(step.targets)
-        fetch = _getter([_SUBMISSION, *sources] if step.calls else sources)
-        self._instructions.append(_Instruction(compute, fetch, slice(first, self._size), [], step))
-        return list(range(first, self._size))
+                del registers[register]
+        return list(map(fetch, self.outputs))
 
 
-def _getter(registers: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
-    """`itemgetter`, but giving a sequence for no register or one as well."""
-    if len(registers) > 1:
-        return itemgetter(*registers)
-    return itemgetter(slice(registers[0], registers[0] + 1) if registers else slice(0))
+@gc_paused()
+def tape_of(steps: Sequence[Step], input_ids: Sequence[int], output_ids: Sequence[int]) -> Tape:
+    unused, instructions = count(SUBMISSION + 1), []
+    inputs = list(islice(unused, len(input_ids)))
+    homes = dict(zip(input_ids, inputs, strict=True))
+    for step in steps:
+        if not step.compute:
+            continue
+        registers = sources = [homes[ref.id] for ref in step.op.operands]
+        if step.compute is not unchanged:
+            registers = list(islice(unused, len(step.targets)))
+            sources = [SUBMISSION, *sources] if step.calls else sources
+            instructions.append(TapeEntry(step.compute, sources, registers, step))
+        homes.update(zip((ref.id for ref in step.targets), registers, strict=True))
+        homes.update((ref.id, registers[0]) for ref in step.mirrors)
+    return Tape(instructions, inputs, [homes[id] for id in output_ids])

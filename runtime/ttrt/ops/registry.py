@@ -80,6 +80,11 @@ class Kernel:
     optional: frozenset[str] = frozenset()
     operands: Operands = Operands.WIDE
 
+    @property
+    def is_local(self) -> bool:
+        """Whether a device's result depends only on its own operands."""
+        return {"grid", "device_index"}.isdisjoint(self.parameters)
+
 
 KERNELS: dict[str, Kernel] = {}
 

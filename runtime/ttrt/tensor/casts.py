@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from ttrt.ir.types import DType
 from ttrt.tensor import block_float
+from ttrt.tensor.one_call import one_call
 from ttrt.tensor.shards import Shard
 
 CARRIERS = {
@@ -40,7 +41,7 @@ def cast(values: Shard, dtype: DType, *, on_device: bool) -> Shard:
         return values
     if values.is_floating_point():
         if dtype.is_float:
-            return _to_bfloat16(values) if dtype is DType.BFLOAT16 else values.float()
+            return to_bfloat16(values) if dtype is DType.BFLOAT16 else values.float()
         return _float_to_integer(values, dtype) if on_device else values.long().to(carrier)
     if dtype is DType.BFLOAT16:
         return _round_ties_away(values.float()) if on_device else values.float().bfloat16()
@@ -90,7 +91,8 @@ def rounded(values: Shard, dtype: DType) -> Shard:
     return values.to(CARRIERS[dtype])
 
 
-def _to_bfloat16(values: Shard) -> Shard:
+@one_call
+def to_bfloat16(values: Shard) -> Shard:
     result = values.bfloat16()
     if result.numel() and math.isnan(result.max()):  # torch's NaN bits vary with the CPU.
         result.view(torch.int16).masked_fill_(result.isnan(), _CANONICAL_NAN)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from threadpoolctl import ThreadpoolController
 
-_WORTH_THREADS = 1 << 15  # Elements. torch's elementwise kernels draw the line here too.
+WORTH_THREADS = 1 << 15  # Elements. torch's elementwise kernels draw the line here too.
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
@@ -20,7 +20,7 @@ def threads_for(largest_tensor: int) -> Iterator[None]:
 
     Unlike `torch.set_num_threads`, this affects no other thread, and clears no kernel cache.
     """
-    is_wasteful = torch.get_num_threads() > 1 and largest_tensor < _WORTH_THREADS
+    is_wasteful = torch.get_num_threads() > 1 and largest_tensor < WORTH_THREADS
     usual = [(pool, pool.get_num_threads()) for pool in (_openmp_pools() if is_wasteful else ())]
     try:
         for pool, _ in usual:

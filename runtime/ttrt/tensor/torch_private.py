@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ttrt.tensor.one_call import one_call
 from ttrt.tensor.shards import Shard
 
 
@@ -24,6 +25,7 @@ def has_avx512_bfloat16() -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+@one_call
 def onednn_linear(a: Shard, weight: Shard, bias: Shard | None) -> Shard:
     """`a @ weight.T + bias`."""
     product: Shard = torch.ops.mkldnn._linear_pointwise.default(a, weight, bias, "none", [], "")
@@ -34,6 +36,7 @@ Geometry = tuple[Sequence[int], Sequence[int], Sequence[int], int]
 """A convolution's padding, stride, dilation and groups."""
 
 
+@one_call
 def onednn_reorder(weight: Shard, geometry: Geometry, input_shape: Sequence[int]) -> Shard:
     """The weight of a convolution, in the blocks that oneDNN's kernel reads."""
     blocks: Shard = torch.ops.mkldnn._reorder_convolution_weight.default(
@@ -42,6 +45,7 @@ def onednn_reorder(weight: Shard, geometry: Geometry, input_shape: Sequence[int]
     return blocks
 
 
+@one_call
 def onednn_convolve(input: Shard, blocks: Shard, bias: Shard | None, geometry: Geometry) -> Shard:
     planes: Shard = torch.ops.mkldnn._convolution_pointwise.default(
         input, blocks, bias, *geometry, "none", [], ""

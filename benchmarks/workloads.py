@@ -1,0 +1,85 @@
+"""Published models of several kinds, warm, against eager PyTorch and ONNX Runtime.
+
+Weights are downloaded from the Hugging Face Hub. The first run compiles and exports for minutes.
+"""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import platformdirs
+import torch
+import transformers
+from torch.overrides import TorchFunctionMode
+
+import ttrt
+from benchmarks.measuring import Peers, Row, interleaved, require, timed
+from benchmarks.published import MINILM
+
+
+class Workload(NamedTuple):
+    name: str
+    kind: Any
+    inputs: Callable[[], tuple[torch.Tensor, ...]]
+    rounds: int
+    options: tuple[tuple[str, object], ...] = ()
+
+    def load(self) -> tuple[torch.nn.Module, tuple[torch.Tensor, ...]]:
+        torch.manual_seed(0)
+        inputs = self.inputs()
+        return _FirstOutput(self.kind.from_pretrained(self.name, **dict(self.options))), inputs
+
+
+class _FirstOutput(torch.nn.Module):
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__()
+        self.module = module
+        self.eval()
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        named = dict(zip((self.module.main_input_name, "attention_mask"), inputs, strict=False))
+        return self.module(**named)[0]
+
+
+def _image() -> tuple[torch.Tensor]:
+    return (torch.randn(1, 3, 224, 224),)
+
+
+def _padded_sentences() -> tuple[torch.Tensor, torch.Tensor]:
+    lengths = torch.randint(32, 65, (8, 1))
+    return torch.randint(1000, 20000, (8, 64)), (torch.arange(64) < lengths).long()
+
+
+_CLASSIFIER = transformers.AutoModelForImageClassification
+WORKLOADS = {
+    "ResNet-50, batch 1": Workload("microsoft/resnet-50", _CLASSIFIER, _image, 21),
+    "ViT-B": Workload("google/vit-base-patch16-224", _CLASSIFIER, _image, 15),
+    "MiniLM, 8 x 64 tokens": Workload(MINILM, transformers.AutoModel, _padded_sentences, 21),
+    "GPT-2, 1,024 tokens": Workload(
+        "openai-community/gpt2",
+        transformers.AutoModelForCausalLM,
+        lambda: (torch.randint(50000, (1, 1024)),),
+        5,
+        (("use_cache", False),),
+    ),
+}
+
+
+def onnx_runtime(
+    name: str, module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]
+) -> Callable[[], Any]:
+    import onnxruntime
+
+    folder = platformdirs.user_cache_path("ttrt-benchmarks", ensure_exists=True)
+    path = folder / f"{name.replace('/', '--')}-{transformers.__version__}.onnx"
+    if not path.exists():
+        torch.onnx.export(module, inputs, path, verbose=False)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Its threads spin within a call, as by default, and not on into the turn of the next peer.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(path, options)
+    feed = {port.name: x.numpy() for port, x in zip(session.get_inputs(), inputs, strict=True)}
+    return lambda: session.run(None, feed)[0]
