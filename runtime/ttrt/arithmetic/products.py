@@ -24,6 +24,7 @@ _NATIVE_BFLOAT16 = _ONEDNN and _AVX512 and has_avx512_bfloat16()
 _NATIVE_LEAST_PRODUCTS = 1 << 20
 _ONEDNN_LEAST_PRODUCTS = 1 << 22
 _LARGE_WEIGHT = 1 << 18  # Elements. A smaller one is left to torch as it is.
+_STREAMED_WEIGHT = 1 << 16  # The same, for a product of few rows.
 _FEW_ROWS = 8  # Below this, reading the weight takes longer than multiplying by it.
 _MANY_ROWS = 256  # Above this, MKL's own threads do as well as strips.
 _MOST_STRIPS, _NARROWEST_STRIP = 16, 64
@@ -64,7 +65,7 @@ def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shar
 
 
 def _is_bound_by_memory(a: Shard, b: Shard, dtype: torch.dtype) -> bool:
-    if b.numel() < _LARGE_WEIGHT or isinstance(b, Packed) or not _is_by_matrix(a, b):
+    if b.numel() < _STREAMED_WEIGHT or isinstance(b, Packed) or not _is_by_matrix(a, b):
         return False
     depth, is_narrow = b.shape[0], {a.dtype, b.dtype, dtype} <= {torch.float32, torch.bfloat16}
     return is_narrow and a.numel() < _FEW_ROWS * depth and b.stride() == (1, depth)

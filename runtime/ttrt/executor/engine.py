@@ -58,6 +58,8 @@ class Engine:
 
     def arithmetic_for(self, binary: Binary) -> Arithmetic:
         """On the chips of the mesh's system, or else of the binary's own."""
+        if self.arithmetic.models_chip and binary.stage != "TTNN":
+            raise Error("the chip's arithmetic needs TTNN's layouts and configs; use the TTNN dump")
         return self.arithmetic.on(self.residency.system_for(binary))
 
     def plan(self, binary: Binary, which: int | str) -> Plan:

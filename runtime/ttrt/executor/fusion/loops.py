@@ -46,7 +46,8 @@ def as_loops(name: str, arguments: list[Any], keywords: Any, result: View) -> li
         return [Elementwise(result, first)]
     if name in _CONVERSIONS and {first.dtype, result.dtype} <= {*_FLOATS, torch.bool}:
         return [Elementwise(result, Apply("to", (first,), result.dtype))]
-    if ELEMENTWISE.get(name) == len(arguments) and not keywords and _is_exact(name, arguments):
+    is_plain = ELEMENTWISE.get(name) == len(arguments) and not keywords
+    if is_plain and _is_exact(name, arguments, result.dtype):
         terms = (a.expand(result.shape) if isinstance(a, View) else float(a) for a in arguments)
         return [Elementwise(result, Apply(name, tuple(terms), result.dtype))]
     return []
@@ -62,7 +63,7 @@ def _concatenation(pieces: list[View], axis: int, result: View) -> list[Elementw
     ]
 
 
-def _is_exact(name: str, arguments: list[Any]) -> bool:
+def _is_exact(name: str, arguments: list[Any], result: torch.dtype) -> bool:
     """torch has several ways to promote types and to round a number, so those are left to it."""
     if name == "where" and arguments[0].dtype is not torch.bool:
         return False
@@ -70,8 +71,8 @@ def _is_exact(name: str, arguments: list[Any]) -> bool:
     dtypes = {value.dtype if isinstance(value, View) else type(value) for value in values}
     if name == "relu" and not _RELU_KEEPS_THE_SIGN_OF_ZERO:
         return False
-    if dtypes == {torch.float32, float}:
-        return name in ("add", "sub", "mul")
+    if dtypes in ({torch.float32, float}, _FLOATS):
+        return name in ("add", "sub", "mul") and result is torch.float32
     return dtypes == {torch.float32} or (dtypes == {torch.bfloat16} and name != "rsqrt")
 
 
