@@ -15,13 +15,14 @@ from benchmarks import (
     processes,
     published,
     scaling,
+    workloads,
 )
 from benchmarks.measuring import HEADER, ROOT, Peers
 
 GROUPS = {
+    "models": workloads.models,
     "gpt2": models.gpt2,
     "7b": large_model.decode,
-    "decode": published.decode,
     "source": published.source,
     "dispatch": models.dispatch,
     "arithmetic": arithmetic.gpt2,
@@ -31,6 +32,7 @@ GROUPS = {
     "hoisted": hoisted.functions,
     "embedding": host_ops.embedding,
     "startup": processes.startup,
+    "compile": processes.second_compile,
     "check": processes.check,
     "memory": processes.memory,
     "scaling": scaling.tenfold,

@@ -1,7 +1,6 @@
 """Host tensor operations, each ending in the bytes that ttnn would hold."""
 
 import hashlib
-import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 
 import ttrt
-from benchmarks.measuring import Peers, Row, interleaved, remote, require, timed
+from benchmarks.measuring import Peers, Row, geometric_mean, interleaved, remote, require, timed
 
 SHAPE = (4096, 4096)
 
@@ -55,11 +54,7 @@ def conversions(peers: Peers) -> Iterator[Row]:
                     Row(f"4096x4096, {name}", mine, "ttnn 0.81.1", [a[0] for a in answers], 1)
                 )
                 yield rows[-1]
-    means = [
-        [statistics.geometric_mean(statistics.median(samples or ()) for samples in side)]
-        for side in ([row.ours for row in rows], [row.theirs for row in rows])
-    ]
-    yield Row("Their geometric mean", means[0], "ttnn 0.81.1", means[1], 0.5)
+    yield geometric_mean(rows, 0.5)
 
 
 def embedding(_: Peers) -> Iterator[Row]:

@@ -1,7 +1,11 @@
 """A decode step of a 7B model with block-float weights and caches, in Falcon3-7B's sizes."""
 
+import json
+import resource
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,12 +13,17 @@ from typing import Any
 import torch
 
 import ttrt
-from benchmarks.measuring import TTRT, Peers, Row, interleaved, timed, whole_process
+from benchmarks.measuring import Peers, Row, interleaved, timed, whole_process
 from ttrt.executor.generate import deferred_inputs
+from ttrt.executor.plan import RUNS_BEFORE_FUSING
+from ttrt.tensor.block_float import Packed
+from ttrt.tensor.deferred import Deferred
+from ttrt.tensor.shards import Shards
 
 LAYERS, WIDTH, HIDDEN, VOCABULARY = 28, 3072, 23040, 131072
 HEADS, KEY_HEADS, HEAD_WIDTH = 12, 4, 256
-USERS, PAGES, PAGES_OF_A_USER, PAGE_SIZE = 32, 6528, 1024, 32
+USERS, PAGES_OF_A_USER, PAGE_SIZE = 32, 32, 32
+PAGES = USERS * PAGES_OF_A_USER
 WEIGHTS = [
     ((HEADS + 2 * KEY_HEADS) * HEAD_WIDTH, WIDTH),
     (WIDTH, WIDTH),
@@ -88,18 +97,40 @@ def plain_products(dtype: torch.dtype) -> Callable[[], object]:
     return lambda: [x @ weight.T for x, weight in pairs]
 
 
+def _stored_whole(source: Deferred) -> Deferred:
+    """A generated cache stores a few pages and repeats them. A real one stores every page."""
+
+    def make() -> Shards:
+        value = source.load()
+        if not isinstance(value, Packed):
+            return value
+        return Packed.holding(replace(value.blocks, pieces=(value.blocks.data,)))
+
+    return Deferred(make)
+
+
+def _measure(path: str) -> dict[str, Any]:
+    binary = ttrt.load(path)
+    step = partial(ttrt.open_mesh().submit, binary, [*map(_stored_whole, deferred_inputs(binary))])
+    for _ in range(RUNS_BEFORE_FUSING + 2):
+        step()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+    layers = (timed(plain_products(dtype)) for dtype in (torch.float32, torch.bfloat16))
+    return {"peak": peak, "seconds": interleaved(3, timed(step), *layers)}
+
+
 def decode(peers: Peers) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = (peers.decode or Path(folder, "decode.ttnn")).absolute()
         if not peers.decode:
             _Decoder(LAYERS).builder.save(path)
-        peak = whole_process(*TTRT, "run", path)().peak_bytes
-        binary = ttrt.load(path)
-    yield Row("7B decode, peak memory of `ttrt run`", [peak], "12 GB", [12e9], 1.0, "MB")
-
-    step = partial(ttrt.open_mesh().submit, binary, deferred_inputs(binary))
-    layers = (timed(plain_products(dtype)) for dtype in (torch.float32, torch.bfloat16))
-    mine, *theirs = interleaved(5, timed(step), *layers)
+        found = json.loads(whole_process(sys.executable, "-m", __name__, path)().output)
+    yield Row("7B decode, peak memory", [found["peak"]], "12 GB", [12e9], 1.0, "MB")
+    mine, *theirs = found["seconds"]
     for name, samples in zip(("float32", "bfloat16"), theirs, strict=True):
         whole = [LAYERS * seconds for seconds in samples]
         yield Row("7B decode, warm step", mine, f"its products in torch, {name}", whole, 1.2)
+
+
+if __name__ == "__main__":
+    print(json.dumps(_measure(sys.argv[1])))

@@ -62,6 +62,15 @@ class Row:
         return f"{text} ±{(high - low) / 2 / median:.0%}"
 
 
+def geometric_mean(rows: Sequence[Row], target: float) -> Row:
+    """Of rows that have one peer."""
+    ours, theirs = (
+        [statistics.geometric_mean(statistics.median(samples or ()) for samples in side)]
+        for side in ([row.ours for row in rows], [row.theirs for row in rows])
+    )
+    return Row(f"The geometric mean of those {len(rows)}", ours, rows[0].peer, theirs, target)
+
+
 def timed(work: Callable[[], object]) -> Callable[[], float]:
     def measure() -> float:
         start = time.perf_counter()

@@ -31,6 +31,25 @@ def startup(_: Peers) -> Iterator[Row]:
     yield Row("Load and verify 2,378 ops, whole process", loading, "`import torch`", peer, 0.3)
 
 
+_TWO_COMPILES = """
+import os, time, torch, ttrt
+from torch import nn
+os.environ["TTRT_CACHE_DIR"] = os.getcwd()
+for layers in (nn.Linear(32, 64), nn.ReLU()), (nn.Linear(32, 8), nn.Tanh()):
+    start = time.perf_counter()
+    ttrt.compile(nn.Sequential(*layers), torch.ones(4, 32))
+    print(time.perf_counter() - start)
+"""
+
+
+def second_compile(_: Peers) -> Iterator[Row]:
+    runs, imports = interleaved(3, whole_process(sys.executable, "-c", _TWO_COMPILES), IMPORT_TORCH)
+    first, second = zip(*(map(float, usage.output.split()) for usage in runs), strict=True)
+    peer = [usage.seconds for usage in imports]
+    yield Row("A process's first compile, of two ops", first, "`import torch`", peer)
+    yield Row("Its second, of two others", second, "`import torch`", peer, 0.5)
+
+
 def check(peers: Peers) -> Iterator[Row]:
     path = (peers.dump or LARGE / "gpt2_124m_bf16.ttnn").absolute()
     ops = sum(len(program.ops) for program in ttrt.load(path).programs)

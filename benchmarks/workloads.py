@@ -3,10 +3,11 @@
 Weights are downloaded from the Hugging Face Hub. The first run compiles and exports for minutes.
 """
 
-import statistics
+import re
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 import platformdirs
@@ -15,8 +16,12 @@ import transformers
 from torch.overrides import TorchFunctionMode
 
 import ttrt
-from benchmarks.measuring import Peers, Row, interleaved, require, timed
-from benchmarks.published import MINILM
+from benchmarks.measuring import Peers, Row, geometric_mean, interleaved, require, timed
+from benchmarks.models import SAME_MODEL
+from benchmarks.published import MINILM, decode
+from ttrt.executor.plan import RUNS_BEFORE_FUSING
+
+EAGER, ONNX = "eager `transformers`", "ONNX Runtime"
 
 
 class Workload(NamedTuple):
@@ -83,3 +88,48 @@ def onnx_runtime(
     session = onnxruntime.InferenceSession(path, options)
     feed = {port.name: x.numpy() for port, x in zip(session.get_inputs(), inputs, strict=True)}
     return lambda: session.run(None, feed)[0]
+
+
+class _ProductClock(TorchFunctionMode):
+    """Adds up the time that is spent in the libraries' products and convolutions."""
+
+    seconds = 0.0
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        start, result = time.perf_counter(), func(*args, **(kwargs or {}))
+        if re.search("mm$|matmul|conv2d|_pointwise", func.__name__):
+            self.seconds += time.perf_counter() - start
+        return result
+
+
+def _products_alone(call: Callable[[], object]) -> float:
+    with _ProductClock() as clock:
+        call()
+    return clock.seconds
+
+
+def _measure(work: str, workload: Workload) -> list[Row]:
+    module, inputs = workload.load()
+    ours = partial(ttrt.compile(module, *inputs), *inputs)
+    eager = torch.inference_mode()(partial(module, *inputs))
+    onnx = onnx_runtime(workload.name, module, inputs)
+    for _ in range(RUNS_BEFORE_FUSING):
+        ours()
+    wanted = eager()
+    for name, result in ("ttrt", ours()), ("ONNX Runtime", torch.from_numpy(onnx())):
+        require(ttrt.judge(result, wanted, SAME_MODEL), name)
+    measures = *map(timed, (ours, eager, onnx)), partial(_products_alone, ours)
+    mine, *theirs = interleaved(workload.rounds, *measures)
+    peers = {EAGER: 1.0, ONNX: None, "its products alone": None}
+    return [
+        Row(work, mine, peer, times, peers[peer]) for peer, times in zip(peers, theirs, strict=True)
+    ]
+
+
+def models(peers: Peers) -> Iterator[Row]:
+    rows = []
+    for row in chain(chain.from_iterable(starmap(_measure, WORKLOADS.items())), decode(peers)):
+        rows.append(row)
+        yield row
+    for peer, target in (EAGER, 0.8), (ONNX, 1.0):
+        yield geometric_mean([row for row in rows if row.peer == peer], target)
