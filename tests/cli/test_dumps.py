@@ -31,7 +31,34 @@ def dumps(cli):
 @pytest.mark.parametrize("command", ["run", "read", "check", "perf"])
 def test_a_folder_gives_its_ttnn_text_alone(cli, dumps, command):
     done = cli(command, "d")
-    assert done.stdout.startswith("d/model.mlir") and not done.stderr
+    assert "d/model.mlir" in done.stdout
+    assert "passed over 2 of its MLIR files: an earlier stage of a program" in done.stderr
+
+
+def test_a_folder_of_lit_tests_runs_what_it_can_and_counts_the_rest(cli):
+    abs = """func.func @f(%0: tensor<2xf32>) -> tensor<2xf32> {
+      %1 = "ttir.abs"(%0) : (tensor<2xf32>) -> tensor<2xf32>
+      return %1 : tensor<2xf32>
+    }"""
+    texts = {
+        "abs": "// RUN: ttmlir-opt %s\n" + abs,
+        "late": ttrt.load(f"{CASE}.ttnn").source,
+        "wrong": "// RUN: not ttmlir-opt %s\n" + abs,
+        "kernel": abs.replace("ttir.", "d2m."),
+        "patterns": '// CHECK: "ttir.abs"',
+    }
+    Path("lit").mkdir()
+    for name, text in texts.items():
+        Path("lit", f"{name}.mlir").write_text(text)
+    done = cli("run", "lit")
+    assert done.stdout.endswith("2 passed, 0 failed\n")
+    assert done.stderr.startswith(
+        "note: lit: passed over 3 of its MLIR files: TTMetal, which ttrt does not run (1); "
+        "no module (1); a test that expects an error (1)"
+    )
+    Path("lit/late.mlir").unlink()
+    assert "1 recorded" in cli("test", "lit", "--update").stdout
+    assert ttrt.run_case("lit/abs.mlir").passed
 
 
 def test_text_is_run_checked_and_compared_as_its_binary_is(cli, dumps):
@@ -46,7 +73,7 @@ def test_dumps_beside_a_binary_are_left_out_with_a_note(dumps):
         shutil.copy("d/model.mlir", f"d/{name}")
     assert find_cases(["d"], notes.append) == ["d/model.ttnn"]
     assert [note.split()[0] for note in notes] == [
-        *("d/model.mlir", "d/model.ttnn.mlir", "d/ttnn_1.mlir")
+        *("d/model.mlir", "d/model.ttnn.mlir", "d/ttnn_1.mlir", "d:")
     ]
     assert find_cases(["d"], recording=True) == ["d/model.ttnn", "d/ttnn_1.mlir"]
 

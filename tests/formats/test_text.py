@@ -8,7 +8,6 @@ import pytest
 import ttrt
 from formats.dumps import LAYER, assert_is_layer, edited, load, one_op, results, tensor
 from support import PROGRAMS, normal
-from ttrt.formats.loader import is_ttnn_text
 from ttrt.ir.locations import source_line
 from ttrt.tensor.shards import same_bits
 
@@ -219,9 +218,3 @@ def test_a_file_that_is_cut_off_anywhere_is_called_that():
     for length in range(20, len(LAYER) - 2, 37):
         with pytest.raises(ttrt.Error, match="cut off"):
             load(LAYER[:length])
-
-
-def test_a_search_can_tell_the_stages_apart(tmp_path):
-    for name, text in {"ttnn": LAYER, "ttir": TTIR, "shlo": STABLEHLO, "empty": ""}.items():
-        (tmp_path / name).write_text(text, encoding="utf-8")
-    assert [path.name for path in tmp_path.iterdir() if is_ttnn_text(path)] == ["ttnn"]

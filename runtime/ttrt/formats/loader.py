@@ -31,6 +31,10 @@ _OTHER_IDENTIFIERS = {
 _OPENING_BYTES = 2**20
 
 
+class NoProgramError(Error):
+    """The file is neither a binary nor MLIR."""
+
+
 def load(
     source: PathLike | bytes, schema: PathLike | None = None, *, stage: str | None = None
 ) -> Binary:
@@ -108,11 +112,6 @@ def is_flatbuffer(data: bytes | bytearray) -> bool:
     return data[8:12] == b"TTNN" and 0 in data[:8]
 
 
-def is_ttnn_text(path: PathLike) -> bool:
-    """Whether a file is a dump of the TTNN stage, and not of another."""
-    return any(dump.stage == TTNN for dump in find_dumps(_decoded(read_flatbuffer(path))))
-
-
 def is_json(data: bytes | bytearray) -> bool:
     return _decoded(data[:_OPENING_BYTES]).lstrip().startswith("{")
 
@@ -157,11 +156,11 @@ def _read_dialect(name: str, text: str, stage: str) -> Binary:
 def _dumps(data: bytearray) -> list[Dump]:
     identifier = bytes(data[8:12])
     if not data:
-        raise Error("the file is empty; compile it again")
+        raise NoProgramError("the file is empty; compile it again")
     if identifier in _OTHER_IDENTIFIERS:
         raise Error(f"this is {_OTHER_IDENTIFIERS[identifier]}")
     if data.startswith(b"version https://git-lfs"):
-        raise Error("this is a Git LFS pointer; fetch the binary with `git lfs pull`")
+        raise Error("this is a Git LFS pointer; fetch the file with `git lfs pull`")
     if data.startswith(b"ML\xefR"):
         raise Error("this is MLIR bytecode; print it as text with `ttmlir-opt`")
     if is_json(data):
@@ -171,5 +170,7 @@ def _dumps(data: bytearray) -> list[Dump]:
     text = _decoded(data)
     # A damaged binary may hold a module, but has zeros around it.
     if "\0" in text[:_OPENING_BYTES] or not (found := find_dumps(text)):
-        raise Error("this is not a .ttnn binary, which has the identifier TTNN, nor MLIR text")
+        raise NoProgramError(
+            "this is not a .ttnn binary, which has the identifier TTNN, nor MLIR text"
+        )
     return found

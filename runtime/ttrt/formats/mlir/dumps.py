@@ -31,6 +31,7 @@ _AFTER_DAMAGE = re.compile(rf'^(?:{ALIAS} =|module\b|"builtin\.module")', re.M)
 _SIGNATURE_GOES_ON = re.compile(rf"{SPACE}(?=-> |attributes\s*+\{{|\{{\s|: \(|\(\s*+%)")
 _ALIAS_USE = re.compile(rf"{ALIAS}(?![.<])")
 _SPACE = re.compile(SPACE)
+_EXPECTS_ERROR = re.compile(r"// *+(?:RUN: *+not |expected-error|XFAIL:)")
 _LISTED = 8  # Choices, in a message.
 
 
@@ -77,6 +78,11 @@ class Dump:
     @property
     def symbol(self) -> str:
         return next((item.name for item in self.items if item.kind == "module"), "")
+
+    @property
+    def is_meant_to_fail(self) -> bool:
+        """Whether its file is a test of the compiler that expects an error."""
+        return _EXPECTS_ERROR.search(self.log.text) is not None
 
     @property
     def text(self) -> str:

@@ -25,7 +25,7 @@ _MARKS = {
     "sdy.": STABLEHLO,
 }
 # An op, as it starts after its results, but not a quoted name in a location or an attribute.
-_OP = re.compile(rf'{COMMENT}|"(\w++)\.\w++"\((?=\s*+[%)])|{STRING}|"[^\n]*+|=\s(\w++)\.\w')
+_OP = re.compile(rf'{COMMENT}|"(\w++)\.\w++" ?\((?=\s*+[%)])|{STRING}|"[^\n]*+|=\s(\w++)\.\w')
 
 
 def stage_of(text: str) -> str | None:

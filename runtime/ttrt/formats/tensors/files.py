@@ -1,17 +1,16 @@
-"""Tensors as users save them: safetensors, numpy's or torch's files, or a folder of these."""
+"""Tensors as users save them: safetensors, numpy's, torch's or ttnn's, or a folder of these."""
 
+import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
-from packaging.version import Version
 
 from ttrt.errors import Error, abridged, located
 from ttrt.files import PathLike, replacing
-from ttrt.formats.tensors import numpy_files, safetensors_file
+from ttrt.formats.tensors import checkpoints, numpy_files, safetensors_file, tensorbin
 from ttrt.formats.tensors.stored import Stored, decoding
-from ttrt.tensor.boundary import as_torch
 from ttrt.tensor.deferred import loaded_shard
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.torch_state import default_torch_state
@@ -19,26 +18,31 @@ from ttrt.tensor.torch_state import default_torch_state
 _TORCH_SUFFIXES = (".pt", ".pth")
 FOREIGN_SUFFIXES = (".npy", ".npz", *_TORCH_SUFFIXES)
 """Of the formats other than safetensors. They hold no metadata."""
-_SAFE_TORCH = (2, 10)  # Before it, a crafted file corrupts memory even so: CVE-2026-24747.
+_ONE_TENSOR_SUFFIXES = (".npy", ".tensorbin", *_TORCH_SUFFIXES)
+_ARGUMENT = re.compile(r"arg(?=\d++(?:\.|$))")  # How tt-xla's exports name their inputs.
+
+UNNAMED = ""
+"""The key of a file's only tensor, if the file's name is not a key."""
 
 Tensors = tuple[dict[str, Stored], dict[str, str]]
 """By key, with the file's metadata."""
 
 
 def open_tensors(path: PathLike, role: str, names: frozenset[str] = frozenset()) -> Tensors:
-    """Large tensors are read only when they are loaded. Those with no key get `<role>_<i>`.
+    """Large tensors are read only when they are loaded.
 
-    Of a folder, only the files count that are named `<role>_<i>` or after one of `names`.
+    A file of one tensor has its name as the key, if that is `<role>_<i>` or one of `names`. Of a
+    folder, only such files count, and a checkpoint.
     """
     with default_torch_state():
         if Path(path).is_dir():
             return _open_folder(Path(path), role, names), {}
-        return _open_file(Path(path), role, f"{role}_0")
+        return _open_file(Path(path), role, names)
 
 
 def read_tensors(path: PathLike, role: str = "input") -> tuple[dict[str, Shard], dict[str, str]]:
     tensors, metadata = open_tensors(path, role)
-    return {key: loaded_shard(stored) for key, stored in tensors.items()}, metadata
+    return {key or f"{role}_0": loaded_shard(stored) for key, stored in tensors.items()}, metadata
 
 
 def write_tensors(
@@ -61,19 +65,38 @@ def write_tensors(
             safetensors_file.write(file, tensors, metadata or {})
 
 
-def _open_file(path: Path, role: str, name: str) -> Tensors:
-    """`name` is the key for a file of one tensor."""
-    suffix = path.suffix.lower()
+def _open_file(path: Path, role: str, names: frozenset[str]) -> Tensors:
+    suffix, key = path.suffix.lower(), _key(path, role, names)
     with located(path), decoding():
         # Earlier releases wrote safetensors under any extension.
-        is_ours = safetensors_file.is_safetensors(_opening(path))
-        if suffix == ".npy" and not is_ours:
-            return {name: numpy_files.read_npy(path)}, {}
-        if suffix == ".npz" and not is_ours:
+        if safetensors_file.is_safetensors(_opening(path)):
+            return safetensors_file.read(path)
+        if suffix == ".npy":
+            return {key: numpy_files.read_npy(path)}, {}
+        if suffix == ".npz":
             return {_positional(key, role): t for key, t in numpy_files.read_npz(path).items()}, {}
-        if suffix in _TORCH_SUFFIXES and not is_ours:
-            return _read_torch(path, name), {}
+        if suffix == ".tensorbin":
+            return _by_device(key, tensorbin.read(path)), {}
+        if suffix in (*_TORCH_SUFFIXES, ".bin", ".ckpt"):
+            saved = checkpoints.read_torch(path, names)
+            return {**saved} if isinstance(saved, dict) else _by_device(key, saved), {}
+        if suffix == ".json":
+            return _open_all(checkpoints.indexed_files(path), role, names), {}
         return safetensors_file.read(path)
+
+
+def _key(path: Path, role: str, names: frozenset[str]) -> str:
+    if path.stem.partition(".device_")[0] in names:
+        return path.stem
+    name = path.stem.removeprefix("device_")  # Upstream saves `device_output_<i>.pt`.
+    name = f"input_{name[3:]}" if _ARGUMENT.match(name) else name
+    return name if re.fullmatch(rf"{role}_\d+(?:\.device_\d+)?", name) else UNNAMED
+
+
+def _by_device(key: str, shards: Sequence[Stored]) -> dict[str, Stored]:
+    if len(shards) == 1:
+        return {key: shards[0]}
+    return {f"{key}.device_{device}": shard for device, shard in enumerate(shards)}
 
 
 def _opening(path: Path) -> bytes:
@@ -96,33 +119,21 @@ def _positional(key: str, role: str) -> str:
 
 
 def _open_folder(folder: Path, role: str, names: frozenset[str]) -> dict[str, Stored]:
-    tensors: dict[str, Stored] = {}
     with located(folder):
         files = sorted(folder.iterdir())
+    singles = (file for file in files if file.suffix.lower() in _ONE_TENSOR_SUFFIXES)
+    wanted = [file for file in singles if _key(file, role, names)]
+    if not wanted and (folder / "tensors").is_dir():  # Where an export keeps them.
+        return _open_folder(folder / "tensors", role, names)
+    weights = checkpoints.checkpoint_among(files) if role == "input" and names else []
+    return _open_all(wanted + weights, role, names)
+
+
+def _open_all(files: Sequence[Path], role: str, names: frozenset[str]) -> dict[str, Stored]:
+    tensors: dict[str, Stored] = {}
     for file in files:
-        name = file.stem.removeprefix("device_")  # Upstream saves `device_output_<i>.pt`.
-        name = name if name.startswith(f"{role}_") else file.stem
-        is_wanted = name.startswith(f"{role}_") or name.partition(".device_")[0] in names
-        if is_wanted and file.suffix.lower() in (".npy", *_TORCH_SUFFIXES):
-            found, _ = _open_file(file, role, name)
-            if found.keys() & tensors.keys():
-                raise Error(f"{folder}: two files hold {abridged(name)}; remove one")
-            tensors |= found
+        found, _ = _open_file(file, role, names)
+        if twice := found.keys() & tensors.keys():
+            raise Error(f"{file.parent}: two files hold {abridged(min(twice))}; remove one")
+        tensors |= found
     return tensors
-
-
-def _read_torch(path: Path, name: str) -> dict[str, Stored]:
-    if Version(torch.__version__).release < _SAFE_TORCH:
-        raise Error(
-            f"torch {torch.__version__} cannot read such a file safely (CVE-2026-24747); "
-            "upgrade to torch 2.10 or later, or save the tensors as safetensors"
-        )
-    with path.open("rb") as file:  # Given a path, torch may map it.
-        saved = torch.load(file, map_location="cpu", weights_only=True, mmap=False)
-    if isinstance(saved, dict):
-        return {str(key): as_torch(value) for key, value in saved.items()}
-    # Upstream saves a list of shards, even for one device.
-    shards = list(map(as_torch, saved if isinstance(saved, list | tuple) else [saved]))
-    if len(shards) == 1:
-        return {name: shards[0]}
-    return {f"{name}.device_{device}": shard for device, shard in enumerate(shards)}

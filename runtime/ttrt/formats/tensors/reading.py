@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from ttrt.errors import Error, abridged, located
 from ttrt.files import PathLike
-from ttrt.formats.tensors.files import open_tensors
+from ttrt.formats.tensors.files import UNNAMED, open_tensors
 from ttrt.formats.tensors.keys import by_name
 from ttrt.formats.tensors.stored import Stored
-from ttrt.ir.ports import Port, input_ports, keys_in_order, output_ports
+from ttrt.ir.ports import Port, input_ports, keys_in_order, listing, output_ports
 from ttrt.ir.program import Binary, Program
 from ttrt.tensor.deferred import Deferred, Source, loaded, loaded_shard
 from ttrt.tensor.sharding import split_whole
@@ -48,16 +48,35 @@ def _open(path: Paths, role: str, ports: list[Port]) -> tuple[list[Source], dict
         tensors, stated = open_tensors(each, role, names)
         metadata |= stated
         for name, group in by_name(tensors).items():
+            if name == UNNAMED and name in homes:
+                raise Error(f"{homes[name]} and {each} {_how_to_name(ports)}")
             if name in homes:
                 raise Error(f"{homes[name]} and {each} both hold {abridged(name)}; keep it in one")
             groups[name], homes[name] = group, each
 
+    if UNNAMED in groups:
+        key = _only_one_lacking(ports, groups, homes[UNNAMED])
+        groups[key], homes[key] = groups.pop(UNNAMED), homes[UNNAMED]
     keys = _keys(ports, groups, " with ".join(map(str, paths)))
     sources = []
     for key, port in zip(keys, ports, strict=True):
         with located(homes[key]):
             sources.append(_source(abridged(key), groups[key], port))
     return sources, metadata
+
+
+def _only_one_lacking(ports: list[Port], groups: dict[str, _Group], path: PathLike) -> str:
+    """The key of a tensor whose file does not say what it is."""
+    lacking = [port for port in ports if not {port.key, port.name} & groups.keys()]
+    if len(lacking) != 1:
+        raise Error(f"{path} {_how_to_name(ports)}")
+    if lacking[0].name:
+        _log.warning("note: %s", abridged(f"{path} is taken for {lacking[0]}", 400))
+    return lacking[0].key
+
+
+def _how_to_name(ports: list[Port]) -> str:
+    return f"must be named after what the program has, with any extension: {listing(ports)}"
 
 
 def _keys(ports: list[Port], groups: dict[str, _Group], place: str) -> list[str]:

@@ -107,8 +107,7 @@ def _typecast(site: Site, input: TensorRef, *, conservative_folding: bool = Fals
 @lowers("bitcast_convert")
 def _bitcast(site: Site, input: TensorRef) -> TensorRef:
     for type in (*site.operand_types, *site.result_types):
-        element = element_of(type)
-        if element == "f16" or bits(element) != tensor_type(type).dtype.bits:
+        if bits(element := element_of(type)) != tensor_type(type).dtype.bits:
             raise UnsupportedError(f"ttrt does not keep the bits of {element}")
     return site.result("bitcast_convert", input)
 

@@ -10,10 +10,10 @@ from ttrt.ir.types import DType, Layout, TensorType
 
 FLAG = "i1"
 # The compiler stores the types that a device lacks in these too, so that two stages take the same
-# inputs. But it would drop the sign of a narrow integer.
+# inputs. But it would round a float16, and drop the sign of a narrow integer.
 _DTYPES = {
-    **dict.fromkeys(("f32", "f64"), DType.FLOAT32),
-    **dict.fromkeys(("bf16", "f16", FLAG), DType.BFLOAT16),
+    **dict.fromkeys(("f16", "f32", "f64"), DType.FLOAT32),
+    **dict.fromkeys(("bf16", FLAG), DType.BFLOAT16),
     **{f"{sign}{bits}": DType.INT32 for sign in ("i", "si") for bits in (8, 16, 32, 64)},
     **{"ui8": DType.UINT8, "ui16": DType.UINT16, "ui32": DType.UINT32, "ui64": DType.UINT32},
     **{"bfp_bf8": DType.BFLOAT8_B, "bfp_bf4": DType.BFLOAT4_B},
