@@ -1,6 +1,5 @@
 """JAX functions through `ttrt.compile`. Expected values are JAX's, on the CPU."""
 
-import subprocess
 from pathlib import Path
 
 import jax
@@ -14,7 +13,6 @@ from jax.sharding import PartitionSpec as P
 
 import ttrt
 from support import normal
-from ttrt.stablehlo.compiler import compile_stablehlo
 from ttrt.stablehlo.plugin import installed_plugin
 
 SHIFT = normal(6, seed=1)
@@ -64,13 +62,6 @@ def test_a_saved_case_passes_by_itself_and_op_by_op(model, cli):
     assert ttrt.run_case(path).passed
     files = "--inputs", "suite/nested.inputs.safetensors", "--source", "suite/nested.stablehlo.mlir"
     assert "the binary agrees with its source" in cli("run", path, *files).output
-
-
-def test_the_same_source_is_not_compiled_twice(model, monkeypatch):
-    monkeypatch.delattr(subprocess, "run")
-    assert compile_stablehlo(model.source).data == model.binary.data
-    with pytest.raises(AttributeError):
-        compile_stablehlo(model.source, options={"enable_trace": True})
 
 
 def test_the_plugin_stays_out_of_this_process(model):

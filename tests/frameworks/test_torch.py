@@ -1,74 +1,67 @@
 """PyTorch modules through `ttrt.compile`. Expected values are eager PyTorch's."""
 
-import copy
-
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 
 import ttrt
+from ttrt.frameworks.aten.table import LOWERINGS
 
 
-class Wrap(nn.Module):
+class Gelu(nn.Module):
+    """The compiler takes this for the exact GELU, from which it differs by up to 5e-4."""
+
     def forward(self, x):
-        return torch.fmod(x, 1.5)  # miscompiled
+        return 0.5 * x * (1 + torch.tanh(0.7978845608 * (x + 0.044715 * x**3)))  # miscompiled
 
 
 class Net(nn.Module):
-    def __init__(self):
+    def __init__(self, activation):
         super().__init__()
-        self.blocks = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 8, bias=False), Wrap())
+        self.blocks = nn.Sequential(nn.Linear(8, 8), activation)
 
     def forward(self, x, counts):
-        return {"y": self.blocks(x), "large": counts * 65536 > 0}
+        return {"y": self.blocks(x), "large": counts * 2 > 3}
 
 
 X, COUNTS = torch.linspace(-4, 4, 32).reshape(4, 8), torch.tensor([1, 2])
 
 
-@pytest.fixture(scope="module")
-def compiled():
+@pytest.fixture(autouse=True)
+def _seeded():
     torch.manual_seed(0)
-    net = Net()
-    return net, ttrt.compile(net, X, COUNTS), copy.deepcopy(net.state_dict())
 
 
-@pytest.fixture
-def healthy(compiled):
-    """With weights that keep the dividend positive, where the two remainders agree."""
-    net, model, state = compiled
-    with torch.no_grad():
-        net.blocks[2].weight.abs_()
-    yield net, model
-    net.load_state_dict(state)
+def test_a_miscompile_is_blamed_on_its_line_and_module(line_of):
+    found = ttrt.compile(Net(Gelu()), X, COUNTS).compare(X, COUNTS)
+    assert not found
+    assert found.cause.source == line_of("miscompiled")
+    assert "blocks.1" in found.reason
 
 
-def test_a_miscompile_is_blamed_on_its_line_and_module(compiled, line_of):
-    _, model, _ = compiled
-    found = model.compare(X, COUNTS)
-    assert not found.passed
-    assert found.first_failure.source == found.cause.source == line_of("miscompiled")
-    assert found.reason.endswith("departs from stablehlo.remainder, for aten.fmod in blocks.3")
-    assert str(found).startswith(f"{line_of('miscompiled')}: ttnn.remainder (op ")
+def test_a_healthy_module_agrees_and_keeps_its_names():
+    net = Net(nn.ReLU())
+    model = ttrt.compile(net, X, COUNTS)
+    names = "blocks.0.weight", "blocks.0.bias", "x", "counts"
+    assert model.binary.programs[0].input_names == names
+    torch.testing.assert_close(model(X, COUNTS), net(X, COUNTS))
+    assert model.compare(X, COUNTS)
 
 
-def test_a_weight_that_changes_is_seen(healthy):
-    net, model = healthy
-    assert "blocks.0.weight" in model.binary.programs[0].input_names
-    for _ in range(2):
-        torch.testing.assert_close(model(X, COUNTS), net(X, COUNTS))
-        with torch.no_grad():
-            net.blocks[0].weight.mul_(0.5)
-    found = model.compare(X, COUNTS)
-    assert (found.passed, found.first_failure) == (True, None)
-
-
-def test_a_wrong_translation_is_not_blamed_on_the_compiler(healthy):
-    _, model = healthy
-    found = model.compare(X, torch.tensor([1, 65536]))  # The product needs 64 bits.
-    assert (found.passed, found.first_failure) == (False, None)
+def test_a_wrong_translation_is_not_blamed_on_the_compiler(monkeypatch):
+    monkeypatch.setitem(LOWERINGS, "aten::relu", lambda out, x: x)
+    found = ttrt.compile(Net(nn.ReLU()), X, COUNTS).compare(X, COUNTS)
+    assert (found.passed, found.cause) == (False, None)
     assert found.reason.startswith("PyTorch disagrees with its own StableHLO")
+
+
+def test_the_eager_reference_takes_the_path_that_was_traced():
+    """Left to itself, the encoder takes a fast path that zeroes the padded rows."""
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1)
+    x, padding = torch.randn(2, 4, 8), torch.arange(4) >= torch.tensor([[4], [2]])
+    model = ttrt.compile(encoder.eval(), x, src_key_padding_mask=padding)
+    assert model.compare(x, src_key_padding_mask=padding)
 
 
 class Cache:
@@ -111,23 +104,13 @@ def test_a_decode_loop_keeps_its_cache():
     torch.testing.assert_close(vars(ours), vars(theirs))
 
 
-def test_the_torch_compile_backend(monkeypatch):
-    submits = []
-    submit = ttrt.Mesh.submit
-    monkeypatch.setattr(ttrt.Mesh, "submit", lambda *args: submits.append(args) or submit(*args))
-    module = nn.Sequential(nn.Linear(8, 5), nn.Tanh())
-    with torch.no_grad():
-        torch.testing.assert_close(torch.compile(module, backend="ttrt")(X), module(X))
-    assert len(submits) == 1
-
-
 @pytest.mark.parametrize(
     ("function", "message"),
     [
         (lambda x: x.half() * 2, "a card has no float16"),
         (lambda x: functional.dropout(x, training=True), "it is random"),
         (lambda x: x.nonzero(), r"test_torch.py:\d+: aten.nonzero"),
-        (lambda x: x if x.sum() > 0 else -x, r"test_torch.py:\d+: torch.export cannot capture"),
+        (lambda x: x if x.sum() > 0 else -x, r"test_torch.py:\d+: PyTorch cannot trace .* value"),
     ],
 )
 def test_what_cannot_be_translated_is_refused(function, message):

@@ -1,5 +1,6 @@
 """A JAX function, as a function of arrays and then as StableHLO."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ttrt.errors import Error, UnsupportedError, abridged
-from ttrt.frameworks.lowering import Argument, stablehlo_of, tracing_error
+from ttrt.frameworks.lowering import lowered, resolved, tracing_error
+from ttrt.frameworks.settings import Leaf, Role, Settings, mesh_shape_of
 from ttrt.stablehlo.arrays import to_numpy, to_torch
 from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
@@ -27,9 +29,9 @@ class JaxModel:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         names: Sequence[str],
-        weights: Sequence[str],
+        settings: Settings,
     ) -> None:
-        """`names` has one for each positional argument, and `weights` those that are weights."""
+        """`names` has one for each positional argument."""
         self.structure: Any
         keyed, self.structure = jax.tree.flatten_with_path((args, kwargs))
         leaves = [leaf for _, leaf in keyed]
@@ -54,19 +56,45 @@ class JaxModel:
                 )
             # The arrays that the function closes over are its weights.
             self.constants = [jax.device_put(each) for each in closed.consts]
-            self.arguments = [Argument(f"constant_{at}", True) for at in range(len(closed.consts))]
+            self.arguments = [
+                Leaf((f"constant_{at}",), _type(each), Role.WEIGHT)
+                for at, each in enumerate(self.constants)
+            ]
             self.arguments += [
-                _argument(path, names, weights) for path, leaf in keyed if _is_array(leaf)
+                _argument(path, leaf, names, settings.weights)
+                for path, leaf in keyed
+                if _is_array(leaf)
             ]
             self._jaxpr = closed.jaxpr
-            types = [*map(_type, self.constants), *self.types]
-            self.text = stablehlo_of(self._evaluate, types, self.arguments)
+            self._lower(settings)
         except Error:
             raise
         except Exception as error:
             raise tracing_error("JAX cannot trace the function", error) from error
+
+    def _lower(self, settings: Settings) -> None:
+        types = [each.example for each in self.arguments]
         shardings = (each.sharding for each in types if isinstance(each.sharding, NamedSharding))
         self.mesh = next((each.mesh for each in shardings if isinstance(each.mesh, Mesh)), None)
+        if self.mesh and mesh_shape_of(settings):
+            raise Error(
+                "the arrays have shardings of their own, so leave out mesh_shape and shardings"
+            )
+        results = [
+            Leaf((f"output.{at}",), each, Role.ACTIVATION)
+            for at, each in enumerate(self.result_types)
+        ]
+        self.settings = settings = resolved(settings, None, [*self.arguments, *results])
+        self.lowered = lowered(self._evaluate, types, self.arguments, results, settings)
+
+    def change(self) -> None:
+        """As under `jax.jit`, what the function closes over is fixed."""
+
+    def again(self, settings: Settings | None = None) -> "JaxModel":
+        model = copy.copy(self)
+        if settings:
+            model._lower(settings)
+        return model
 
     def _evaluate(self, *arrays: Any) -> Any:
         count = len(self.constants)
@@ -78,7 +106,8 @@ class JaxModel:
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Call":
         leaves, structure = jax.tree.flatten((args, kwargs))
-        if structure != self.structure or any(leaves[at] != x for at, x in self.static.items()):
+        fixed = self.static.items()
+        if structure != self.structure or any((leaves[at] == x) is not True for at, x in fixed):
             raise Error(
                 "the arguments differ from those that the function was compiled for, in their "
                 "structure or in a value that is not an array; compile it again for these"
@@ -106,9 +135,6 @@ class JaxModel:
             held = {shard.device: shard.data for shard in array.addressable_shards}
             return [to_torch(held[device]) for device in self.mesh.devices.flat]  # type: ignore[union-attr]
         return placement.split(to_torch(array))
-
-    def version(self, array: Any) -> object:
-        return 0 if isinstance(array, jax.Array) else None
 
     def sharding(self, placement: Placement) -> NamedSharding | None:
         """The placement in terms of the caller's mesh, if it can be put so."""
@@ -146,11 +172,14 @@ def _type(leaf: Any) -> Any:
     )
 
 
-def _argument(path: Sequence[Any], names: Sequence[str], weights: Sequence[str]) -> Argument:
+def _argument(
+    path: Sequence[Any], array: Any, names: Sequence[str], weights: Sequence[str]
+) -> Leaf:
     kind, which, *inner = path
     name = which.key if kind.idx else names[which.idx]
     rest = jax.tree_util.keystr(tuple(inner), simple=True, separator=".")
-    return Argument(f"{name}.{rest}" if rest else name, name in weights)
+    role = Role.WEIGHT if name in weights else Role.ACTIVATION
+    return Leaf((f"{name}.{rest}" if rest else name,), _type(array), role)
 
 
 class _Call:
@@ -162,16 +191,22 @@ class _Call:
         arrays = map(self._array, outputs, placements, model.result_types)
         return jax.tree.unflatten(model.results, arrays)
 
+    def result(self, values: Sequence[Shard]) -> Any:
+        return self.finish([[value] for value in values], [Placement()] * len(values))
+
     def _array(self, shards: Sequence[Shard], placement: Placement, type: Any) -> Any:
         sharding = self._model.sharding(placement)
         if sharding is None:
             return jax.device_put(_as(placement.join(shards), type))
         devices = enumerate(sharding.mesh.devices.flat)
-        parts = [jax.device_put(_as(shards[at], type), device) for at, device in devices]
+        parts = [
+            jax.device_put(_as(shards[at % len(shards)], type), device) for at, device in devices
+        ]
         return jax.make_array_from_single_device_arrays(type.shape, sharding, parts)
 
     def expected(self) -> list[Shard]:
-        return [to_torch(array) for array in self._model.on_cpu(*self.inputs)]
+        with jax.default_device(jax.devices("cpu")[0]):
+            return [to_torch(array) for array in self._model.on_cpu(*self.inputs)]
 
 
 def _as(values: Shard, type: Any) -> Any:

@@ -1,21 +1,21 @@
 """What the front ends share: a traced model, and the way from a JAX function to its StableHLO."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.mlir import ir
 
 from ttrt.errors import Error, abridged
-from ttrt.stablehlo.module import Origin, labelled, origin_of
+from ttrt.frameworks.settings import Leaf, Role, Settings, mesh_shape_of, require_match
+from ttrt.frameworks.sharding import MeshPlan, patterns_of
+from ttrt.frameworks.weight_dtypes import DEFAULT, dtype_of, read_weight_dtypes
+from ttrt.stablehlo.module import Origin, labelled, main_function, origin_of
 from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
-
-
-class Argument(NamedTuple):
-    name: str
-    is_weight: bool
-    """A weight is placed once, and the compiler may prepare it ahead of the runs."""
 
 
 class Call(Protocol):
@@ -28,52 +28,107 @@ class Call(Protocol):
     def finish(self, outputs: Sequence[Sequence[Shard]], placements: Sequence[Placement]) -> Any:
         """Give the results their structure, and apply what the model does to its arguments."""
 
+    def result(self, values: Sequence[Shard]) -> Any:
+        """What the model would return for these whole outputs, with no side effect."""
+
     def expected(self) -> list[Shard]:
         """The program's outputs as the framework computes them, with no side effect."""
+
+
+class Lowered(NamedTuple):
+    text: str
+    inputs: list[Placement]
+    outputs: list[Placement]
+    """Both are empty unless the settings ask for a mesh."""
 
 
 class Traced(Protocol):
     framework: str
     is_translated: bool
     """Whether the StableHLO is ttrt's translation, which may differ from the framework."""
-    text: str
-    arguments: list[Argument]
+    arguments: list[Leaf]
+    settings: Settings
+    lowered: Lowered
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call: ...
+
+    def change(self) -> str | None:
+        """What has changed in the model, if it has to be traced again."""
+
+    def again(self, settings: Settings | None = None) -> "Traced":
+        """The model as it is now, traced for the same arguments."""
 
     def shards(self, array: Any, placement: Placement) -> list[Shard]:
         """An input as a torch tensor for each device, or one for all, if possible with no copy."""
 
-    def version(self, array: Any) -> object:
-        """Something that changes when an array is written to, or None if there is no telling."""
+
+def resolved(settings: Settings, module: object, leaves: Sequence[Leaf]) -> Settings:
+    """With plain patterns for shardings and dtypes, each of which speaks of some of `leaves`."""
+    dtypes = read_weight_dtypes(settings.weight_dtypes)
+    weights = [leaf for leaf in leaves if leaf.role is Role.WEIGHT]
+    for pattern in (pattern for pattern in dtypes if pattern != DEFAULT):
+        require_match(pattern, weights, "weight_dtypes")
+    return replace(
+        settings,
+        mesh_shape=mesh_shape_of(settings),
+        shardings=patterns_of(settings, module, leaves),
+        weight_dtypes=dtypes,
+    )
 
 
-def marked(array: Any, argument: Argument) -> Any:
+def lowered(
+    function: Callable[..., Any],
+    types: Sequence[Any],
+    arguments: Sequence[Leaf],
+    results: Sequence[Leaf],
+    settings: Settings,
+    origin: Callable[[str], Origin] = origin_of,
+) -> Lowered:
+    """`function` takes arrays and gives a list of them. The settings are `resolved` ones."""
+    assert isinstance(settings.shardings, Mapping) and isinstance(settings.weight_dtypes, Mapping)
+
+    def main(*arrays: Any) -> Any:
+        return list(function(*map(_marked, arrays, arguments)))
+
+    stated, placements = {}, ([], [])
+    if (shape := mesh_shape_of(settings)) and math.prod(shape) > 1:
+        plan = MeshPlan(shape, settings.shardings)
+        inputs, outputs = (list(map(plan.split, side)) for side in (arguments, results))
+        types = [x.update(sharding=plan.sharding(y)) for x, y in zip(types, inputs, strict=True)]
+        stated = {"out_shardings": list(map(plan.sharding, outputs))}
+        placements = list(map(plan.placement, inputs)), list(map(plan.placement, outputs))
+    traced = jax.jit(main, keep_unused=True, **stated).trace(*types)
+    module = traced.lower(lowering_platforms=("tt",)).compiler_ir()
+    _state_dtypes(module, [dtype_of(leaf, settings.weight_dtypes) for leaf in arguments])
+    text = module.operation.get_asm(enable_debug_info=True)
+    return Lowered(labelled(text, origin=origin), *placements)
+
+
+def _marked(array: Any, leaf: Leaf) -> Any:
     """Tell the compiler an argument's name and kind, in the way of its own front ends."""
-    kind = "parameter" if argument.is_weight else "input"
-    with set_xla_metadata(**{"ttcore.argument_type": kind, "ttir.name": argument.name}):
+    kind = "parameter" if leaf.role is Role.WEIGHT else "input"
+    with set_xla_metadata(**{"ttcore.argument_type": kind, "ttir.name": leaf.name}):
         type = jax.ShapeDtypeStruct(array.shape, array.dtype)
         return jax.ffi.ffi_call("tt.mark_argument", type)(array)
 
 
-def stablehlo_of(
-    function: Callable[..., Any],
-    types: Sequence[Any],
-    arguments: Sequence[Argument],
-    origin: Callable[[str], Origin] = origin_of,
-) -> str:
-    def main(*arrays: Any) -> Any:
-        return function(*map(marked, arrays, arguments))
-
-    traced = jax.jit(main, keep_unused=True).trace(*types)
-    text = traced.lower(lowering_platforms=("tt",)).as_text(debug_info=True)
-    return labelled(text, origin=origin)
+def _state_dtypes(module: Any, dtypes: Sequence[str | None]) -> None:
+    if not any(dtypes):
+        return
+    attributes = main_function(module.operation).attributes
+    stated = list(attributes["arg_attrs"]) if "arg_attrs" in attributes else [()] * len(dtypes)
+    with module.context:
+        tables = [{each.name: each.attr for each in table} for table in stated]
+        for table, dtype in zip(tables, dtypes, strict=True):
+            table |= {"ttcore.weight_dtype": ir.StringAttr.get(dtype)} if dtype else {}
+        attributes["arg_attrs"] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, tables)))
 
 
-def tracing_error(what: str, error: Exception) -> Error:
+def tracing_error(what: str, error: Exception, reason: str = "") -> Error:
     frames, link = [], error.__traceback__
     while link:
         frames.append((link.tb_frame.f_code.co_filename, link.tb_lineno))
         link = link.tb_next
-    reason = abridged(str(error).strip().partition("\n")[0], 400)
-    return Error(f"{Origin('', frames[::-1]).place}{what}: {type(error).__name__}: {reason}")
+    said = abridged(str(error).strip().partition("\n")[0], 400)
+    reason = reason or f"{type(error).__name__}: {said}"
+    return Error(f"{Origin('', frames[::-1]).place}{what}: {reason}")

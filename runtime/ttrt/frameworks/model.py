@@ -3,36 +3,34 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import torch
 
+from ttrt.card.check import Account, check_program
+from ttrt.card.choice import arithmetic_named
 from ttrt.cases.writing import Contents, write_case
+from ttrt.compare.effects import Ranking, rank_ops
 from ttrt.compare.findings import Comparison
 from ttrt.compare.limits import Limits
-from ttrt.errors import Error, located
+from ttrt.errors import Error, abridged, located
 from ttrt.executor.inputs import Input
 from ttrt.executor.mesh import open_mesh
 from ttrt.files import PathLike
 from ttrt.formats.loader import load
+from ttrt.frameworks.feeding import Feeder
+from ttrt.frameworks.settings import Settings, Shardings, WeightDtypes
 from ttrt.frameworks.structures import Flattener
-from ttrt.ir.types import TensorRef
-from ttrt.stablehlo.extra import require_jax
+from ttrt.stablehlo.extra import defer_plugin, require_jax
 from ttrt.stablehlo.placement import Placement
-from ttrt.tensor.boundary import coerce
-from ttrt.tensor.shards import Shard, joined, map_shards
-from ttrt.tensor.tensor import Tensor
 
 if TYPE_CHECKING:
     from ttrt.frameworks.lowering import Call, Traced
-    from ttrt.stablehlo.compiler import Compiled
     from ttrt.stablehlo.program import Source
 
 # The caller may make JAX arrays for the arguments before `compile` is entered.
-with suppress(Error):
-    require_jax()
+defer_plugin()
 
 
 def compile(
@@ -42,28 +40,44 @@ def compile(
     system: PathLike | None = None,
     options: Mapping[str, str | int | float | bool] | None = None,
     weights: Sequence[str] = (),
+    mesh_shape: Sequence[int] | None = None,
+    shardings: Shardings = None,
+    weight_dtypes: WeightDtypes = None,
+    arithmetic: str = "torch",
     **kwargs: Any,
 ) -> "Model":
     """Compile a JAX function, or a PyTorch module or function, for arguments like these.
 
     `system` is a system's name or a `.ttsys` file, and `options` go to the compiler. A module's
     parameters and the arrays that a function closes over are weights; `weights` names arguments
-    that are too. Other keywords are the model's own.
+    that are too. The axes of `mesh_shape` are "batch" and "model", and `shardings` gives one of
+    them or None for each dimension: by a pattern over names, by the tensor itself, or "auto".
+    `weight_dtypes` maps patterns to "bfp_bf8", "bfp_bf4" or "bf16". `arithmetic` is that of
+    `open_mesh`. Other keywords are the model's own.
     """
     require_jax()
-    from ttrt.stablehlo.compiler import compile_stablehlo, progress
+    from ttrt.stablehlo.compiler import progress
 
     if not callable(function):
         raise Error(f"compile takes a function or a module, not {type(function).__name__}")
+    arithmetic_named(arithmetic)  # To refuse a wrong one before the wait.
     names = _argument_names(function, len(args))
     weights = [weights] if isinstance(weights, str) else weights
     if unknown := set(weights) - {*names, *kwargs}:
         choices = ", ".join([*names, *kwargs])
         raise Error(f"weights names {min(unknown)!r}, and the arguments are: {choices}")
+    settings = Settings(
+        system=system,
+        options=options,
+        weights=weights,
+        mesh_shape=mesh_shape,
+        shardings=shardings,
+        weight_dtypes=weight_dtypes,
+        arithmetic=arithmetic,
+    )
     with progress("tracing the model"):
-        traced = _front_end(function, args, kwargs)(function, args, kwargs, names, weights)
-    name = getattr(function, "__name__", type(function).__name__)
-    return Model(name, traced, compile_stablehlo(traced.text, system, options))
+        traced = _front_end(function, args, kwargs)(function, args, kwargs, names, settings)
+    return Model(getattr(function, "__name__", type(function).__name__), traced)
 
 
 def _front_end(function: object, *arguments: object) -> Callable[..., "Traced"]:
@@ -87,36 +101,27 @@ def _argument_names(function: Callable[..., Any], count: int) -> list[str]:
     return [names[at] if at < len(names) else f"args_{at}" for at in range(count)]
 
 
-class _Placed(NamedTuple):
-    array: Any
-    version: object
-    tensor: Tensor
-
-
 class Model:
-    """A compiled model. Call it as the function or module that it came from."""
+    """A compiled model. Call it as the function or module that it came from.
 
-    def __init__(self, name: str, traced: "Traced", compiled: "Compiled") -> None:
-        self.binary = load(compiled.data)
-        self.binary.name = name
-        self.source = traced.text
-        """The StableHLO that was compiled."""
-        self.mesh = open_mesh(self.binary.mesh_shape)
-        self._traced = traced
-        program = self.binary.programs[0]
-        self._inputs = compiled.inputs or [Placement()] * len(program.inputs)
-        self._outputs = compiled.outputs or [Placement()] * len(program.outputs)
-        updated = self.mesh.engine.plan(self.binary, 0).body.updated
-        self._placed: dict[int, _Placed | None] = {
-            at: None
-            for at, each in enumerate(traced.arguments)
-            if each.is_weight and at not in updated
-        }
+    If a PyTorch module has changed in more than its tensors' values, it is compiled again first.
+    """
+
+    def __init__(self, name: str, traced: "Traced") -> None:
+        self._name = name
+        self._compile(traced)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         call = self._call(args, kwargs)
-        outputs = self.mesh.submit(self.binary, self._admitted(call))
+        with self._feeder.admitted(call.inputs) as inputs:
+            outputs = self.mesh.submit(self.binary, inputs)
         return call.finish([output.contents.shards() for output in outputs], self._outputs)
+
+    def check(self) -> Account:
+        """Whether a card would run it, and what fills the card's memory. It needs no values."""
+        self._follow_changes()
+        kinds = {at: str(leaf.role) for at, leaf in enumerate(self._traced.arguments)}
+        return check_program(self.binary, kinds=kinds)
 
     def compare(self, *args: Any, limits: Limits | None = None, **kwargs: Any) -> Comparison:
         """Check the binary against its source on these arguments, which are left as they are."""
@@ -124,18 +129,27 @@ class Model:
         from ttrt.compare.source.pairing import Pairing
 
         call = self._call(args, kwargs)
-        pairing = Pairing(self.binary, self._admitted(call), self._parsed, mesh=self.mesh)
-        found = SourceComparison(pairing, limits)
+        with self._feeder.admitted(call.inputs) as inputs:
+            pairing = Pairing(self.binary, inputs, self._parsed_source(), mesh=self.mesh)
+            found = SourceComparison(pairing, limits)
         if self._traced.is_translated:
             found.check_framework(self._traced.framework, call.expected())
         return found
+
+    def rank_ops(self, *args: Any, **kwargs: Any) -> Ranking:
+        """Which ops cost most accuracy: in the model's arithmetic if that is a chip's, or else in
+        "chip". The arguments are left as they are."""
+        inputs = self.inputs(*args, **kwargs)
+        mesh = self.mesh if self.mesh.arithmetic.models_chip else None
+        return rank_ops(self.binary, inputs, mesh=mesh)
 
     def save(self, name: PathLike, /, *args: Any, **kwargs: Any) -> Path:
         """Write a saved case, with the framework's outputs as expected. Returns the binary's path.
 
         The source goes beside it, for `ttrt run --source` and `ttrt extract --source`.
         """
-        call, refs = self._call(args, kwargs), self.binary.programs[0].outputs
+        call = self._call(args, kwargs)
+        refs = self.binary.programs[0].outputs
         inputs = list(map(self._traced.shards, call.inputs, self._inputs))
         expected = [
             [shard.reshape(ref.shape) for shard in placement.split(whole)]
@@ -147,49 +161,46 @@ class Model:
 
     def inputs(self, *args: Any, **kwargs: Any) -> list[Input]:
         """What `submit`, `compare_ops` and the like take for a call of `binary` with these."""
-        return [self._input(at, array) for at, array in enumerate(self._call(args, kwargs).inputs)]
+        arrays = self._call(args, kwargs).inputs
+        return [self._feeder.on_host(at, array) for at, array in enumerate(arrays)]
 
     def __repr__(self) -> str:
-        return f"<ttrt.Model {self.binary.name}, from {self._traced.framework}>"
+        return f"<ttrt.Model {self._name}, from {self._traced.framework}>"
 
-    @cached_property
-    def _parsed(self) -> "Source":
-        from ttrt.stablehlo.program import Source
+    def _compile(self, traced: "Traced") -> None:
+        from ttrt.stablehlo.compiler import compile_stablehlo
 
-        source = Source(self.source, f"the StableHLO of {self.binary.name}")
-        source.input_placements, source.output_placements = [*self._inputs], [*self._outputs]
-        return source
+        settings, (text, inputs, outputs) = traced.settings, traced.lowered
+        compiled = compile_stablehlo(text, settings.system, settings.options)
+        binary = load(compiled.data)
+        binary.name, program = self._name, binary.programs[0]
+        mesh = open_mesh(binary.mesh_shape, arithmetic=settings.arithmetic)
+        inputs = inputs or compiled.inputs or [Placement()] * len(program.inputs)
+        self._feeder = Feeder(traced, binary, inputs, mesh)
+        self._traced, self._parsed, self._inputs = traced, None, inputs
+        self._outputs = outputs or compiled.outputs or [Placement()] * len(program.outputs)
+        self.binary, self.mesh = binary, mesh
+        self.source = text
+        """The StableHLO that was compiled."""
+
+    def _follow_changes(self) -> None:
+        if path := self._traced.change():
+            with located(f"{self._name}, compiled again as {abridged(path)} has changed"):
+                traced = self._traced.again()
+                if traced.lowered == self._traced.lowered:
+                    self._traced = traced
+                else:
+                    self._compile(traced)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
-        with located(self.binary.name):
+        self._follow_changes()
+        with located(self._name):
             return self._traced.call(args, kwargs)
 
-    def _admitted(self, call: "Call") -> list[Input]:
-        placed = self._placed
-        return [
-            self._weight(at, array) if at in placed else self._input(at, array)
-            for at, array in enumerate(call.inputs)
-        ]
+    def _parsed_source(self) -> "Source":
+        from ttrt.stablehlo.program import Source
 
-    def _input(self, position: int, array: Any) -> Shard | list[Shard]:
-        shards = self._traced.shards(array, self._inputs[position])
-        return shards if len(shards) > 1 else shards[0]
-
-    def _weight(self, position: int, array: Any) -> Input:
-        """A weight stays on the mesh, and in the const-eval cache, until it changes."""
-        placed, version = self._placed[position], self._traced.version(array)
-        if placed and placed.array is array and placed.version == version:
-            return placed.tensor
-        if version is None:
-            return self._input(position, array)
-        self._placed[position] = placed = None  # Frees its device memory first.
-        with located(f"{self.binary.name}: {self._traced.arguments[position].name}"):
-            shards = self._traced.shards(array, self._inputs[position])
-            tensor = self._resident(shards, self.binary.programs[0].inputs[position])
-        self._placed[position] = _Placed(array, version, tensor)
-        return tensor
-
-    def _resident(self, shards: list[Shard], ref: TensorRef) -> Tensor:
-        """Shares the framework's storage, so that a model's weights are in memory once."""
-        value = map_shards(lambda shard: coerce(shard, ref.dtype), joined(shards))
-        return Tensor(ref.type, value, self.mesh.shape, self.mesh if ref.type.on_device else None)
+        if self._parsed is None:
+            source = self._parsed = Source(self.source, f"the StableHLO of {self._name}")
+            source.input_placements, source.output_placements = [*self._inputs], [*self._outputs]
+        return self._parsed

@@ -1,70 +1,22 @@
-"""A PyTorch module or function, as a function of tensors and then as StableHLO."""
+"""A PyTorch module or function, as StableHLO for as long as it stays what it is."""
 
-import itertools
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
 import torch
-from torch.export.graph_signature import InputKind, OutputKind
 
-from ttrt.errors import Error, UnsupportedError, abridged
-from ttrt.frameworks import structures
+from ttrt.errors import Error, UnsupportedError, abridged, located
 from ttrt.frameworks.aten import Translation, jax_dtype
-from ttrt.frameworks.lowering import Argument, stablehlo_of
-from ttrt.frameworks.structures import Flattener, Structure, rebuild
-from ttrt.frameworks.torch_export import NotingFrames, export, origin_of_node
+from ttrt.frameworks.capture import origin_of_node
+from ttrt.frameworks.lowering import lowered, resolved
+from ttrt.frameworks.recording import Recording
+from ttrt.frameworks.settings import Leaf, Role, Settings
+from ttrt.frameworks.sharding import with_names
+from ttrt.frameworks.state import ModelState
+from ttrt.frameworks.structures import Flattener, Structure, difference, rebuild
 from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
-
-
-class _Flat(torch.nn.Module):
-    """The model as a function of its arguments' tensors. It returns the results' tensors, and
-    those that the model puts into its arguments."""
-
-    def __init__(self, function: Callable[..., Any], before: Structure) -> None:
-        super().__init__()
-        owner = getattr(function, "__self__", function)
-        self.model = owner if isinstance(owner, torch.nn.Module) else None
-        self.layout = _Layout(function, before)
-
-    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        if isinstance(self.model, torch.fx.GraphModule):  # Its nodes have their own frames.
-            return self.layout.run(tensors, torch.fx.Interpreter(self.model).run)
-        with NotingFrames():
-            return self.layout.run(tensors)
-
-
-class _Layout:
-    def __init__(self, function: Callable[..., Any], before: Structure) -> None:
-        self.function, self.before = function, before
-        self.after: Structure = before
-        self.result: Structure = before
-        self.changes_objects = False
-        self.sources: list[int] = []
-        """For each slot of `after` and `result`, its position among the inputs, then outputs."""
-
-    def run(
-        self, tensors: Sequence[torch.Tensor], function: Callable[..., Any] | None = None
-    ) -> tuple[torch.Tensor, ...]:
-        objects: dict[int, Any] = {}
-        args, kwargs = rebuild(self.before, tensors, objects)
-        result = (function or self.function)(*args, **kwargs)
-        flattener = Flattener(list(objects.values()))
-        self.after = flattener.flatten((args, kwargs))
-        held = flattener.tensors[:]
-        self.changes_objects = self.after != self.before or any(map(_differ, held, tensors))
-        self.result = flattener.flatten(result)
-        known = {id(tensor): at for at, tensor in enumerate(tensors)}
-        new = {id(tensor): tensor for tensor in flattener.tensors if id(tensor) not in known}
-        known |= {key: at for at, key in enumerate(new, len(tensors))}
-        self.sources = [known[id(tensor)] for tensor in flattener.tensors]
-        return tuple(new.values())
-
-
-def _differ(one: object, other: object) -> bool:
-    return one is not other
 
 
 class TorchModel:
@@ -77,125 +29,166 @@ class TorchModel:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         names: Sequence[str],
-        weights: Sequence[str],
+        settings: Settings = Settings(),  # noqa: B008
     ) -> None:
-        """`names` has one for each positional argument, and `weights` those that are weights."""
-        given, before = _flatten(args, kwargs)
-        self.types = [(tensor.shape, tensor.dtype) for tensor in given.tensors]
-        self.flat = _Flat(function, before)
-        self.layout: _Layout = self.flat.layout
-        # Copies, since export takes an argument that is passed twice for one input.
-        program = export(self.flat, [tensor.detach().clone() for tensor in given.tensors])
-        inputs, outputs = program.graph_signature.input_specs, program.graph_signature.output_specs
-        state = [spec for spec in inputs if spec.kind is not InputKind.USER_INPUT]
-        self.state_names = [str(spec.target) for spec in state]
-        self.state = [_getter(self.flat, program.constants, name) for name in self.state_names]
-        keys = [spec.target or spec.arg.name for spec in inputs]
-        writes = [spec.target for spec in outputs if spec.kind is not OutputKind.USER_OUTPUT]
-        self.written = [keys.index(target) for target in writes]
-        """The inputs that the first outputs replace."""
-        self.arguments = [
-            Argument(name.removeprefix("model."), at not in self.written)
-            for at, name in enumerate(self.state_names)
-        ]
-        named = zip(
-            [*names, *sorted(kwargs)], [*args, *map(kwargs.get, sorted(kwargs))], strict=True
-        )
-        for name, value in named:
-            part = Flattener()
-            leaves = structures.slot_names(part.flatten(value), name)
-            for leaf, tensor in zip(leaves, part.tensors, strict=True):
-                fixed = name in weights or isinstance(tensor, torch.nn.Parameter)
-                self.arguments.append(
-                    Argument(leaf, fixed and len(self.arguments) not in self.written)
-                )
-        del self.arguments[len(inputs) :]
-        self.dtypes = [node.meta["val"].dtype for node in program.graph.output_node().args[0]]
-        if not self.dtypes:
-            raise UnsupportedError("the model computes no tensor, so there is nothing to compile")
-        tensors = [get() for get in self.state] + given.tensors
-        types = [jax.ShapeDtypeStruct(t.shape, jax_dtype(t.dtype)) for t in tensors]
-        self.translation = translation = Translation(program.graph, origin_of_node)
-        self.text = stablehlo_of(translation, types, self.arguments, translation.origin)
+        """`names` has one for each positional argument."""
+        self._function, self._names = function, names
+        given, structure = self._flatten(args, kwargs)
+        self._roots = [function, *given.fixed]
+        self.state = ModelState(self._roots)
+        self.recording = Recording(function, len(args), structure, given.tensors, self.state)
+        self._held = self.recording.held(self.state)
+        self.translation = Translation(self.recording.graph, origin_of_node)
+
+        self.leaves = [_as_weight(leaf, settings.weights) for leaf in self.recording.leaves]
+        results = [self.leaves[at] for at in self.recording.written] + self.recording.made
+        unused = _leaves_of(self.state)
+        read = zip(given.tensors + self._held, self.leaves, strict=True)
+        self.settings = with_names(settings, [*read, *((each.example, each) for each in unused)])
+        module = getattr(function, "__self__", function)
+        settings = resolved(self.settings, module, [*self.leaves, *results, *unused])
+        self.arguments = [self.leaves[at] for at in self.recording.order]
+        types = list(map(_jax_type, self.arguments))
+        origin = self.translation.origin
+        self.lowered = lowered(self.translation, types, self.arguments, results, settings, origin)
+
+    @property
+    def text(self) -> str:
+        return self.lowered.text
+
+    def change(self) -> str | None:
+        """Other tensors and objects of the same kinds are taken as they come."""
+        if not self.state.is_current():
+            now = ModelState(self._roots)
+            if path := now.difference(self.state):
+                return path
+            self.state, self._held = now, self.recording.held(now)
+        return _first_misfit(self._held, self.leaves[len(self.leaves) - len(self._held) :])[0]
+
+    def again(self, settings: Settings | None = None) -> "TorchModel":
+        examples = [leaf.example for leaf in self.leaves]
+        items = list(rebuild(self.recording.arguments, examples, {}).items())
+        args, kwargs = items[: len(self._names)], dict(items[len(self._names) :])
+        values = tuple(value for _, value in args)
+        return TorchModel(self._function, values, kwargs, self._names, settings or self.settings)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Call":
-        given, structure = _flatten(args, kwargs)
-        if structure != self.layout.before:
+        given, structure = self._flatten(args, kwargs)
+        if structure != self.recording.arguments:
             raise Error(
-                "the arguments differ from those that the model was compiled for, in their "
-                "structure or in a value that is not a tensor; compile it again for these"
+                "the arguments differ from those that the model was compiled for: "
+                f"{difference(self.recording.arguments, structure)}; compile it again for these"
             )
-        arguments = self.arguments[len(self.state) :]
-        for tensor, (shape, dtype), argument in zip(
-            given.tensors, self.types, arguments, strict=True
-        ):
-            if tensor.shape != shape or tensor.dtype != dtype:
-                raise Error(
-                    f"{abridged(argument.name)} is {tensor.dtype}{list(tensor.shape)}, and the "
-                    f"model was compiled for {dtype}{list(shape)}; compile it again for this one"
-                )
-        return _Call(self, given)
+        name, how = _first_misfit(given.tensors, self.leaves)
+        if name:
+            raise Error(f"{abridged(name)} {how}; compile it again for this one")
+        return _Call(self, given, given.tensors + self._held)
 
     def shards(self, array: torch.Tensor, placement: Placement) -> list[Shard]:
         return placement.split(array.detach())
 
-    def version(self, array: torch.Tensor) -> object:
-        return None if array.is_inference() else (array._version, array.data_ptr())
+    def _flatten(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Flattener, Structure]:
+        names = [*self._names, *(f"args_{at}" for at in range(len(self._names), len(args)))]
+        named = dict(zip(names, args, strict=False))
+        if twice := named.keys() & kwargs:
+            raise Error(f"{min(twice)} is given both by position and by name")
+        flattener = Flattener()
+        return flattener, flattener.flatten(named | dict(sorted(kwargs.items())))
 
 
-def _flatten(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Flattener, Structure]:
-    flattener = Flattener()
-    return flattener, flattener.flatten((args, dict(sorted(kwargs.items()))))
+def _as_weight(leaf: Leaf, arguments: Sequence[str]) -> Leaf:
+    is_named = any(f"{leaf.name}.".startswith(f"{name}.") for name in arguments)
+    return leaf._replace(role=Role.WEIGHT) if is_named and leaf.role is Role.ACTIVATION else leaf
 
 
-def _getter(root: torch.nn.Module, constants: dict[str, Any], path: str) -> Callable[[], Any]:
-    """Fetches a tensor at each call, so that one assigned to the module later is seen."""
-    *owners, name = path.split(".")
-    try:
-        owner: Any = root
-        for part in owners:
-            owner = getattr(owner, part)
-        getattr(owner, name)
-    except AttributeError:
-        return partial(constants.__getitem__, path)
-    return partial(getattr, owner, name)
+def _leaves_of(state: ModelState) -> list[Leaf]:
+    """A pattern may speak of a weight that these arguments leave unused."""
+    tensors = (each for each in state.objects if isinstance(each, torch.nn.Parameter))
+    return [Leaf(tuple(state.names_of(each)), each, Role.WEIGHT) for each in tensors]
+
+
+def _jax_type(leaf: Leaf) -> Any:
+    with located(abridged(leaf.name)):
+        return jax.ShapeDtypeStruct(leaf.example.shape, jax_dtype(leaf.example.dtype))
+
+
+def _first_misfit(
+    tensors: Sequence[torch.Tensor], leaves: Sequence[Leaf]
+) -> tuple[str | None, str]:
+    for tensor, (names, wanted, _) in zip(tensors, leaves, strict=False):
+        if tensor.shape != wanted.shape or tensor.dtype != wanted.dtype:
+            now, was = (f"{each.dtype}{list(each.shape)}" for each in (tensor, wanted))
+            return names[0], f"is {now}, and the model was compiled for {was}"
+    return None, ""
 
 
 class _Call:
-    def __init__(self, model: TorchModel, given: Flattener) -> None:
-        self._model, self._given = model, given
-        self.inputs = [get() for get in model.state] + given.tensors
+    def __init__(self, model: TorchModel, given: Flattener, tensors: list[torch.Tensor]) -> None:
+        self._recording, self._state = model.recording, model.state
+        self._given, self._tensors = given, tensors
+        self.inputs = [tensors[at] for at in model.recording.order]
+        for tensor, leaf in zip(self.inputs, model.arguments, strict=True):
+            if not tensor.is_cpu or tensor.layout != torch.strided:
+                raise Error(_unreadable(tensor, abridged(leaf.name)))
+        if model.recording.written:
+            _require_apart(self.inputs, model.arguments)
         model.translation.check(self.inputs)
 
     def finish(self, outputs: Sequence[Sequence[Shard]], placements: Sequence[Placement]) -> Any:
-        model, layout = self._model, self._model.layout
-        values = [shards[0].to(dtype) for shards, dtype in zip(outputs, model.dtypes, strict=True)]
-        with torch.no_grad():
-            for at, value in zip(model.written, values, strict=False):
-                self.inputs[at].copy_(value)
-        known = self._given.tensors + values[len(model.written) :]
-        tensors = [known[at] for at in layout.sources]
-        objects = dict(enumerate(self._given.objects))
-        if layout.changes_objects:
-            rebuild(layout.after, tensors, objects)
-        return rebuild(layout.result, tensors, objects)
+        values = self._typed(map(Placement.join, placements, outputs))
+        given = (x for x in self._given.tensors if not isinstance(x, torch.nn.Parameter))
+        if torch.is_grad_enabled() and (learning := [x for x in given if x.requires_grad]):
+            values = [_NoGradient.apply(value, *learning) for value in values]
+        return self._recording.replay(self._tensors, values, self._given.objects, self._state)
+
+    def result(self, values: Sequence[Shard]) -> Any:
+        return self._recording.result(self._tensors, self._typed(values), self._state)
 
     def expected(self) -> list[Shard]:
-        model, count = self._model, len(self._model.state)
-        inputs = [x.clone() if at in model.written else x for at, x in enumerate(self.inputs)]
-        state = {model.state_names[at]: inputs[at] for at in model.written if at < count}
-        eager = _Eager(model.flat.model, _Layout(model.layout.function, model.layout.before))
-        with torch.no_grad():
-            results = torch.func.functional_call(eager, state, tuple(inputs[count:]))
-            after = {model.state_names.index(name): value for name, value in state.items()}
-            written = (after.get(at, inputs[at]) for at in model.written)
-            return [each.detach() for each in itertools.chain(written, results)]
+        return self._recording.eager(self._tensors, self._state)
+
+    def _typed(self, values: Iterable[Shard]) -> list[torch.Tensor]:
+        pairs = zip(values, self._recording.outputs, strict=True)
+        return [value.to(like.dtype).reshape(like.shape) for value, like in pairs]
 
 
-class _Eager(torch.nn.Module):
-    def __init__(self, model: torch.nn.Module | None, layout: _Layout) -> None:
-        super().__init__()
-        self.model, self.layout = model, layout
+def _unreadable(tensor: torch.Tensor, name: str) -> str:
+    if tensor.is_meta:
+        return f"{name} is on the meta device, and has no values; only check() needs none"
+    return f"{name} is not a dense tensor on the CPU; try .to_dense().cpu()"
 
-    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return self.layout.run(tensors)
+
+def _require_apart(tensors: Sequence[torch.Tensor], leaves: Sequence[Leaf]) -> None:
+    """A binary's inputs are separate, so a write to one would not show in another."""
+    spans = sorted((x.data_ptr(), _extent(x), at) for at, x in enumerate(tensors) if x.numel())
+    reaching: list[tuple[int, Leaf]] = []
+    for start, extent, at in spans:
+        reaching = [each for each in reaching if each[0] > start]
+        for _, other in reaching:
+            if Role.CACHE in (other.role, leaves[at].role):
+                both = " and ".join(sorted(abridged(x.name) for x in (other, leaves[at])))
+                raise Error(f"{both} share memory, and the model writes to it; pass a .clone()")
+        reaching.append((start + extent, leaves[at]))
+
+
+def _extent(tensor: torch.Tensor) -> int:
+    if tensor.is_contiguous():
+        return tensor.nbytes
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return (1 + sum((size - 1) * stride for size, stride in steps)) * tensor.itemsize
+
+
+class _NoGradient(torch.autograd.Function):
+    """Stops a backward pass that would otherwise go round the model, and miss its share."""
+
+    @staticmethod
+    def forward(_: Any, value: torch.Tensor, *arguments: torch.Tensor) -> torch.Tensor:
+        return value.clone()
+
+    @staticmethod
+    def backward(_: Any, *gradients: torch.Tensor) -> None:
+        raise UnsupportedError(
+            'ttrt.compile gives no gradients; use torch.compile(backend="ttrt"), or .detach()'
+        )

@@ -1,0 +1,111 @@
+"""Meshes, block floats and models without weights. Expected values are eager PyTorch's."""
+
+import json
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import ttrt
+
+X = torch.linspace(-2, 2, 256).reshape(4, 64)
+
+
+def mlp():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(64, 128), nn.Tanh(), nn.Linear(128, 64, bias=False))
+
+
+def input_shapes(model):
+    program = model.binary.programs[0]
+    return dict(zip(program.input_names, (ref.shape for ref in program.inputs), strict=True))
+
+
+def test_patterns_and_tensors_choose_the_shards(cli):
+    module = mlp()
+    shardings = {"0.*": ("model",), module[2].weight: (None, "model"), X: ("batch", None)}
+    model = ttrt.compile(module, X, mesh_shape=(2, 4), shardings=shardings)
+    shapes = {"0.weight": (32, 64), "0.bias": (32,), "2.weight": (64, 32), "x": (2, 64)}
+    assert sorted(input_shapes(model).values()) == sorted(shapes.values())
+    for _ in range(2):
+        assert_close(model(X), module(X))
+        module[2].weight.data[5, 100] += 1  # Its shards are copies.
+    assert model.compare(X)
+    assert ttrt.run_case(model.save("suite/mlp", X)).passed
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"shardings": {"*.wieght": ("model",)}}, r"'\*.wieght', which matches nothing.*0.weight"),
+        ({"shardings": {"input": ("model",)}}, "input, .* dimension 0 does not divide by 8"),
+        ({"shardings": {"0.bias": ("heads",)}}, 'the axes are "batch" and "model"'),
+        ({"shardings": {"0.bias": (None, "model")}}, "an axis or None for each dimension"),
+        ({"shardings": {torch.ones(2): ("model",)}}, "not one of the model's"),
+        ({"shardings": "auto"}, "this model has none"),
+        ({"shardings": "auto", "mesh_shape": None}, "needs a mesh_shape"),
+        ({"weight_dtypes": {"fc.*": "bfp_bf8"}}, r"'fc.\*', which matches nothing"),
+        ({"weight_dtypes": {"default": "int4"}}, "the choices are bf16, bfp_bf8, bfp_bf4"),
+        ({"weight_dtypes": "missing.json"}, "missing.json: No such file"),
+    ],
+)
+def test_wrong_settings_are_named(settings, message):
+    with pytest.raises(ttrt.Error, match=message):
+        ttrt.compile(mlp(), X, **{"mesh_shape": (1, 8)} | settings)
+
+
+def test_weight_dtypes_follow_the_last_pattern(tmp_path):
+    path = tmp_path / "plan.json"
+    path.write_text(json.dumps({"2.*": "bf16", "default": "bfp_bf8", "2.weight": "bfp_bf4"}))
+    module, x = mlp().bfloat16(), X.bfloat16()
+    model = ttrt.compile(module, x, weight_dtypes=path, arithmetic="chip")
+    products = [op for op in model.binary.programs[0].ops if op.name in ("linear", "matmul")]
+    assert [op["b"].dtype for op in products] == ["bfloat8_b", "bfloat4_b"]
+    before = model(x)
+    module[2].weight.data.neg_()
+    assert_close(model(x), -before)
+    assert "bfloat4_b" in str(model.check())
+
+
+def test_a_model_without_weights_is_checked_and_runs_once_it_has_them():
+    with torch.device("meta"):
+        module = mlp()
+        model = ttrt.compile(module, X.to("meta"))
+    assert model.check().fits
+    with pytest.raises(ttrt.Error, match=r"0\.weight is on the meta device"):
+        model(X)
+    module.load_state_dict(mlp().state_dict(), assign=True)
+    assert_close(model(X), mlp()(X))
+
+
+def test_a_model_that_is_too_large_does_not_fit():
+    huge = nn.Linear(1 << 16, 1 << 17, bias=False, device="meta", dtype=torch.bfloat16)  # 16 GiB
+    x = torch.empty(32, 1 << 16, device="meta", dtype=torch.bfloat16)
+    assert ttrt.compile(huge, x, system="n150").check().fits is False
+    assert ttrt.compile(huge, x, system="t3k", shardings={"weight": ("model",)}).check().fits
+
+
+@pytest.mark.parametrize(
+    ("family", "mesh_shape"), [("Llama", (1, 2)), ("Qwen2", (2, 4)), ("Qwen3", (1, 8))]
+)
+@torch.no_grad()
+def test_tensor_parallel_decoding(family, mesh_shape):
+    transformers = pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "vocab_size": 64, "head_dim": 32}
+    heads = {"num_attention_heads": 16, "num_key_value_heads": 8}
+    config = getattr(transformers, f"{family}Config")(num_hidden_layers=1, **sizes, **heads)
+    module = transformers.AutoModelForCausalLM.from_config(config).eval()
+    ours, theirs = (transformers.StaticCache(config, 32) for _ in range(2))
+    ids = torch.randint(64, (mesh_shape[0], 5))
+    for steps in 1, 3:
+        settings = {"mesh_shape": mesh_shape, "shardings": "auto"}
+        model = ttrt.compile(module, ids, past_key_values=ours, **settings)
+        assert model.compare(ids, past_key_values=ours)
+        for _ in range(steps):
+            logits = model(ids, past_key_values=ours).logits
+            assert_close(logits, module(ids, past_key_values=theirs).logits)
+            ids = logits[:, -1:].argmax(-1)
+    assert_close(ours.layers[0].keys, theirs.layers[0].keys)
+    assert input_shapes(model)["past_key_values.layers.0.keys"] == (1, 8 // mesh_shape[1], 32, 32)
