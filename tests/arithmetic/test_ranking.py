@@ -9,6 +9,7 @@ import torch
 import ttrt
 from arithmetic.recordings import compute, error
 from support import PROGRAMS, normal
+from ttrt.ir.locations import module_path
 
 FINE = {"math_fidelity": "HiFi4", "fp32_dest_acc_en": True}
 ROUGH = FINE | {"math_fidelity": "LoFi"}
@@ -70,3 +71,16 @@ def test_a_models_errors_add_up_and_the_known_culprit_leads(name, culprit):
     assert ranking.effects[0].ops[0].name == culprit
     together = math.hypot(*(each.error for each in ranking.effects))
     assert together == pytest.approx(ranking.total, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("location", "path"),
+    [
+        ('loc("layers.0.mlp/aten.linear#3"("/src/net.py":24:0))', "layers.0.mlp"),
+        ('loc("jit(forward)/block/attention/dot_general")', "block/attention"),
+        ('loc("jit(forward)/div")', None),
+        ('loc("aten.add#7"("/src/net.py":24:0))', None),
+    ],
+)
+def test_a_location_names_its_module(location, path):
+    assert module_path(location) == path

@@ -10,7 +10,7 @@ from ttrt.ir.program import Binary, Op
 from ttrt.ir.specs import keeps_values, spec_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Coverage:
     """The ops that compute or convert. One in a loop, or in a function, counts once."""
 
@@ -36,7 +36,7 @@ class Coverage:
         total = counted(sum(counts.values()), "computing op")
         return wrapped(f"arithmetic {self.arithmetic}, {total}: {text}")
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(self.lines())
 
 

@@ -1,6 +1,7 @@
 """Which ops cost a program its accuracy: a ranking by their effect on the outputs."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from ttrt.compare.wording import counted, place, wrapped
 from ttrt.errors import Error, abridged
 from ttrt.executor.inputs import Inputs
 from ttrt.executor.mesh import Mesh, open_mesh
-from ttrt.ir.locations import source_line
+from ttrt.ir.locations import module_path, source_line
 from ttrt.ir.program import Binary, Op
 from ttrt.ir.types import ceil_div
 from ttrt.tensor.tensor import Tensor
@@ -27,27 +28,38 @@ _Measure = Callable[[Sequence[Sequence[Op]]], list[float]]
 @dataclass(frozen=True)
 class Effect:
     ops: Sequence[Op]
-    """One op, or all of one name, from one source line if there are few enough lines."""
+    """One op, or all of one name, from one source line and kind of module if there are few."""
     error: float
     """What the outputs' error would be if no other op made any: RMS, as a share of their RMS."""
     worst: "Effect | None" = None
     """The one of these ops that was found to do most. Only the leading groups are searched."""
 
+    @property
+    def module(self) -> str | None:
+        """The model's own name for where the ops are, with a * for numbers that differ."""
+        paths = {module_path(op.location) for op in self.ops}
+        paths = paths if len(paths) == 1 else set(map(_module_pattern, self.ops))
+        return paths.pop() if len(paths) == 1 else None
+
     def __str__(self) -> str:
-        first = self.ops[0]
+        first, at = self.ops[0], self._at()
+        within = f" in {abridged(self.module, 80)}" if self.module else ""
         if len(self.ops) == 1:
-            return f"{self.error:.1e}  {place(first)}"
-        lines = {source_line(op.location) for op in self.ops}
-        at = f" at {abridged(line, 60)}" if len(lines) == 1 and (line := lines.pop()) else ""
-        text = f"{self.error:.1e}  {counted(len(self.ops), f'{first.name} op')}{at}"
+            return f"{self.error:.1e}  {place(first)}{within}"
+        text = f"{self.error:.1e}  {counted(len(self.ops), f'{first.name} op')}{at}{within}"
         if self.worst:
-            op = self.worst.ops[0]
-            name = place(op).removesuffix(at).replace(f" ({op.name})", "", 1)
-            text += f"; {self.worst.error:.1e} from {name}"
+            error, name = str(self.worst).split("  ", 1)
+            for said in (f" ({first.name})", at, within):
+                name = name.replace(said, "", 1)
+            text += f"; {error} from {name}"
         return text
 
+    def _at(self) -> str:
+        lines = {source_line(op.location) for op in self.ops}
+        return f" at {abridged(line, 60)}" if len(lines) == 1 and (line := lines.pop()) else ""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Ranking:
     total: float
     """The error of the real run. Errors that are independent add as squares."""
@@ -60,7 +72,7 @@ class Ranking:
         heading = f"the outputs' RMS error is {self.total:.1e}; by themselves, these ops cause:"
         return [heading, *(line for each in self.effects[:most] for line in wrapped(str(each), 2))]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(self.lines())
 
 
@@ -89,9 +101,7 @@ def rank_ops(
             total = isolation.total
         return errors
 
-    groups = _grouped(ops)
-    found = sorted(map(Effect, groups, measure(groups)), key=lambda each: -each.error)
-    effects = [each for each in found if each.error >= _RESOLUTION]
+    effects = [each for each in _effects(ops, measure) if each.error >= _RESOLUTION]
     leading = effects[:_SEARCHED_GROUPS]
     for at, worst in enumerate(_worst_ops(leading, measure)):
         effects[at] = replace(effects[at], worst=worst if len(effects[at].ops) > 1 else None)
@@ -113,20 +123,44 @@ def _on_host(inputs: Inputs) -> Any:
     return list(map(copied, inputs)) if isinstance(inputs, list | tuple) else inputs
 
 
-def _grouped(ops: Sequence[Op]) -> list[list[Op]]:
-    """As finely as the budget allows."""
-    keys: list[Callable[[Op], object]] = [
-        lambda op: op,
-        lambda op: (op.name, source_line(op.location)),
-        lambda op: op.name,
-    ]
-    for key in keys:
-        groups: dict[object, list[Op]] = {}
-        for op in ops:
-            groups.setdefault(key(op), []).append(op)
-        if len(groups) <= _MOST_GROUPS:
-            break
+def _module_pattern(op: Op) -> str | None:
+    path = module_path(op.location)
+    return path and re.sub(r"(?<![^\W_])\d+\b", "*", path)
+
+
+def _origin(op: Op) -> object:
+    return op.name, source_line(op.location), _module_pattern(op)
+
+
+def _grouped(ops: Sequence[Op], key: Callable[[Op], object]) -> list[list[Op]]:
+    groups: dict[object, list[Op]] = {}
+    for op in ops:
+        groups.setdefault(key(op), []).append(op)
     return list(groups.values())
+
+
+def _effects(ops: Sequence[Op], measure: _Measure) -> list[Effect]:
+    """As finely as the budget allows: by op, or else by origin for the names that do most."""
+
+    def ranked(groups: Sequence[Sequence[Op]], known: Sequence[Effect] = ()) -> list[Effect]:
+        found = [*known, *map(Effect, groups, measure(groups))]
+        return sorted(found, key=lambda each: -each.error)
+
+    for key in (id, _origin):
+        if len(groups := _grouped(ops, key)) <= _MOST_GROUPS:
+            return ranked(groups)
+    by_name = ranked(_grouped(ops, lambda op: op.name))
+    whole: list[Effect] = []
+    parts: list[list[Op]] = []
+    for effect in by_name:
+        groups = _grouped(effect.ops, _origin)
+        if effect.error >= _RESOLUTION and 1 < len(groups) <= _MOST_GROUPS - len(by_name) - len(
+            parts
+        ):
+            parts += groups
+        else:
+            whole.append(effect)
+    return ranked(parts, whole) if parts else by_name
 
 
 def _worst_ops(effects: Sequence[Effect], measure: _Measure) -> list[Effect]:

@@ -102,7 +102,7 @@ class Isolation(Hook):
 
         def worst(seen: Callable[[Shard], Shard]) -> float:
             pairs = [(seen(shard), self._reference.shard(shard)) for shard in shards]
-            return max(once_each(_relative_error, pairs), default=0.0)
+            return max(once_each(relative_error, pairs), default=0.0)
 
         self.effects = [worst(variant.shard) for _, variant in self._variants]
         self.total = worst(lambda shard: shard)
@@ -139,7 +139,7 @@ def _with_error(value: Shards, real: Shards, local: Shards) -> Shards:
     return joined(once_each(disturbed, _by_device(value, real, local)))
 
 
-def _relative_error(values: Shard, exact: Shard) -> float:
+def relative_error(values: Shard, exact: Shard) -> float:
     """The RMS error as a share of the RMS value. It is infinite if a special value differs."""
     if values is exact:
         return 0.0
