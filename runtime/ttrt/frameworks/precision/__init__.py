@@ -1,0 +1,1 @@
+"""The search for the dtypes of a model's weights."""
