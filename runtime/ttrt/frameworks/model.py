@@ -56,7 +56,7 @@ def compile(
     `open_mesh`. Other keywords are the model's own.
     """
     require_jax()
-    from ttrt.stablehlo.compiler import progress
+    from ttrt.stablehlo.progress import progress
 
     if not callable(function):
         raise Error(f"compile takes a function or a module, not {type(function).__name__}")
