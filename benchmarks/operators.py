@@ -24,7 +24,7 @@ from benchmarks.translated import in_xla
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "int64": torch.int64}
 TOLERANCES = {torch.float64: 1e-4, torch.float32: 1e-4, torch.bfloat16: 2e-2}
 """Of an element's size plus the median size of the elements."""
-_FLOAT_EDGES = [0, 1e-30, 1e-4, 0.5, 1, 1.5, 2, 3, 20, 100, 1e4, 1e30, torch.inf, torch.nan]
+_FLOAT_EDGES = [0.0, 1e-30, 1e-4, 0.5, 1, 1.5, 2, 3, 20, 100, 1e4, 1e30, torch.inf]
 _INTEGER_EDGES = [1, 2, 3, 7, 31, 32, 257, 40_000, 2**24 + 1, 2**30 + 1]
 # Which of several equal elements they point at is not defined.
 _ANY_PLACE = ("kthvalue", "median", "mode", "nanmedian", "topk")
@@ -119,6 +119,8 @@ def _point_at(x: torch.Tensor, values: torch.Tensor, places: torch.Tensor) -> bo
 def _difference(ours: torch.Tensor, theirs: torch.Tensor) -> str:
     if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
         return f"{ours.dtype}{list(ours.shape)} for {theirs.dtype}{list(theirs.shape)}"
+    if ours.dtype == torch.float64:  # A card has none.
+        theirs = theirs.float()
     tolerance, ours, theirs = TOLERANCES.get(ours.dtype, 0), ours.double(), theirs.double()
     sizes = theirs[theirs.isfinite()].abs()
     typical = max(float(sizes.median()), 0.1) if sizes.numel() else 0
@@ -138,15 +140,16 @@ def samples(info, dtype: torch.dtype, seed: int) -> list[SampleInput]:
 
 def edges(info, dtype: torch.dtype, seed: int) -> list[SampleInput]:
     """For an elementwise operator, one sample of extreme operands, with both signs."""
-    values = torch.tensor(_FLOAT_EDGES if dtype.is_floating_point else _INTEGER_EDGES, dtype=dtype)
-    values = torch.cat([values, -values])
+    sizes, more = (_FLOAT_EDGES, [torch.nan]) if dtype.is_floating_point else (_INTEGER_EDGES, [])
+    values = torch.tensor([*sizes, *(-each for each in sizes), *more], dtype=dtype)
     if (
         isinstance(info, BinaryUfuncInfo) and "polynomial" not in info.name
     ):  # Its degree is a count.
         return [SampleInput(*map(torch.clone, torch.meshgrid(values, values, indexing="ij")))]
     if isinstance(info, UnaryUfuncInfo):
         return [
-            SampleInput(values, each.args, each.kwargs) for each in samples(info, dtype, seed)[:1]
+            SampleInput(values, args=x.args, kwargs=x.kwargs)
+            for x in samples(info, dtype, seed)[:1]
         ]
     return []
 

@@ -143,9 +143,9 @@ def _demands(node: Node) -> Iterator[_Demand]:
         divisor = node.args[1]
         if isinstance(divisor, Node) or not divisor:
             yield _Demand(node, node, None)
-    if example.dtype == torch.int64 and not _is_only_ordered(node):
+    if example.dtype == torch.int64 and node.users and not _is_only_ordered(node):
         complaint = "the int64 value {} does not fit in a card's 32-bit integers"
-        user = next(iter(node.users), node) if node.op == "placeholder" else node
+        user = next(iter(node.users)) if node.op == "placeholder" else node
         yield _Demand(user if SOURCE in user.meta else node, node, NARROW, complaint)
 
 

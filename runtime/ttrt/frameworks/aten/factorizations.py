@@ -19,7 +19,9 @@ _SWEEPS = 12
 
 def _loop(count: int, step: Callable[[Array, Any], Any], state: Any) -> Any:
     """The compiler refuses a loop of one step."""
-    return lax.fori_loop(0, count, step, state, unroll=count == 1) if count else state
+    if count > 1:
+        return lax.fori_loop(0, count, step, state)
+    return step(0, state) if count else state
 
 
 def _counters(x: Array) -> tuple[Array, Array]:

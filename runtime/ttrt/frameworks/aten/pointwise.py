@@ -90,7 +90,7 @@ def floor_divide(x: Array, y: Array) -> Array:
         return _quotient(x, y, x % y)
     rest = _fmod(x, y)
     whole = jnp.round((x - rest) / y) - ((rest != 0) & ((rest < 0) != (y < 0))).astype(x.dtype)
-    return jnp.where(y == 0, x / y, whole)
+    return jnp.where((y == 0) | (jnp.isinf(x / y) & jnp.isfinite(x)), x / y, whole)
 
 
 def _shift_left(x: Array, count: Array) -> Array:

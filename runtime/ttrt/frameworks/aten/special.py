@@ -95,15 +95,34 @@ def _digamma(x: Array) -> Array:
 
 def _zeta(power: Array, x: Array) -> Array:
     """Hurwitz's. XLA's series holds only for x > 0, so the terms below that are summed apart."""
-    part, sign = x - jnp.floor(x), 1 - 2 * (power % 2)
-    below = lax.zeta(power, part) + sign * (lax.zeta(power, 1 - part) - lax.zeta(power, 1 - x))
-    reflected = jnp.where(power == jnp.floor(power), below, np.nan)
-    found = jnp.where(x > 0, lax.zeta(power, x), jnp.where(part == 0, np.inf, reflected))
+    power, x = jnp.broadcast_arrays(power, x)
+
+    def series(x: Array) -> Array:
+        first = x**-power
+        return jnp.where((first == 0) | jnp.isinf(first) | (power > 1e3), first, lax.zeta(power, x))
+
+    below = (1 - 2 * (power % 2)) * (series(jnp.ceil(x) - x) - series(1 - x))
+    reflected = jnp.where(power == jnp.floor(power), series(x - jnp.floor(x)) + below, np.nan)
+    found = jnp.where(x > 0, series(x), jnp.where(x == jnp.floor(x), np.inf, reflected))
     return jnp.where(power == 1, np.inf, jnp.where(power < 1, np.nan, found))
 
 
-def _broadcasting(function: Function) -> Function:
-    return lambda *operands: function(*jnp.broadcast_arrays(*operands))
+def _incomplete_gamma(function: Function, side: int) -> Function:
+    """XLA's series is slow and inexact for a large shape, where Temme's expansion is good."""
+
+    def share(a: Array, x: Array) -> Array:
+        by_series, excess = (a > 0) & (a < 200) & (x < np.inf), (x - a) / a
+        taylor = excess * (1 - excess * (1 / 3 - excess * (7 / 36 - excess * 73 / 540)))
+        exact = jnp.sign(excess) * jnp.sqrt(2 * (excess - jnp.log1p(excess)))
+        eta = jnp.where(jnp.abs(excess) < 0.1, taylor, exact)
+        term = jnp.where(jnp.abs(excess) < 0.1, eta / 12 - 1 / 3, 1 / excess - 1 / eta)
+        bell = jnp.exp(-a * eta**2 / 2) * lax.rsqrt(2 * np.pi * a)
+        large = lax.erfc(side * eta * jnp.sqrt(a / 2)) / 2 + side * bell * term
+        large = jnp.where((x > 4 * a) | (a > 4 * x), side * (a - x) > 0, large)
+        found = jnp.where(by_series, function(*(jnp.where(by_series, v, 1) for v in (a, x))), large)
+        return jnp.where((a >= 0) & (x >= 0), found, np.nan)
+
+    return share
 
 
 for _names, _function in {
@@ -111,8 +130,8 @@ for _names, _function in {
     "erfc": lax.erfc,
     "erfinv": lax.erf_inv,
     "i0 special_modified_bessel_i0": _grown(special.i0e),
-    "igamma": _broadcasting(lax.igamma),
-    "igammac": _broadcasting(lax.igammac),
+    "igamma": _incomplete_gamma(lax.igamma, -1),
+    "igammac": _incomplete_gamma(lax.igammac, 1),
     "lgamma": lax.lgamma,
     "special_bessel_j0": _bessel_j(0),
     "special_bessel_j1": _bessel_j(1),
@@ -130,7 +149,7 @@ for _names, _function in {
     "special_spherical_bessel_j0": lambda x: jnp.where(
         x == 0, 1, jnp.where(jnp.isinf(x), 0, jnp.sin(x) / x)
     ),
-    "special_zeta": _broadcasting(_zeta),
+    "special_zeta": _zeta,
 }.items():
     lowers(_names)(in_float32(_function))
 

@@ -1,6 +1,7 @@
 """What the translation needs of torch's private names."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,8 @@ def decomposition(op: Any) -> Callable[..., Any] | None:
     """The operator in terms of others: as eager PyTorch runs it, or else as torch restates it."""
     if not isinstance(op, torch._ops.OpOverload):
         return None
-    if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "CompositeImplicitAutograd"):
+    has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    if has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"):
         return op.decompose
     if custom := OPDEFS.get(op.name()):
         return custom._backend_fns.get("cpu") or custom._backend_fns.get(None)
