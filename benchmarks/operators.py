@@ -47,19 +47,21 @@ class Trial(NamedTuple):
 
 
 class _Scope(TorchDispatchMode):
-    """Notes whether an eager run is random, or gives a shape that depends on values."""
+    """Notes whether an eager run is random, complex, or has a shape that depends on values."""
 
-    is_static = True
+    is_inside = True
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         name, kwargs = op.name().removeprefix("aten::"), kwargs or {}
         if torch.Tag.nondeterministic_seeded in op.tags and "attention" not in name:
-            self.is_static = False
+            self.is_inside = False
         if name == "index.Tensor":
-            self.is_static &= all(x is None or x.dtype != torch.bool for x in args[1])
+            self.is_inside &= all(x is None or x.dtype != torch.bool for x in args[1])
         elif torch.Tag.dynamic_output_shape in op.tags and not kwargs.get("output_size"):
-            self.is_static = False
-        return op(*args, **kwargs)
+            self.is_inside = False
+        results = op(*args, **kwargs)
+        self.is_inside &= all(map(_is_plain, _tensors(results)))
+        return results
 
 
 def _tensors(tree) -> list[torch.Tensor]:
@@ -82,16 +84,17 @@ def trial(info, sample: SampleInput, compile) -> Trial:
 
     if "empty" in info.name or not all(map(_is_plain, _tensors(leaves))):
         return Trial(Verdict.OUT_OF_SCOPE)
-    tensors = [each.detach().clone() for each in _tensors(leaves)]
+    tensors = [each.detach().clone() for each in _tensors(leaves)] or [torch.zeros(1)]
     try:
         with _Scope() as scope:
             expected = function(*map(torch.clone, tensors))
     except Exception:
         return Trial(Verdict.OUT_OF_SCOPE)
-    if not (scope.is_static and expected and all(map(_is_plain, expected))):
+    if not (scope.is_inside and expected):
         return Trial(Verdict.OUT_OF_SCOPE)
     try:
-        found = compile(function, *tensors)(*tensors)
+        model = compile(function, *tensors)
+        found = model(*tensors)
     except ttrt.Error as error:
         return Trial(Verdict.REFUSED, str(error))
     except Exception as error:
@@ -99,7 +102,7 @@ def trial(info, sample: SampleInput, compile) -> Trial:
     if info.name in _ANY_PLACE and len(found) == 2 and _point_at(tensors[0], *found):
         found, expected = found[:1], expected[:1]
     for ours, theirs in zip(found, expected, strict=True):
-        if difference := _difference(ours, theirs):
+        if difference := _difference(ours, theirs, _rounds_to_bfloat16(model)):
             return Trial(Verdict.WRONG, difference)
     return Trial(Verdict.RIGHT)
 
@@ -116,12 +119,19 @@ def _point_at(x: torch.Tensor, values: torch.Tensor, places: torch.Tensor) -> bo
     return False
 
 
-def _difference(ours: torch.Tensor, theirs: torch.Tensor) -> str:
+def _rounds_to_bfloat16(model) -> bool:
+    """A card has these ops only in bfloat16, so the compiler converts their operands."""
+    ops = model.binary.programs[0].ops if hasattr(model, "binary") else ()
+    return any(op.name in ("conv3d", "max_pool2d") for op in ops)
+
+
+def _difference(ours: torch.Tensor, theirs: torch.Tensor, is_rounded: bool = False) -> str:
     if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
         return f"{ours.dtype}{list(ours.shape)} for {theirs.dtype}{list(theirs.shape)}"
     if ours.dtype == torch.float64:  # A card has none.
         theirs = theirs.float()
-    tolerance, ours, theirs = TOLERANCES.get(ours.dtype, 0), ours.double(), theirs.double()
+    dtype = torch.bfloat16 if is_rounded and ours.is_floating_point() else ours.dtype
+    tolerance, ours, theirs = TOLERANCES.get(dtype, 0), ours.double(), theirs.double()
     sizes = theirs[theirs.isfinite()].abs()
     typical = max(float(sizes.median()), 0.1) if sizes.numel() else 0
     wrong = ~torch.isclose(ours, theirs, tolerance, tolerance * typical, equal_nan=True).flatten()

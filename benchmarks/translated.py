@@ -10,7 +10,7 @@ from ttrt.stablehlo.program import Source
 def in_xla(function, *examples):
     """As `ttrt.compile`, for positional arguments."""
     require_jax()
-    traced = TorchModel(function, examples, {}, [f"x{at}" for at in range(len(examples))], ())
+    traced = TorchModel(function, examples, {}, [f"x{at}" for at in range(len(examples))])
     module = Source(traced.text).whole
 
     def run(*args):

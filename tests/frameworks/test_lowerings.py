@@ -61,7 +61,7 @@ def networks(x, y, ids):
 
 @pytest.mark.parametrize("function", [pointwise, movement, reductions, networks])
 def test_the_stablehlo_computes_what_pytorch_does(function):
-    text = TorchModel(function, (X, Y, IDS), {}, ["x", "y", "ids"], ()).text
+    text = TorchModel(function, (X, Y, IDS), {}, ["x", "y", "ids"]).text
     found = xla.run(Source(text).whole, [X, Y, IDS])
     for at, (ours, theirs) in enumerate(zip(found, function(X, Y, IDS), strict=True)):
         message = f"result {at}: {{}}".format

@@ -15,6 +15,7 @@ from ttrt.frameworks.aten import (  # noqa: F401  They fill the tables.
     windows,
 )
 from ttrt.frameworks.aten.table import KEPT_WHOLE, jax_dtype
+from ttrt.frameworks.aten.torch_private import Plainer
 from ttrt.frameworks.aten.translation import Translation
 
-__all__ = ["KEPT_WHOLE", "Translation", "jax_dtype"]
+__all__ = ["KEPT_WHOLE", "Plainer", "Translation", "jax_dtype"]

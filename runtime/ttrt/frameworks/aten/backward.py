@@ -45,11 +45,8 @@ def convolution_backward(
         """For each place in the kernel, a product of the operand's slice and the gradient."""
         wide, narrow = (gradient, x) if transposed else (x, gradient)
         tables = windows.sliding(narrow.shape[2:], weight.shape[2:], stride, padding, dilation)
-        for dim, table in enumerate(tables, 2):
-            wide = windows.windows(wide, dim, table, 0)
-        batch, places = len(x), narrow[0, 0].size
-        wide = wide.reshape(batch, groups, weight.shape[1], places, -1)
-        return jnp.einsum("bgop,bgipk->goik", narrow.reshape(batch, groups, -1, places), wide)
+        narrow = narrow.reshape(len(x), groups, -1, narrow[0, 0].size)
+        return jnp.einsum("bgop,bgipk->goik", narrow, windows.patches(wide, tables, groups))
 
     return [of_operand, of_weight, lambda: gradient.sum([0, *range(2, x.ndim)])]
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ttrt.frameworks.aten.reductions import place_of
 from ttrt.frameworks.aten.table import Array
 
 _SWEEPS = 12
@@ -58,7 +59,7 @@ def lu(x: Array) -> tuple[Array, Array]:
 
     def step(at: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         x, pivots = state
-        best = jnp.argmax(jnp.where(rows >= at, jnp.abs(_column(x, at)), -1), -2)
+        best = place_of(jnp.argmax, jnp.where(rows >= at, jnp.abs(_column(x, at)), -1), -2)
         x = _swapped(x, at, best[..., None])
         pivot = _row(_column(x, at), at)
         factors = _column(x, at) / jnp.where(pivot == 0, 1, pivot)

@@ -11,12 +11,13 @@ import numpy as np
 from ttrt.errors import UnsupportedError
 from ttrt.frameworks.aten import factorizations
 from ttrt.frameworks.aten.factorizations import diagonal, identity, permutation, substituted
+from ttrt.frameworks.aten.reductions import place_of
 from ttrt.frameworks.aten.table import Array, Out, lowers
 
 
 def _status(failed: Array) -> Array:
     """As LAPACK reports it: the first step that failed, counted from 1, or 0."""
-    return jnp.where(failed.any(-1), jnp.argmax(failed.astype(jnp.int32), -1) + 1, 0)
+    return jnp.where(failed.any(-1), place_of(jnp.argmax, failed, -1) + 1, 0)
 
 
 @lowers("linalg_lu_factor_ex")

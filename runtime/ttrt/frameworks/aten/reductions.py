@@ -63,10 +63,16 @@ def var(
     return jnp.sum(squares, axes) / np.float32(max(freedom, 0))
 
 
+def place_of(find: Function, x: Array, axis: int) -> Array:
+    """By `jnp.argmax` or `jnp.argmin`, which the compiler refuses along a single element."""
+    if x.shape[axis] == 1:
+        return jnp.zeros(x.squeeze(axis).shape, jnp.int32)
+    return find(x.astype(jnp.int32) if x.dtype == bool else x, axis)
+
+
 def _position(find: Function) -> Lowering:
     def position(_: Out, x: Array, dim: int | None = None, keepdim: bool = False) -> Array:
-        x, axis = lifted(x.ravel() if dim is None else x, dim or 0)
-        return find(x.astype(jnp.int32) if x.dtype == bool else x, axis)
+        return place_of(find, *lifted(x.ravel() if dim is None else x, dim or 0))
 
     return position
 

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from jax import lax
 
-from ttrt.errors import UnsupportedError
 from ttrt.frameworks.aten.movement import padded, picked, spread
 from ttrt.frameworks.aten.networks import Sizes, per_channel
 from ttrt.frameworks.aten.pointwise import truncated_divide
@@ -27,8 +26,6 @@ def each(values: Sizes | int, rank: int) -> list[int]:
 @lowers("convolution")
 def convolution(out: Out, x: Array, weight: Array, bias: Array, *settings: Any) -> Array:
     *steps, transposed, output_padding, groups = settings
-    if is_integer(x.dtype):
-        raise UnsupportedError("a card convolves only floats; convert the operands")
     rank = x.ndim - 2
     stride, padding, dilation = (each(values, rank) for values in steps)
     edges, gaps = [(amount, amount) for amount in padding], [1] * rank
@@ -39,11 +36,11 @@ def convolution(out: Out, x: Array, weight: Array, bias: Array, *settings: Any) 
         grouped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
         weight = jnp.flip(grouped.reshape(-1, *grouped.shape[2:]), range(2, x.ndim))
         stride, gaps = gaps, stride
-    result = convolved(x, weight, stride, edges, gaps, dilation, groups)
+    result = _convolved(x, weight, stride, edges, gaps, dilation, groups)
     return result if bias is None else result + bias.reshape(per_channel(x))
 
 
-def convolved(
+def _convolved(
     x: Array,
     weight: Array,
     stride: Sizes,
@@ -54,10 +51,16 @@ def convolved(
 ) -> Array:
     """With `gaps` between the operand's elements. What the compiler lacks is done beforehand."""
     rank = x.ndim - 2
-    if rank == 3 or min(map(min, edges)) < 0:
+    if rank == 3 or min(map(min, edges)) < 0 or is_integer(x.dtype):
         for dim in range(rank):
             x = padded(spread(x, dim + 2, gaps[dim]), dim + 2, *edges[dim])
         edges, gaps = [(0, 0)] * rank, [1] * rank
+    if is_integer(x.dtype):  # A card convolves only floats.
+        sides = zip(x.shape[2:], weight.shape[2:], stride, dilation, strict=True)
+        counts = [(size - d * (k - 1) - 1) // s + 1 for size, k, s, d in sides]
+        held = patches(x, sliding(counts, weight.shape[2:], stride, [0], dilation), groups)
+        kernels = weight.reshape(groups, -1, weight.shape[1], 1, held.shape[-1])
+        return (held[:, :, None] * kernels).sum((3, 5)).reshape(len(x), -1, *counts)
     if rank == 3:
         for dim in range(rank):
             weight = spread(weight, dim + 2, dilation[dim])
@@ -67,7 +70,7 @@ def convolved(
     )
 
 
-def windows(x: Array, dim: int, table: Table, outside: Any) -> Array:
+def _windows(x: Array, dim: int, table: Table, outside: Any) -> Array:
     """`dim` becomes the windows, and a new last dimension has what is in each."""
     before = max(-int(table.min()), 0)
     x = padded(x, dim, before, int(table.max()) + 1 - x.shape[dim], outside)
@@ -76,6 +79,13 @@ def windows(x: Array, dim: int, table: Table, outside: Any) -> Array:
             x.reshape(*x.shape[:dim], *table.shape, *x.shape[dim + 1 :]), dim + 1, -1
         )
     return jnp.stack([picked(x, dim, places + before) for places in table.T], -1)
+
+
+def patches(x: Array, tables: Sequence[Table], groups: int) -> Array:
+    """What a convolution reads, as [batch, group, channel, result, place in the kernel]."""
+    for dim, table in enumerate(tables, 2):
+        x = _windows(x, dim, table, 0)
+    return x.reshape(len(x), groups, x.shape[1] // groups, math.prod(map(len, tables)), -1)
 
 
 def sliding(counts: Sizes, kernel: Sizes, stride: Sizes, *settings: Sizes) -> list[Table]:
@@ -99,7 +109,7 @@ def _adaptive(out: Out, x: Array, rank: int) -> list[Table]:
 def _sums(x: Array, tables: Sequence[Table]) -> Array:
     x = x if is_integer(x.dtype) else widened(x)
     for dim, table in enumerate(tables, x.ndim - len(tables)):
-        x = windows(x, dim, table, 0).sum(-1)
+        x = _windows(x, dim, table, 0).sum(-1)
     return x
 
 
@@ -121,7 +131,7 @@ def _maxima(x: Array, tables: Sequence[Table]) -> list[Callable[[], Array]]:
     def values() -> Array:
         found = x
         for dim, table in dims:
-            found = windows(found, dim, table, lowest).max(-1)
+            found = _windows(found, dim, table, lowest).max(-1)
         return found
 
     def places() -> Array:
@@ -129,7 +139,7 @@ def _maxima(x: Array, tables: Sequence[Table]) -> list[Callable[[], Array]]:
         found, count = x, math.prod(pooled)
         where = jnp.broadcast_to(jnp.arange(count).reshape(pooled), x.shape)
         for dim, table in dims:
-            held, at = windows(found, dim, table, lowest), windows(where, dim, table, count)
+            held, at = _windows(found, dim, table, lowest), _windows(where, dim, table, count)
             found = held.max(-1)
             where = jnp.where((held == found[..., None]) | (held != held), at, count).min(-1)
         return where
@@ -215,7 +225,7 @@ def _antialiased(resize: Callable[..., torch.Tensor]) -> Lowering:
             table = np.add.outer(first, np.arange(max(last - first)))
             table = np.where(table < last[:, None], table, size)
             weights = np.take_along_axis(np.pad(weights, [(0, 0), (0, 1)]), table, 1)
-            x = (windows(x, dim, table, 0) * (weights[:, None] if dim == 2 else weights)).sum(-1)
+            x = (_windows(x, dim, table, 0) * (weights[:, None] if dim == 2 else weights)).sum(-1)
         return x
 
     return resized
