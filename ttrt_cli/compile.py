@@ -11,18 +11,23 @@ def _settings(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
     return {name: value for name, _, value in entries}
 
 
+compiler_flags = flags.group(
+    flags.system("--system", "A system's name or .ttsys file. Default: the smallest Wormhole."),
+    click.option(
+        "--option",
+        "options",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=_settings,
+        help="A compiler option; may be repeated.",
+    ),
+)
+
+
 @click.command("compile", cls=flags.Command)
 @click.argument("source", type=flags.PATH)
 @click.option("-o", "--output", type=flags.PATH, help="Default: SOURCE as .ttnn.")
-@flags.system("--system", "A system's name or .ttsys file. Default: the smallest Wormhole.")
-@click.option(
-    "--option",
-    "options",
-    metavar="NAME=VALUE",
-    multiple=True,
-    callback=_settings,
-    help="A compiler option; may be repeated.",
-)
+@compiler_flags
 @flags.stage
 @click.option("--function", help="Which of several to compile, by name or number.")
 def command(

@@ -4,6 +4,7 @@ Its inputs and outputs have the dtypes and the shards that they would have once 
 """
 
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -35,13 +36,11 @@ class Crossing(NamedTuple):
     @classmethod
     def of(cls, type: "Type", stated: Placement | None, mesh: MeshShape) -> "Crossing":
         """A tensor stays whole unless each axis of the mesh splits one dimension evenly."""
-        dims = range(len(type.shape))
-        for sharding in itertools.product([None, *dims], repeat=2) if stated else ():
-            axes = [[axis for axis in (0, 1) if sharding[axis] == dim] for dim in dims]
-            if (placement := Placement.over(mesh, axes)) == stated and not any(
-                size % count for size, count in zip(type.shape, placement.counts, strict=False)
-            ):
-                return cls(type, placement, (sharding[0], sharding[1]))
+        dims = [None, *range(len(type.shape))]
+        if stated and not any(map(operator.mod, type.shape, stated.counts)):
+            for sharding in itertools.product(dims, dims):
+                if Placement.of(sharding, mesh, len(type.shape)) == stated:
+                    return cls(type, stated, sharding)
         return cls(type, Placement(), (None, None))
 
     @property

@@ -48,9 +48,9 @@ class Compiled(NamedTuple):
 
 
 def compile_stablehlo(
-    text: str, system: PathLike | None = None, options: Options | None = None
+    text: str, system: PathLike | None = None, options: Options | None = None, *, keep: bool = True
 ) -> Compiled:
-    """Compile `text`, or fetch what the same compiler made of it before."""
+    """Compile `text`, or fetch what the same compiler made of it before. `keep` caches it."""
     plugin, devices = installed_plugin(), _devices(text)
     description, settings = _describe(system, devices), _settings(options or {})
     entry = _cache_entry(plugin.identity, text, repr(description), json.dumps(settings))
@@ -59,7 +59,8 @@ def compile_stablehlo(
     if content is None:
         with progress(f"compiling with {plugin.release}"):
             content = _compile(plugin, text, description, devices, settings)
-        _remember(entry, content)
+        if keep:
+            _remember(entry, content)
     placements, _, data = content.partition(b"\n")
     inputs, outputs = (
         [Placement(tuple(map(tuple, blocks))) for blocks in side] for side in json.loads(placements)

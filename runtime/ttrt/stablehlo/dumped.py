@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
 def entries(text: str, file: str = "-") -> list[Entry]:
     """At least one, with main first. Ops with no location get their line in `file`."""
-    with _parsed(text, file) as whole:
+    with as_dumped(text, file) as whole:
         found = []
         for name, module in _separated(whole):
             if _GSPMD.search(text):
@@ -58,12 +58,6 @@ def entries_of(dumps: Sequence[Dump], file: str) -> list[Entry]:
     if (stage := dumps[0].stage) not in (VHLO, STABLEHLO, None):
         raise Error(f"this is {stage}, a later stage than StableHLO; take the dump named shlo")
     return [entry for dump in dumps for entry in entries(placed([dump]), file)]
-
-
-def as_stablehlo(text: str, file: str) -> str:
-    """With no change but what it takes to be read as StableHLO, and a location for each op."""
-    with _parsed(text, file) as module:
-        return modules.verified_text(module)
 
 
 def chosen(found: Sequence[Entry], function: str | None) -> Entry:
@@ -94,7 +88,8 @@ def _unpacked(constant: re.Match[str]) -> str:
 
 
 @contextmanager
-def _parsed(text: str, file: str) -> Iterator[Any]:
+def as_dumped(text: str, file: str) -> Iterator[Any]:
+    """The module, with no change but what it takes to be read as StableHLO."""
     with modules.parsed(_with_plain_constants(text), file) as module:
         if "vhlo." in text:
             stablehlo.register_stablehlo_passes()
@@ -190,8 +185,7 @@ def _manual_sharding(value: Any, is_input: bool) -> Any:
         places = [(op, "out_shardings", ir.OpResult(value).result_number)] if op else []
     for op, side, at in places:
         if op.name == shardy.MANUAL:
-            texts = re.findall(r"<@[^<>]*>", str(op.attributes[side]))
-            return ir.Attribute.parse(f"#sdy.sharding{texts[at]}") if at < len(texts) else None
+            return ir.Attribute.parse(f"#sdy.sharding{shardy.shardings_in(op, side)[at]}")
     return None
 
 

@@ -1,11 +1,11 @@
 """Smaller versions of a module of StableHLO or TTIR. What an edit does not touch stays as it is."""
 
-import math
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from jax.extend.mlir import ir
@@ -13,9 +13,9 @@ from jax.extend.mlir import ir
 from ttrt.errors import Error
 from ttrt.stablehlo import module as modules
 from ttrt.stablehlo import shardy
+from ttrt.stablehlo.dumped import as_dumped
 from ttrt.stablehlo.rebuilding import exposed, rebuild
 
-_HOLDERS = (shardy.MANUAL, "stablehlo.while", "stablehlo.case", "stablehlo.if")
 _SHAPE = re.compile(r"(?<=tensor<)(?:\d+x)+")
 _SMALL_NUMBERS = 8  # Up to here, a number in an attribute is likelier an axis than a size.
 
@@ -48,6 +48,12 @@ class Draft:
 
     text: str
 
+    @classmethod
+    def of(cls, text: str, file: str) -> "Draft":
+        """VHLO becomes StableHLO, and an op with no location gets its line in `file`."""
+        with as_dumped(_generic(text), file) as module:
+            return _printed(module)
+
     @cached_property
     def blocks(self) -> list[int]:
         """How many ops, other than constants, its body has, and each loop or the like in it."""
@@ -55,24 +61,27 @@ class Draft:
             return [len(_ops(block)) for block in _blocks(function)]
 
     @property
-    def size(self) -> tuple[int, int]:
-        """Its ops, and the elements of its distinct shapes."""
-        shapes = (map(int, shape.split("x")[:-1]) for shape in set(_SHAPE.findall(self.text)))
-        return sum(self.blocks), sum(map(math.prod, shapes))
+    def ops(self) -> int:
+        return sum(self.blocks)
 
-    def functions_alone(self) -> Iterator["Draft"]:
-        """Each public function without the others: with its calls inlined, and then as it is."""
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.ops, sum(self.lengths)
+
+    @cached_property
+    def functions(self) -> list[str]:
+        """The public ones."""
         with self._opened() as (_, function):
-            names = list(_public(function.parent))
-        for name in names:
-            for inlined in (True, False):
-                with self._opened() as (module, function):
-                    root = modules.functions(function.parent)[name]
-                    if inlined:
-                        modules.inline_calls(root.parent, root=root)
-                    modules.drop_unused_functions(root.parent, root)
-                    draft = _printed(module)
-                yield draft
+            return modules.roots(modules.functions(function.parent))
+
+    def only(self, name: str, inlined: bool) -> "Draft":
+        """One public function without the others."""
+        with self._opened() as (module, function):
+            root = modules.functions(function.parent)[name]
+            if inlined:
+                modules.inline_calls(root.parent, root=root)
+            modules.drop_unused_functions(root.parent, root)
+            return _printed(module)
 
     def cut(self, cut: Cut) -> "Draft":
         """What those ops read from others becomes an argument, and what they leave a result."""
@@ -94,17 +103,13 @@ class Draft:
             rebuild(function, modules.children(function)[:-1], arguments, wanted)
             return _printed(module)
 
-    def bypassed(self, block: int, number: int) -> Iterator["Draft"]:
-        """With an op's users taking one of its operands instead."""
-        for at in range(3):
-            with self._opened() as (module, function):
-                op = _ops(_blocks(function)[block])[number]
-                if [x.type for x in op.results] != [x.type for x in list(op.operands)[at : at + 1]]:
-                    continue
-                modules.replace(op, list(op.operands)[at : at + 1])
-                modules.drop_dead_ops(function)
-                draft = _printed(module)
-            yield draft
+    def bypassed(self, number: int, operand: int) -> "Draft":
+        """With an op's users taking one of its operands instead. Ops count through all blocks."""
+        with self._opened() as (module, function):
+            for op in list(chain(*map(_ops, _blocks(function))))[number : number + 1]:
+                modules.replace(op, list(op.operands)[operand : operand + 1])
+            modules.drop_dead_ops(function)
+            return _printed(module)
 
     def without_mesh(self) -> "Draft":
         with self._opened() as (module, function):
@@ -129,24 +134,18 @@ class Draft:
         pattern = rf"(?:(?<=tensor<)|(?<=\dx)){length}(?=x)"
         if length > _SMALL_NUMBERS:
             pattern += rf"|(?<=[\[ :]){length}(?=[\], >:])"
+        kept = r'^#loc.*|"[^"\n]*"(?::\d+:\d+)?'
         text = re.sub(
-            rf'(?m)^#loc.*|"[^"\n]*"(?::\d+:\d+)?|({pattern})',
-            lambda x: str(shorter) if x[1] else x[0],
-            self.text,
+            f"(?m){kept}|({pattern})", lambda x: str(shorter) if x[1] else x[0], self.text
         )
         with Draft(text)._opened() as (module, _):
             return _printed(module)
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
-        text = self.text
-        for pattern, generic in _TO_GENERIC.items():
-            text = re.sub(pattern, generic, text)
-        with modules.parsed(text) as module:
-            holders = (
-                op for op in (module, *modules.descendants(module)) if op.name == module.name
-            )
-            function = next((op for holder in holders for op in _public(holder).values()), None)
+        with modules.parsed(_generic(self.text)) as module:
+            inner = (op for op in modules.descendants(module) if op.name == module.name)
+            function = next(filter(None, map(_first_public, chain([module], inner))), None)
             if function is None:
                 raise Error("it has no function with a body")
             yield module, function
@@ -159,13 +158,22 @@ def _printed(module: Any) -> Draft:
     return Draft(text)
 
 
-def _public(module: Any) -> dict[str, Any]:
+def _generic(text: str) -> str:
+    for pattern, generic in _TO_GENERIC.items():
+        text = re.sub(pattern, generic, text)
+    return text
+
+
+def _first_public(module: Any) -> Any:
     found = modules.functions(module)
-    return {name: found[name] for name in modules.roots(found)}
+    return next(map(found.get, modules.roots(found)), None)
 
 
 def _blocks(function: Any) -> list[Any]:
-    holders = [function, *(op for op in modules.descendants(function) if op.name in _HOLDERS)]
+    holders = [
+        function,
+        *(op for op in modules.descendants(function) if op.name in modules.CONTROL),
+    ]
     return [region.blocks[0] for op in holders for region in op.regions]
 
 

@@ -27,10 +27,10 @@ def compile_on(client: Any, devices: Sequence[Any], text: str, options: Any) -> 
     return client.compile_and_load(text, xla_client.DeviceList(tuple(devices)), options)
 
 
-def put(arrays: Sequence[np.ndarray[Any, Any]], sharding: Any, devices: Sequence[Any]) -> Any:
-    """An array on each device, at its own width. This takes a tenth of `jax.device_put`'s time."""
-    type = core.ShapedArray(arrays[0].shape, arrays[0].dtype)
-    return xla_client.batched_device_put(type, sharding, arrays, devices, enable_x64=True)
+def put(array: np.ndarray[Any, Any], sharding: Any, device: Any) -> Any:
+    """The array on one device, at its own width. This takes a tenth of `jax.device_put`'s time."""
+    type = core.ShapedArray(array.shape, array.dtype)
+    return xla_client.batched_device_put(type, sharding, [array], [device], enable_x64=True)
 
 
 def blocks_of(sharding: Any) -> list[list[int]]:

@@ -19,6 +19,7 @@ from ttrt.stablehlo.guards import require_within_limits
 LABEL = re.compile(r'"([^"]*#\d+)"\(')
 NUMBER = "ttrt.number"
 """The attribute by which an op is known in another copy of its module."""
+CONTROL = ("stablehlo.while", "stablehlo.case", "stablehlo.if", "sdy.manual_computation")
 _NAME = re.compile(r'(?<![\w)] at )"((?:[^"\\]|\\.)*)"(?!:\d)')
 _FRAME = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+)')
 _LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\]|^<")
@@ -112,6 +113,13 @@ def used_values(op: Any) -> list[Any]:
 def target_of(op: Any) -> str:
     """What a custom call calls."""
     return op.attributes["call_target_name"].value if op.name == "stablehlo.custom_call" else ""
+
+
+def constant_of(op: Any) -> Any:
+    """The attribute that holds a constant's values. JAX's bindings cannot give complex ones."""
+    if op is None or op.name != "stablehlo.constant" or "complex" in str(op.result.type):
+        return None
+    return op.attributes["value"]
 
 
 def add_op(
@@ -230,24 +238,32 @@ def inline_calls(module: Any, *, composites: bool = False, root: Any = None) -> 
     named_by = {"func.call": "callee"} | (
         {"stablehlo.composite": "decomposition"} if composites else {}
     )
-    sizes: dict[str, int] = {}
-    for _ in range(limits.CALL_DEPTH):
-        ops = list(descendants(main))
-        calls, count = [op for op in ops if op.name in named_by], len(ops)
-        if not calls:
-            return
-        for name in (call.attributes[named_by[call.name]].value for call in calls):
-            count += sizes.get(name) or sizes.setdefault(
-                name, len(list(descendants(callees[name])))
-            )
-        if count > limits.OPS:
-            raise Error(f"its calls expand past the limit of {limits.OPS:,} ops")
+    if _inlined_size(main, callees, named_by, {}) > limits.OPS:
+        raise Error(f"its calls expand past the limit of {limits.OPS:,} ops")
+    while calls := [op for op in descendants(main) if op.name in named_by]:
         first_calls: dict[str, Sequence[tuple[str, int]]] = {}
         for call in calls:
             name = call.attributes[named_by[call.name]].value
             first = first_calls.setdefault(name, origin_of(str(call.location)).frames)
             inline(call, callees[name], first)
-    raise UnsupportedError("its functions call themselves")
+
+
+def _inlined_size(
+    function: Any,
+    callees: dict[str, Any],
+    named_by: dict[str, str],
+    sizes: dict[str, int],
+    depth: int = 0,
+) -> int:
+    if depth > limits.CALL_DEPTH:
+        raise UnsupportedError(f"its functions call themselves, or more than {depth - 1} deep")
+    size = 0
+    for op in descendants(function):
+        name = op.attributes[named_by[op.name]].value if op.name in named_by else None
+        if name is not None and name not in sizes:
+            sizes[name] = _inlined_size(callees[name], callees, named_by, sizes, depth + 1)
+        size += 1 if name is None else 1 + sizes[name]
+    return size
 
 
 def inline(call: Any, callee: Any, first_call: Sequence[tuple[str, int]] = ()) -> None:

@@ -119,5 +119,4 @@ def _is_square(op: Any) -> bool:
     source = modules.producer(op.operands[1])
     while source and source.name.removeprefix("stablehlo.") in _MOVES:
         source = modules.producer(source.operands[0])
-    value = str(source.attributes.get("value")) if source else ""
-    return bool(re.match(r"dense<\d(\.0+e\+00)?>", value))
+    return bool(re.match(r"dense<\d(\.0+e\+00)?>", str(modules.constant_of(source))))

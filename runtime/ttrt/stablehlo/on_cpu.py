@@ -10,6 +10,7 @@ from jax.extend.mlir import ir
 from ttrt.errors import UnsupportedError, abridged, located
 from ttrt.stablehlo import custom_calls, shardy
 from ttrt.stablehlo import module as modules
+from ttrt.stablehlo.loops import bound_loops
 
 COLLECTIVE = re.compile(
     r"stablehlo\.(all_\w+|reduce_scatter|collective_\w+|(partition|replica)_id)"
@@ -41,7 +42,7 @@ def for_cpu(module: Any) -> Any:
         target = modules.target_of(op)
         if is_hint(op):
             modules.replace(op, op.operands)
-        elif op.name == "stablehlo.constant" and not hasattr(op.attributes["value"], "is_splat"):
+        elif type(modules.constant_of(op)) is ir.Attribute:  # Not a dense one.
             raise UnsupportedError(
                 f"{modules.origin_of(str(op.location)).place}the values of a constant were left "
                 "out; dump it again without --mlir-elide-elementsattrs-if-larger"
@@ -70,6 +71,7 @@ def in_one_piece(module: Any) -> str:
     for holder, names in ((main, ("arg_attrs", "res_attrs")), (module, list(module.attributes))):
         for name in filter(holder.attributes.__contains__, names):
             del holder.attributes[name]
+    bound_loops(module)
     return str(module.get_asm())
 
 

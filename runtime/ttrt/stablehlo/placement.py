@@ -32,6 +32,11 @@ class Placement(NamedTuple):
         blocks = tuple(tuple(block(device, axes) for axes in axes_by_dim) for device in devices)
         return cls(blocks if any(map(any, blocks)) else ())
 
+    @classmethod
+    def of(cls, sharding: Sequence[int | None], mesh: MeshShape, rank: int) -> "Placement":
+        """From the dimension that each mesh axis splits."""
+        return cls.over(mesh, [[x for x in (0, 1) if sharding[x] == dim] for dim in range(rank)])
+
     def axes(self, mesh: tuple[int, ...]) -> list[list[int]] | None:
         """What `over` would need to give this placement, if anything does."""
         return next((x for x in _spreads(len(self.counts), mesh) if self._is(mesh, x)), None)

@@ -39,7 +39,6 @@ _ELEMENTS = {
     "complex<f64>": torch.complex128,
 }
 _TENSOR = re.compile(r"tensor<((?:\d+x)*)([\w<>]+)>")
-_CONTROL = ("stablehlo.while", "stablehlo.case", "stablehlo.if", "sdy.manual_computation")
 # What only concerns other devices. A collective without its channel runs across replicas.
 _DISTRIBUTION = ("sdy.sharding", "channel_handle", "use_global_device_ids")
 
@@ -170,8 +169,7 @@ def _composite(op: Any) -> str:
 
 
 def _is_zeros(op: Any) -> bool:
-    value = op.attributes["value"] if op and op.name == "stablehlo.constant" else ""
-    return bool(re.match(r"dense<(0|0\.0+e\+00|false)>", str(value)))
+    return bool(re.match(r"dense<(0|0\.0+e\+00|false)>", str(modules.constant_of(op))))
 
 
 def _marks(argument: Any) -> dict[str, str]:
@@ -216,14 +214,14 @@ class _Reader:
 
     def _step(self, op: Any) -> Step:
         # A reduction's body may use values from outside it.
-        users = [op] if op.name in _CONTROL else [op, *modules.descendants(op)]
+        users = [op] if op.name in modules.CONTROL else [op, *modules.descendants(op)]
         used: list[Any] = [ir.Value(value) for user in users for value in user.operands]
         operands = [value for value in used if value in self._numbers]
         types = [_type(each.type) for each in op.results]
         number = op.attributes[modules.NUMBER].value
         step = Step(op.name, str(op.location), number, self._define(operands), [], types)
         step.composite = self._composites.get(number, "")
-        if op.name not in _CONTROL:
+        if op.name not in modules.CONTROL:
             step.function = self._function(op, operands)
         else:
             step.blocks = [self.block(region.blocks[0]) for region in op.regions]

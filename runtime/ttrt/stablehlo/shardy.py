@@ -62,6 +62,11 @@ def manual_around(op: Any) -> Any:
     return op if op is None or op.name == MANUAL else manual_around(op.parent)
 
 
+def shardings_in(manual: Any, side: str) -> list[str]:
+    """The text of each of a manual computation's "in_shardings" or "out_shardings"."""
+    return re.findall(r"<(?:@|mesh<[^<>]*>)[^<>]*>", str(manual.attributes[side]))
+
+
 def per_value(shardings: Sequence[str]) -> Any:
     return ir.Attribute.parse(f"#sdy.sharding_per_value<[{', '.join(shardings)}]>")
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 
 from ttrt import limits
-from ttrt.errors import OutOfMemoryError, UnsupportedError, abridged
+from ttrt.errors import Error, OutOfMemoryError, UnsupportedError, abridged
 from ttrt.stablehlo import jax_private
 from ttrt.stablehlo.arrays import to_numpy, to_torch
+from ttrt.stablehlo.loops import BOUNDED
 from ttrt.stablehlo.placement import Placement
 from ttrt.stablehlo.shardy import axes_in
 from ttrt.tensor.shards import Shard
@@ -23,6 +24,9 @@ _PATIENCE = [
     (f"xla_cpu_collective_call_{limit}_seconds", 10**6)
     for limit in ("terminate_timeout", "warn_stuck")
 ]
+
+
+_alone = cache(SingleDeviceSharding)
 
 
 @cache
@@ -51,9 +55,19 @@ def _executable(text: str, replicas: int, partitions: int, rounds_less: bool = F
     return executable
 
 
-def _execute(executable: Any, operands: Sequence[Sequence[Shard]], count: int) -> list[list[Shard]]:
+def _put(shards: Sequence[Shard], count: int) -> Any:
+    """XLA runs on the shards as they are, although JAX is told that they are replicas."""
     _, devices, everywhere = _client(count)
-    arrays = [jax_private.put(list(map(to_numpy, x)), everywhere, devices) for x in operands]
+    pairs = zip(shards, devices, strict=True)
+    arrays = [jax_private.put(to_numpy(x), _alone(device), device) for x, device in pairs]
+    if count == 1:
+        return arrays[0]
+    with jax.enable_x64():
+        return jax.make_array_from_single_device_arrays(arrays[0].shape, everywhere, arrays)
+
+
+def _execute(executable: Any, operands: Sequence[Sequence[Shard]], count: int) -> list[list[Shard]]:
+    arrays = [_put(shards, count) for shards in operands]
     try:
         results = executable.execute_sharded(arrays).disassemble_into_single_device_arrays()
         return [list(map(to_torch, each)) for each in results]
@@ -66,6 +80,13 @@ def run(text: str, operands: Sequence[Shard], *, rounds_less: bool = False) -> l
 
     Tensors are whole. If the module has a mesh, its devices are XLA's.
     """
+    results = _run_whole(text, operands, rounds_less)
+    if f"module @{BOUNDED} " in text and results.pop() > limits.OPS:
+        raise Error(f"its loops run past the limit of {limits.OPS:,} passes")
+    return results
+
+
+def _run_whole(text: str, operands: Sequence[Shard], rounds_less: bool) -> list[Shard]:
     meshes = re.findall(r"sdy\.mesh @.*", text)
     count = max((math.prod(axes_in(mesh).values()) for mesh in meshes), default=1)
     executable = _executable(text, 1, count, rounds_less)
