@@ -45,18 +45,25 @@ def shards(array: jax.Array, mesh: Mesh) -> list[Any]:
     return [held[devices[0]]] if array.is_fully_replicated else [held[each] for each in devices]
 
 
-def save(case: Any, name: Path) -> None:
+def mesh_of(case: Any) -> Mesh:
     devices = jax.devices()[: case.mesh[0] * case.mesh[1]]
-    mesh = Mesh(np.array(devices).reshape(case.mesh), ("x", "y"))
-    system = case.system or system_for(mesh.size)
+    return Mesh(np.array(devices).reshape(case.mesh), ("x", "y"))
 
-    function, args, places = built(case, mesh.abstract_mesh)
+
+def source_of(case: Any) -> str:
+    function, args, places = built(case, mesh_of(case).abstract_mesh)
     types = [
         jax.ShapeDtypeStruct(arg.shape, arg.dtype, sharding=place)
         for arg, place in zip(args, places, strict=True)
     ]
-    text = function.trace(*types).lower(lowering_platforms=("tt",)).as_text(debug_info=True)
-    binary = compile_stablehlo(labelled(text), system, PLUGIN_DEFAULTS | case.options).data
+    lowered = function.trace(*types).lower(lowering_platforms=("tt",))
+    return labelled(lowered.as_text(debug_info=True))
+
+
+def save(case: Any, name: Path) -> None:
+    mesh = mesh_of(case)
+    system = case.system or system_for(mesh.size)
+    binary = compile_stablehlo(source_of(case), system, PLUGIN_DEFAULTS | case.options).data
 
     if case.record:
         reference, args, places = built(case, mesh)
@@ -78,10 +85,14 @@ def save(case: Any, name: Path) -> None:
     write_file(f"{name}.json", json.dumps(about) + "\n")
 
 
-def main(cases_file: str, folder: str, *patterns: str) -> int:
+def use_cpu_devices() -> None:
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 32)
     jax.config.update("jax_traceback_in_locations_limit", 0)  # Keeps paths out of the binaries.
+
+
+def main(cases_file: str, folder: str, *patterns: str) -> int:
+    use_cpu_devices()
     release, failures = importlib.metadata.version("jax-tt-plugin"), 0
     for name, case in runpy.run_path(cases_file)["CASES"].items():
         if case.compiler == release and any(fnmatch.fnmatch(name, x) for x in patterns or ["*"]):

@@ -8,23 +8,7 @@ from torch.nn import functional
 
 import ttrt
 from support import normal
-
-
-def type_of(array):
-    element = {"float32": "f32", "int32": "i32"}[str(array.dtype)]
-    return f"tensor<{'x'.join([*map(str, array.shape), element])}>"
-
-
-def one_op(name, attributes, inputs, outputs):
-    arguments = [f"%a{at}" for at in range(len(inputs))]
-    results = ", ".join(f"%r{at}" for at in range(len(outputs)))
-    takes, gives = (", ".join(map(type_of, side)) for side in (inputs, outputs))
-    signature = ", ".join(f"{a}: {type_of(x)}" for a, x in zip(arguments, inputs, strict=True))
-    return f"""
-    func.func @f({signature}) -> ({gives}) {{
-      {results} = "{name}"({", ".join(arguments)}) <{{{attributes}}}> : ({takes}) -> ({gives})
-      return {results} : {gives}
-    }}"""
+from ttir.texts import one_op
 
 
 def channels_last(function):

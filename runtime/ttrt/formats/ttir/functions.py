@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.formats.mlir.functions import FunctionReader
+from ttrt.formats.mlir.older_text import current_attributes
 from ttrt.formats.mlir.ops import Value, callee_fields, op_name
 from ttrt.formats.mlir.programs import read_programs
 from ttrt.formats.mlir.syntax import Module, Operation, ShapedType, Word
@@ -23,7 +24,7 @@ from ttrt.ir.specs import Work, spec_of
 from ttrt.ir.types import MeshShape, TensorRef, squeezed
 from ttrt.ir.verify import verify
 
-_CALLS = ("func.call", "ttcore.load_cached", "ttcore.composite")
+_CALLS = ("func.call", "ttcore.load_cached", "ttcore.composite", "ttcore.while_loop", "ttcore.case")
 _EMPTY = ("ttir.empty", "tensor.empty")
 # Where the result's type begins, in the custom forms that these ops are printed in.
 _RESULT_TYPE = {
@@ -164,13 +165,12 @@ class TTIRReader(FunctionReader):
         self, site: Site, operation: Operation, operands: Sequence[TensorRef]
     ) -> Sequence[TensorRef]:
         """A composite is what its decomposition computes."""
-        stated = operation.attributes
-        op = site.model
-        op.name = "call" if "decomposition" in stated else op_name(operation)
-        callee = {"callee": stated.get("decomposition", stated.get("callee"))}
-        return site.add(
-            op.name, operands, site.types, {}, callee_fields(op, callee, self._programs)
-        )
+        op, stated = site.model, current_attributes(operation.name, operation.attributes)
+        op.name = op_name(operation)
+        if op.name == "composite":
+            op.name, stated = "call", {"callee": stated.get("decomposition")}
+        callees = callee_fields(op, stated, self._programs)
+        return site.add(op.name, operands, site.types, stated, callees)
 
 
 class _Signature(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 from ttrt.formats.ttir.site import Site, lowers, other_axes, same_as, sizes
 from ttrt.ir.types import TensorRef
 
-same_as("embedding")
+same_as("embedding rows_gather rows_scatter")
 same_as("embedding_backward", "embedding_bw")
 
 

@@ -6,9 +6,10 @@ from functools import partial
 
 from ttrt.formats.ttir.site import RULES, Site, lowers, other_axes, same_as, sizes
 from ttrt.ir.shapes import axis
+from ttrt.ir.specs import SPECS
 from ttrt.ir.types import DType, TensorRef
 
-same_as("cumprod cumsum linear matmul sort sparse_matmul topk")
+same_as("cumprod cumsum cumulative linear matmul sort sparse_matmul topk")
 
 
 def _reduction(
@@ -37,6 +38,7 @@ def _logical_reduction(
 
 RULES |= {
     **{name: partial(_reduction, name) for name in ("argmax", "max", "mean", "min", "prod", "sum")},
+    **{name: partial(_reduction, name) for name in SPECS if name.startswith("reduce_bitwise")},
     "reduce_and": partial(_logical_reduction, "min"),
     "reduce_or": partial(_logical_reduction, "max"),
 }
@@ -135,15 +137,19 @@ def _batch_norm_training(
     operand: TensorRef,
     scale: TensorRef,
     offset: TensorRef,
-    running_mean: TensorRef,
-    running_variance: TensorRef,
+    running_mean: TensorRef | None = None,
+    running_variance: TensorRef | None = None,
     *,
     epsilon: float,
     dimension: int,
     momentum: float,
 ) -> Sequence[TensorRef]:
     """Its other results are the new running statistics, which ttnn writes in place."""
-    running = [site.op("assign", ref) for ref in (running_mean, running_variance)]
+    if running_mean and running_variance:
+        running = [site.op("assign", ref) for ref in (running_mean, running_variance)]
+    else:  # Then they are those of the batch.
+        running = [site.op("zeros", shape=list(t.shape), out=t.shape) for t in site.types[1:]]
+        momentum = 1
     operands = _features_second(site, operand, dimension), *running, scale, offset
     normalized = site.op("batch_norm_training", *operands, epsilon=epsilon, momentum=momentum)
     return [site.reshape(normalized, operand.shape), *running]

@@ -33,9 +33,8 @@ class Quantization(NamedTuple):
 
 
 def element_of(type: ShapedType) -> str:
-    match type.element:
-        case Attribute(name="!ttcore.tile", items=[_, scalar]):
-            return str(scalar)
+    if isinstance(type.element, Attribute) and type.element.name == "!ttcore.tile":
+        return type.element.text.rpartition(",")[2].strip()
     return element_name(type.element)
 
 
