@@ -7,7 +7,7 @@ PyTorch computes the value itself.
 """
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -35,6 +35,9 @@ _COMPARISONS = {
 }
 _ORDERINGS = SELECTIONS | _COMPARISONS | set(named("argmax argmin"))
 _STRIDED = named("as_strided as_strided_copy as_strided_scatter")
+_WHERE = "aten::where.self"
+
+_Values = Mapping[Node, torch.Tensor]
 
 
 class _Demand(NamedTuple):
@@ -51,6 +54,11 @@ class Checks:
         self._place = place
         self._inputs = list(graph.find_nodes(op="placeholder"))
         self._nodes = list(graph.nodes)
+        self._varying = set(self._inputs)
+        """The other nodes are the same on every call, and need to be looked at only once."""
+        for node in self._nodes:
+            if not self._varying.isdisjoint(node.all_input_nodes):
+                self._varying.add(node)
         self._layouts = _layouts(self._nodes)
         self._watch([demand for node in self._nodes for demand in _demands(node)])
         self._watch(self._unproved({}))
@@ -63,11 +71,16 @@ class Checks:
                     f"{self._place(user)}: it depends on the strides and offset of an argument, "
                     "which are not those that it was compiled for; pass a .clone() of it"
                 )
-        if unproved := self._unproved(inputs):
-            self._compute(unproved, inputs)
-            varying = ancestors([each.value for each in unproved]) & inputs.keys()
-            if not varying:  # They hold for good.
-                self._watch([each for each in self._demands if each not in unproved])
+        unproved = self._unproved(inputs)
+        if unproved and not any(each.is_meta for each in tensors):
+            on: dict[Node, list[_Demand]] = {}
+            for demand in unproved:
+                on.setdefault(demand.value, []).append(demand)
+            for node, value in self._computed(on, inputs):
+                for demand in on[node]:
+                    self._judge(demand, value, inputs)
+            if any(demand.value not in self._varying for demand in self._demands):
+                self._watch([each for each in self._demands if each.value in self._varying])
 
     def _watch(self, demands: list[_Demand]) -> None:
         self._demands = demands
@@ -76,7 +89,7 @@ class Checks:
             node for node in self._nodes if node in spanned and is_static(node.meta["val"])
         ]
 
-    def _unproved(self, inputs: Mapping[Node, torch.Tensor]) -> list[_Demand]:
+    def _unproved(self, inputs: _Values) -> list[_Demand]:
         narrow = {each.value for each in self._demands if each.span is NARROW}
         spans: dict[Node, Span] = {}
         assumed: dict[Node, Span] = {}
@@ -88,24 +101,19 @@ class Checks:
                 assumed[node] = Span(max(span.low, NARROW.low), min(span.high, NARROW.high))
         return [x for x in self._demands if not (x.span and spans[x.value].within(x.span))]
 
-    def _compute(self, demands: list[_Demand], inputs: Mapping[Node, torch.Tensor]) -> None:
-        needed = ancestors([each.value for each in demands])
-        if any(inputs[node].is_meta for node in needed & inputs.keys()):
-            return
+    def _computed(self, wanted: Collection[Node], inputs: _Values) -> Iterator[tuple[Node, Any]]:
+        """By eager PyTorch, in the graph's order."""
+        needed = ancestors(wanted)
         nodes = [node for node in self._nodes if node in needed]
         last_user = {operand: node for node in nodes for operand in node.all_input_nodes}
-        on: dict[Node, list[_Demand]] = {}
-        for demand in demands:
-            on.setdefault(demand.value, []).append(demand)
         values: dict[Node, Any] = {}
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):
-            for node in nodes:
-                values[node] = inputs[node] if node in inputs else self._run(node, values)
-                for demand in on.get(node, ()):
-                    self._judge(demand, values[node])
-                for operand in node.all_input_nodes:
-                    if last_user[operand] is node:
-                        del values[operand]
+        for node in nodes:
+            values[node] = inputs[node].detach() if node in inputs else self._run(node, values)
+            if node in wanted:
+                yield node, values[node]
+            for operand in node.all_input_nodes:
+                if last_user[operand] is node:
+                    del values[operand]
 
     def _run(self, node: Node, values: Mapping[Node, Any]) -> Any:
         def operand(each: Node) -> Any:
@@ -116,15 +124,46 @@ class Checks:
         if "device" in kwargs:
             kwargs = {**kwargs, "device": torch.device("cpu")}
         try:
-            return node.target(*args, **kwargs)  # type: ignore[operator]
+            with torch.autocast("cpu", enabled=False):
+                return node.target(*args, **kwargs)  # type: ignore[operator]
         except (RuntimeError, IndexError, ValueError) as error:
             reason = abridged(str(error).strip().partition("\n")[0], 240)
             raise Error(f"{self._place(node)}: {reason}") from error
 
-    def _judge(self, demand: _Demand, value: torch.Tensor) -> None:
-        if demand.span and not (span := ranges.of_values(value)).within(demand.span):
-            outlier = span.high if span.high > demand.span.high else span.low
+    def _judge(self, demand: _Demand, value: torch.Tensor, inputs: _Values) -> None:
+        if not demand.span or ranges.of_values(value).within(demand.span):
+            return
+        outside = (value.long() < demand.span.low) | (value.long() > demand.span.high)
+        if demand.span is NARROW:
+            outside = outside & self._kept(demand.value, inputs)
+        if outside.any():
+            outlier = int(value.expand(outside.shape)[outside][0])
             raise Error(f"{self._place(demand.user)}: {demand.complaint.format(outlier)}")
+
+    def _kept(self, start: Node, inputs: _Values) -> torch.Tensor:
+        """The elements that matter. Code often computes nonsense that a `where` then drops."""
+        reached = {start: None}
+        for node in self._nodes:
+            if _is_pointwise(node) and not reached.keys().isdisjoint(node.all_input_nodes):
+                reached[node] = None
+        choices: dict[Node, Any] = {x: x.args for x in reached if name_of(x.target) == _WHERE}
+        conditions = dict(self._computed({args[0] for args in choices.values()}, inputs))
+        kept: dict[Node, torch.Tensor] = {}
+        for node in reversed(reached):
+            kept[node] = torch.tensor(not node.users.keys() <= reached.keys(), device="cpu")
+            for user in node.users.keys() & reached.keys():
+                used = kept[user]
+                if user in choices and choices[user][0] is not node:
+                    condition, one, other = choices[user]
+                    picks = conditions[condition]
+                    used = used & (picks & (one is node) | ~picks & (other is node))
+                kept[node] = kept[node] | used
+        return kept[start]
+
+
+def _is_pointwise(node: Node) -> bool:
+    tags = getattr(node.target, "tags", ())
+    return torch.Tag.pointwise in tags or name_of(node.target) == "aten::_to_copy"
 
 
 def _demands(node: Node) -> Iterator[_Demand]:
