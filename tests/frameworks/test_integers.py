@@ -63,7 +63,7 @@ def test_an_id_outside_an_embedding_raises(wrong, line_of):
 )
 def test_what_eager_refuses_or_needs_64_bits_for_raises(function):
     x, ids = torch.tensor([-1.0, 0.5, 2, 1]), torch.arange(4)
-    with pytest.raises(ttrt.Error, match="does not fit|out of range|ZeroDivision|singular"):
+    with pytest.raises(ttrt.Error, match=r"does not fit|out of range|ZeroDivision|singular"):
         in_xla(function, x, ids)(x, ids)
 
 

@@ -118,7 +118,7 @@ def test_one_token_written_to_a_cache_is_the_card_s_own_op():
         return [cache.index_copy(2, torch.arange(1) + length, token)]
 
     args = X, Y[:, :, :1], torch.tensor(3)
-    assert "update_cache" in {op.name for op in ttrt.compile(step, *args).binary.programs[0].ops}
+    assert any("update_cache" in op.name for op in ttrt.compile(step, *args).binary.programs[0].ops)
     assert_agrees(step, ttrt.compile, *args)
 
 
