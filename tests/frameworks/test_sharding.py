@@ -43,7 +43,7 @@ def test_patterns_and_tensors_choose_the_shards(cli):
         ({"shardings": {"0.bias": ("heads",)}}, 'the axes are "batch" and "model"'),
         ({"shardings": {"0.bias": (None, "model")}}, "an axis or None for each dimension"),
         ({"shardings": {torch.ones(2): ("model",)}}, "not one of the model's"),
-        ({"shardings": "auto"}, "this model has none"),
+        ({"shardings": "auto"}, "no tensor-parallel plan .* batch of 4 does not divide by 8"),
         ({"shardings": "auto", "mesh_shape": None}, "needs a mesh_shape"),
         ({"weight_dtypes": {"fc.*": "bfp_bf8"}}, r"'fc.\*', which matches nothing"),
         ({"weight_dtypes": {"default": "int4"}}, "the choices are bf16, bfp_bf8, bfp_bf4"),

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import takewhile
 from types import FrameType
 from typing import Any, NamedTuple
@@ -79,7 +79,7 @@ class Capture(Substitution):
         try:
             with (
                 torch.no_grad(),
-                torch.device("cpu"),
+                nullcontext() if torch.empty(0).is_cpu else torch.device("cpu"),
                 torch_private.keeping_whole(KEPT_WHOLE),
                 self._recorder.recording(),
             ):
@@ -152,7 +152,7 @@ class Capture(Substitution):
             if not path and frame.f_code is torch_private.MODULE_CALL:
                 path = self._path_of(frame.f_locals["self"])
             frame = frame.f_back
-        return Origin(path, frames)
+        return Origin(path, [Origin(path, frames).frame or frames[0]])
 
 
 def run_graph(module: GraphModule, *args: Any) -> Any:

@@ -93,7 +93,7 @@ def lowered(
     stated, placements = {}, ([], [])
     if (shape := mesh_shape_of(settings)) and math.prod(shape) > 1:
         plan = MeshPlan(shape, settings.shardings)
-        inputs, outputs = (list(map(plan.split, side)) for side in (arguments, results))
+        inputs, outputs = plan.splits(arguments, results)
         types = [x.update(sharding=plan.sharding(y)) for x, y in zip(types, inputs, strict=True)]
         stated = {"out_shardings": list(map(plan.sharding, outputs))}
         placements = list(map(plan.placement, inputs)), list(map(plan.placement, outputs))

@@ -10,7 +10,7 @@ import torch
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 from ttrt.errors import Error, abridged
-from ttrt.frameworks.settings import Leaf, Role, Settings, mesh_shape_of, require_match
+from ttrt.frameworks.settings import Axes, Leaf, Role, Settings, mesh_shape_of, require_match
 from ttrt.ir.types import MeshShape, mesh_text
 from ttrt.stablehlo.placement import Placement
 
@@ -57,24 +57,25 @@ def parallel_plan(module: object) -> Mapping[str, str]:
 def _automatic(module: object, leaves: Sequence[Leaf], mesh: MeshShape) -> dict[str, Any]:
     """Weights by the plan, caches by their heads, and all but weights by the batch."""
     plan = parallel_plan(module)
-    if mesh[1] > 1 and not plan:
-        raise Error(
-            'shardings="auto" follows the tensor-parallel plan of a transformers model, and this '
-            "model has none; give patterns, or a mesh_shape of (N, 1) to split only the batch"
-        )
     flowing = [leaf for leaf in leaves if leaf.role is not Role.WEIGHT and leaf.example.shape]
-    batch = flowing[0].example.shape[0] if flowing else 0
+    batch = flowing[0].example.shape[0] if flowing else 1
+    batch_axes, ways = (BATCH, mesh[0]) if plan else (AXES, math.prod(mesh))
+    if batch % ways and not plan:
+        raise Error(
+            'shardings="auto" finds no tensor-parallel plan in the model, and its batch of '
+            f"{batch} does not divide by {ways}; give patterns"
+        )
     patterns = {}
     for leaf in leaves:
         shape = leaf.example.shape
-        spec: list[str | None] = [None] * len(shape)
+        spec: list[Axes] = [None] * len(shape)
         if leaf.role is Role.WEIGHT:
             dim = _planned_dim(leaf, plan, mesh[1])
         else:
-            is_cache = len(shape) == 4 and leaf.name.endswith((".keys", ".values"))
+            is_cache = plan and len(shape) == 4 and leaf.name.endswith((".keys", ".values"))
             dim = 1 if is_cache and shape[1] % mesh[1] == 0 else None
-            if shape and shape[0] == batch and batch % mesh[0] == 0:
-                spec[0] = BATCH
+            if shape and shape[0] == batch and batch % ways == 0:
+                spec[0] = batch_axes
         if dim is not None:
             spec[dim] = MODEL
         if any(spec):
@@ -101,9 +102,26 @@ class MeshPlan:
         self._mesh = AbstractMesh(shape, AXES, (AxisType.Auto,) * 2)
         self._latest_first = list(patterns.items())[::-1]
 
-    def split(self, leaf: Leaf) -> Split:
-        """By the last pattern that matches."""
-        spec = next((spec for pattern, spec in self._latest_first if leaf.matches(pattern)), ())
+    def splits(
+        self, arguments: Sequence[Leaf], results: Sequence[Leaf]
+    ) -> tuple[list[Split], list[Split]]:
+        """By the last pattern that matches. Without one, a new result stays split by the batch."""
+        inputs = [self._split(leaf, ()) for leaf in arguments]
+        batches = {
+            tuple(leaf.example.shape[:1]): split[:1]
+            for leaf, split in zip(arguments, inputs, strict=True)
+            if leaf.role is Role.ACTIVATION and any(split[:1])
+        }
+
+        def unstated(leaf: Leaf) -> Split:
+            is_new = leaf.role is Role.ACTIVATION
+            return batches.get(tuple(leaf.example.shape[:1]), ()) if is_new else ()
+
+        return inputs, [self._split(leaf, unstated(leaf)) for leaf in results]
+
+    def _split(self, leaf: Leaf, unstated: Split) -> Split:
+        matching = (spec for pattern, spec in self._latest_first if leaf.matches(pattern))
+        spec = next(matching, unstated)
         shape = list(leaf.example.shape)
         said = (
             f"shardings gives {abridged(leaf.name)}, of shape {shape}, {abridged(repr(spec), 60)}"

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._export.utils import _compiling_state_context
+from torch._higher_order_ops.effects import has_effects
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensor, FakeTensorMode
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
+from torch.export._trace import _ignore_backend_decomps
 from torch.export.exported_program import _override_composite_implicit_decomp
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental import proxy_tensor
@@ -66,6 +68,15 @@ def outside_modes() -> AbstractContextManager[Any]:
     return context
 
 
+class _Functionalizing(FunctionalTensorMode):
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func._schema.returns or not has_effects(func):
+            return super().__torch_dispatch__(func, types, args, kwargs)
+        # It only checks or prints, and needs no token to keep its place in the graph.
+        plain = pytree.tree_map_only(FunctionalTensor, FunctionalTensor.from_functional, args)
+        return func(*plain, **(kwargs or {}))
+
+
 class GraphRecorder:
     """Records operators as a graph with no side effects, on tensors that have no values.
 
@@ -87,11 +98,12 @@ class GraphRecorder:
         with (
             outside_modes(),
             _compiling_state_context(),
+            _ignore_backend_decomps(),
             enable_python_dispatcher(),
             self._fake,
             proxy_tensor.ProxyTorchDispatchMode(self._tracer, "fake"),
             torch._C._ExcludeDispatchKeyGuard(functionalize),
-            FunctionalTensorMode(),
+            _Functionalizing(),
         ):
             yield
 
@@ -166,7 +178,7 @@ def dynamo_path(source: str) -> str:
     """From `L['self']._modules['fc']._parameters['weight']` to `fc.weight`."""
     inner = re.sub(r"^(\w+\()+|\)+$|\b[LG](?=\[)|\b___stack\d+", "", source)
     words = (word for word in re.findall(r"\w+", inner) if word not in MEMBER_TABLES)
-    return re.sub(r"^(self|fn)(\.|$)", "", ".".join(words))
+    return re.sub(r"^((self|fn)(\.|$)|(args\.0|kwargs)\.)", "", ".".join(words))
 
 
 def module_in_dynamo() -> object:
@@ -174,5 +186,5 @@ def module_in_dynamo() -> object:
     from torch._dynamo.symbolic_convert import InstructionTranslator
 
     variables = InstructionTranslator.current_tx().f_locals
-    found = variables.get("self"), variables.get("fn")
+    found = variables.get("self"), variables.get("fn"), *variables.get("args", ())[:1]
     return next((each for each in found if isinstance(each, torch.nn.Module)), None)
