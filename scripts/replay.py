@@ -3,7 +3,7 @@
 Run it before and after a change that should leave results alone, and compare the two outputs.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import torch
@@ -27,11 +27,16 @@ class Digests(ttrt.Hook):
             print(f"  {event.op.program} {event.op.index} {event.op.name} {digest(event.results)}")
 
 
-for path in sorted(Path(sys.argv[1]).rglob("*.ttnn")):
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("folder", type=Path)
+parser.add_argument("arithmetic", nargs="*", default=["torch"], help="torch, chip or exact")
+options = parser.parse_args()
+for path in sorted(options.folder.rglob("*.ttnn")):
     binary = ttrt.load(path)
     inputs = ttrt.read_inputs(path.with_suffix(".inputs.safetensors"), binary)
-    print(path)
-    with ttrt.open_mesh(binary.mesh_shape) as mesh:
-        mesh.submit(binary, inputs, hooks=[Digests()])
-        print(f"  outputs, with no hook {digest(mesh.submit(binary, inputs))}")
-        print(f"  {ttrt.profile_memory(mesh, binary).summary()}")
+    for arithmetic in options.arithmetic:
+        print(path, arithmetic)
+        with ttrt.open_mesh(binary.mesh_shape, arithmetic=arithmetic) as mesh:
+            mesh.submit(binary, inputs, hooks=[Digests()])
+            print(f"  outputs, with no hook {digest(mesh.submit(binary, inputs))}")
+            print(f"  peaks {list(ttrt.profile_memory(mesh, binary).peak.values())}")
