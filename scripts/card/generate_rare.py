@@ -18,7 +18,7 @@ def volume_convolution(d):
         stride, padding = [d.pick(1, 1, 2)] * 3, [size // 2 for size in kernel]
     inward = d.usually(d.pick(32, 32, 64, 96, 128, 384), 8, 16, 48)
     outward, dtype = d.pick(8, 32, 64, 96, 192, 384, 1280), d.pick(*FLOATS)
-    config = {f"{axis}_out_block": d.pick(1, 1, 1, 2, 4, 8) for axis in "twh"}
+    config = {f"{axis}_out_block": d.pick(1, 1, 1, 2, 3, 4, 6, 8) for axis in "twh"}
     config["c_out_block"] = d.usually(d.pick(32, 32, 32, 64, 96, 0), 16, 160)
     config["c_in_block"] = d.usually(d.pick(32, 32, 16, inward, 0), 8, 64)
     return d.case(
@@ -63,7 +63,7 @@ def decode_heads(d):
     heads, width = shared * d.usually(d.pick(1, 4), 16), d.scaled(d.usually(d.pick(64, 128), 48))
     shape = 1, 1, users, (heads + 2 * shared) * width
     input = d.tensor(shape, place=d.pick(DRAM, L1, "width_sharded"))
-    shards = d.usually(d.spec("height_sharded", (32, width), (users, 1)), DRAM, L1)
+    shards = d.usually(d.spec("height_sharded", (round_up(heads, 32), width), (users, 1)), DRAM, L1)
     out = [
         replace(input, shape=(1, users, n, width), memory=shards) for n in (heads, shared, shared)
     ]

@@ -69,11 +69,13 @@ class Account:
     program: Program
     warnings: list[CardWarning]
     usages: list[Usage] = field(default_factory=list)
-    """Of DRAM, L1, and any other region in use. Empty if an unsupported op hides tensors."""
+    """Of DRAM, L1, and any other region in use."""
     ops: Sequence[Op] = ()
     """In the order of a run, with those of the programs that it calls."""
     leaks: Sequence[Allocation] = ()
     """What is neither freed, returned nor cached when the program ends."""
+    unknown: str = "has ops whose memory is not known"
+    """Why there are no `usages`, if there are none."""
 
     @property
     def dram(self) -> Usage | None:
@@ -93,7 +95,7 @@ class Account:
 
     @property
     def headline(self) -> str:
-        verdict = {True: "fits", False: "does not fit", None: "has ops whose memory is not known"}
+        verdict = {True: "fits", False: "does not fit", None: self.unknown}
         others = [warning for warning in self.warnings if warning.kind is not Harm.MEMORY]
         also = f", {'but' if self.fits else 'and'} {summary(others)}" if others else ""
         return f"{self.program} {verdict[self.fits]}{also}"
@@ -137,6 +139,9 @@ def check_program(
     chip = Chip.of(_description(binary, system), l1_small_size, trace_region_size)
     root = binary.program(program)
     programs, account = binary.reachable(root), Account(root, [])
+    if binary.stage != "TTNN":
+        account.unknown = f"is {binary.stage}, which has no layouts yet for a card to check"
+        return account
     with located(binary.name), gc_paused():
         ops = (op for each in programs for op in each.ops if not op.unsupported)
         launches = {

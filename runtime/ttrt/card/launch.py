@@ -1,6 +1,7 @@
 """One op as ttnn would launch it: the rules that it breaks, and what it asks of memory."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -161,6 +162,13 @@ class Launch:
 
     def release(self, *temporaries: Temporary) -> None:
         self.steps += map(Release, temporaries)
+
+    @contextmanager
+    def briefly(self) -> Iterator[None]:
+        """The temporaries of the block are released at its end."""
+        start = len(self.steps)
+        yield
+        self.release(*(step for step in self.steps[start:] if isinstance(step, Temporary)))
 
     def consume(self, name: str) -> None:
         self.steps.append(Consume(self.op.operands.index(self.op[name])))

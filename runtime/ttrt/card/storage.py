@@ -66,6 +66,11 @@ def row_bytes(type: TensorType) -> int:
     return (shard(type)[1] if is_sharded(type) else width(type)) * type.dtype.bits // 8
 
 
+def whole_row_bytes(type: TensorType) -> int:
+    """Of one row of a tensor, once it is row-major. Kernels that work on rows hold whole ones."""
+    return width(type) * (16 if type.dtype.is_block_float else type.dtype.bits) // 8
+
+
 def has_aligned_rows(card: Launch, type: TensorType) -> bool:
     chip = card.chip
     return (

@@ -28,7 +28,7 @@ def check(options: CheckOptions, console: Console) -> CommandResult:
                 binary = session.load(path)
                 if options.save_artifacts:
                     session.artifacts.save_copy(path, bytes(binary.data))
-                if system:
+                if system and binary.stage == "TTNN":
                     _require_fit(binary, system)
                 _check_binary(binary, system, options, entry, console, brief=len(files) > 1)
     return session.finish()
@@ -52,7 +52,7 @@ def _check_binary(
     entry["memory"] = {account.program.name: account.record() for account in accounts}
     for account in accounts:
         say = console.detail if brief and account.fits else console.say
-        for line in account.lines()[len(accounts) == 1 :]:
+        for line in account.lines()[len(accounts) == 1 and bool(account.usages) :]:
             say(line)
     calls = host_calls(binary)
     _require_supported(binary, calls, console)

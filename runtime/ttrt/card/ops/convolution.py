@@ -6,15 +6,8 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ttrt.card.chip import Chip
-from ttrt.card.launch import (
-    RECONFIGURE,
-    RELAYOUT,
-    RESHAPE,
-    RETYPE,
-    Launch,
-    accumulates_in_float32,
-    launches,
-)
+from ttrt.card.launch import RECONFIGURE, RELAYOUT, RETYPE, Launch, accumulates_in_float32, launches
+from ttrt.card.ops.layout import on_the_way
 from ttrt.card.ops.reshape import is_view, reshape_into_result, reshaped
 from ttrt.card.ops.sliding import (
     SHARDINGS,
@@ -28,19 +21,7 @@ from ttrt.card.ops.sliding import (
     run_in_l1,
 )
 from ttrt.card.storage import in_dram, is_sharded, shard, tiles, width
-from ttrt.card.terms import (
-    BF16,
-    BLOCK,
-    DRAM,
-    F32,
-    FLOATS,
-    HEIGHT,
-    INTERLEAVED,
-    ROW_MAJOR,
-    TILED,
-    U32,
-    WIDTH,
-)
+from ttrt.card.terms import BF16, BLOCK, DRAM, F32, FLOATS, HEIGHT, ROW_MAJOR, TILED, U32, WIDTH
 from ttrt.ir.fields import DTYPES, LAYOUTS, Record
 from ttrt.ir.program import Op
 from ttrt.ir.types import (
@@ -56,6 +37,7 @@ from ttrt.ir.types import (
 from ttrt.ir.windows import Window, padding_sides, windows
 
 _ROW_MAJOR_CHANNELS = 8
+_VOLUME_CHANNELS = 16
 
 
 @dataclass(frozen=True)
@@ -221,12 +203,28 @@ def _convolve(card: Launch) -> None:
     if card.is_refused:
         return
     card.gives(layout=LAYOUTS[_config(op).get("output_layout") or "Tile"])
-    if not _is_folded(card, convolution.image):
-        if is_sliced:
-            _in_slices(card, convolution, slicing or {})
-        else:
-            _prepare_weights(card, convolution)
-            _in_l1(card, convolution)
+    if _is_folded(card, convolution.image):
+        _prepare_weights(card, convolution)
+        if in_dram(card["input"]):
+            dtype = F32 if convolution.dtype is F32 else BF16
+            on_the_way(
+                card,
+                "folded input",
+                TensorType(
+                    (
+                        convolution.image.result_pixels,
+                        card["input"].volume // convolution.image.result_pixels,
+                    ),
+                    dtype,
+                    ROW_MAJOR,
+                    DRAM,
+                ),
+            )
+    elif is_sliced:
+        _in_slices(card, convolution, slicing or {})
+    else:
+        _prepare_weights(card, convolution)
+        _in_l1(card, convolution)
     if frees_input(op):  # At the latest.
         card.place_results()
         card.consume("input")
@@ -348,6 +346,8 @@ def _prepare_weights(card: Launch, convolution: Convolving) -> None:
 def _in_l1(card: Launch, convolution: Convolving) -> None:
     input, config = card["input"], _config(card.op)
     if convolution.is_matmul and not (convolution.sharding or is_sharded(input)):
+        if input.layout is ROW_MAJOR and input.on_device:
+            on_the_way(card, "tiled copy", replace(input, layout=TILED))
         return  # A matmul of interleaved tensors, which ttnn fits into what L1 there is.
     chosen = _chosen_plan(card, convolution)
     run_in_l1(
@@ -395,17 +395,20 @@ def prepare(card: Launch) -> None:
 def _volume_blocks(card: Launch) -> tuple[int, int, int]:
     """How many patches, output channels and input channels a core takes at once."""
     config = card.op.fields.get("conv3d_config")
-    if config is None:
-        return 1, TILE, TILE
+    outputs = (
+        (config.get("c_out_block") or round_up(card.op["out_channels"], TILE)) if config else TILE
+    )
+    config = config or {}
     patches = math.prod(config.get(f"{axis}_out_block") or 1 for axis in "twh")
-    outputs = config.get("c_out_block") or round_up(card.op["out_channels"], TILE)
-    return patches, outputs, config.get("c_in_block") or width(card["input"])
+    # By default, the fewest aligned channels whose patch is whole tiles.
+    fewest = max(_VOLUME_CHANNELS, TILE // math.gcd(math.prod(card.op["kernel_size"]), TILE))
+    return patches, outputs, config.get("c_in_block") or fewest
 
 
 @launches("conv3d")
 def conv3d(card: Launch) -> None:
     input = card["input"]
-    card.expect("input", (F32, BF16), ROW_MAJOR, [INTERLEAVED])
+    card.expect("input", (F32, BF16), ROW_MAJOR)
     for name in filter(card.has, ("weight", "bias")):
         parameter = card[name]
         if len(parameter.shape) == 2:  # ttnn prepares any other.
@@ -413,6 +416,24 @@ def conv3d(card: Launch) -> None:
             card.require(parameter.on_device, f"`{name}` must be on the device", "Use to_device.")
         rule = f"`{name}` must have the dtype of `input`"
         card.require(parameter.dtype is input.dtype, rule, RETYPE)
-    block = (card.op.fields.get("conv3d_config") or {}).get("c_in_block") or 1
-    card.require(input.shape[-1] % block == 0, "c_in_block must divide the channels", RESHAPE)
+    patches, outputs, channels = _volume_blocks(card)
+    holds = width(input) % channels == channels % _VOLUME_CHANNELS == 0
+    rule = f"c_in_block must divide the channels, and be a multiple of {_VOLUME_CHANNELS}"
+    card.require(holds, rule, RECONFIGURE)
+    holds = round_up(card.op["out_channels"], TILE) % outputs == outputs % TILE == 0
+    card.require(holds, "c_out_block must divide the result's channels in whole tiles", RECONFIGURE)
     card.gives(layout=ROW_MAJOR)
+    card.run(_volume_buffer_bytes(card, patches, outputs, channels))
+
+
+def _volume_buffer_bytes(card: Launch, patches: int, outputs: int, channels: int) -> int:
+    """Patches in rows and in tiles, all the weights of a block, and its sums."""
+    dtype, inner = card["input"].dtype, tiles(channels * math.prod(card.op["kernel_size"]))
+    rows = TILE if patches % TILE == 0 else min(patches, 2 * TILE)
+    made = tiles(patches) * tiles(outputs)
+    count = inner * (1 + tiles(outputs)) + made + card.has("bias") * tiles(outputs)
+    size = count * dtype.tile_bytes + rows * inner * dtype.tile_bytes // TILE
+    if channels == width(card["input"]):
+        return size + made * dtype.tile_bytes
+    partial = F32 if accumulates_in_float32(card.op, default=True) else dtype
+    return size + 2 * made * partial.tile_bytes + dtype.tile_bytes  # Cores add up their sums.

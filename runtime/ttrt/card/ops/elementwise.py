@@ -1,12 +1,13 @@
 """Elementwise ops."""
 
+from dataclasses import replace
 from itertools import zip_longest
 
 from ttrt.card.launch import RESHAPE, RETYPE, UNSHARD, Launch, Launcher, launches
-from ttrt.card.ops.layout import tilized
+from ttrt.card.ops.layout import on_the_way, tilized
 from ttrt.card.storage import is_sharded
-from ttrt.card.terms import F32, FLOATS, I32, ROW_MAJOR, TILED, U8, U16, U32
-from ttrt.ir.types import DType, TensorType
+from ttrt.card.terms import BF16, F32, FLOATS, I32, ROW_MAJOR, TILED, U8, U16, U32
+from ttrt.ir.types import DType, TensorRef, TensorType
 
 _BROADCAST_RANK = 6
 
@@ -92,6 +93,9 @@ def compare(card: Launch) -> None:
     """uint8 is compared as uint16."""
     if {card["lhs"].dtype, card["rhs"].dtype} <= {U8, U16}:
         _check_broadcast_rank(card, card["lhs"], card["rhs"])
+        for type in (card["lhs"], card["rhs"]):
+            if type.dtype is U8:
+                on_the_way(card, "uint16 copy", replace(type, dtype=U16))
     else:
         binary(*FLOATS, I32, U32, U16, U8, mixes_floats=True)(card)
 
@@ -116,6 +120,7 @@ def clamp_tensor(card: Launch) -> None:
     card.expect("input min max", (*FLOATS, I32, U32))
     dtypes = {ref.dtype for ref in card.op.operands}
     card.require(len(dtypes) == 1, "the operands must have one dtype", RETYPE)
+    on_the_way(card, "partial result")
 
 
 @launches("divide")
@@ -133,4 +138,27 @@ def where(card: Launch) -> None:
         _check_broadcast_rank(card, first, other)
     if not is_sharded(first):
         card.expect("first", layout=TILED)
+    if second.dtype.is_float and not first.dtype.is_float:
+        on_the_way(card, "cast of the condition", replace(first, dtype=second.dtype, layout=TILED))
     card.gives(second.dtype, TILED)
+
+
+@launches("quantize", "dequantize", "requantize")
+def quantize(card: Launch) -> None:
+    """Along an axis, it is a chain of elementwise ops."""
+    name, has_axis = card.op.name, card.has("axis")
+    card.expect("input", FLOATS if name == "quantize" else (I32, U8))
+    card.expect(
+        "result", (F32, BF16) if name == "dequantize" else (I32,) if has_axis else (I32, U8)
+    )
+    if has_axis:
+        given = [field for field, value in card.op.fields.items() if isinstance(value, TensorRef)]
+        card.expect(" ".join(field for field in given if "scale" in field), FLOATS)
+        card.expect(" ".join(field for field in given if "zero_point" in field), (I32,))
+        dtype = card["input"].dtype if name == "quantize" else F32
+        on_the_way(card, "partial result", replace(card["input"], dtype=dtype))
+
+
+@launches("dropout")
+def dropout(card: Launch) -> None:
+    card.expect("input", (BF16,), None if is_sharded(card["input"]) else TILED)

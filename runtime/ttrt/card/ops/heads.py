@@ -1,9 +1,9 @@
 """What surrounds attention: caches, rotary embeddings, and the splitting and joining of heads."""
 
-from ttrt.card.launch import RESHAPE, RESHARD, RETYPE, Launch, launches
+from ttrt.card.launch import RESHAPE, RESHARD, RETYPE, Launch, accumulates_in_float32, launches
 from ttrt.card.ops.attention import check_page_table
 from ttrt.card.ops.layout import tilized
-from ttrt.card.storage import is_sharded, matrix, place, shard, tiles, width
+from ttrt.card.storage import is_sharded, matrix, place, shard, sharding, tiles, width
 from ttrt.card.terms import (
     BF8,
     BF16,
@@ -18,7 +18,7 @@ from ttrt.card.terms import (
     U32,
     WIDTH,
 )
-from ttrt.ir.types import TILE, BufferType
+from ttrt.ir.types import TILE, BufferType, MemoryConfig
 
 _PAD_HEADS = "Pad the heads, or use reshape and permute."
 
@@ -49,7 +49,8 @@ def update_cache(card: Launch) -> None:
     card.meets_host = True  # The runtime reads the index.
     _check_cache(card)
     _require_whole_rows(card, "input", matrix(card["input"])[0])
-    card.kernel(_update_bytes(card, TILE))
+    in_between = 8 * tiles(width(card["cache"])) * BF16.tile_bytes
+    card.kernel(_update_bytes(card, TILE) + in_between)
 
 
 def _update_bytes(card: Launch, users: int) -> int:
@@ -93,9 +94,44 @@ def rotary_embedding(card: Launch) -> None:
     rule = "a head is one tile wide, or an even number of tiles"
     card.require(length == TILE or length % (2 * TILE) == 0, rule, _PAD_HEADS)
     card.require(cos.dtype is sin.dtype, "the two tables must have one dtype", RETYPE)
-    card.require(cos.shape[0] == 1, "the tables cannot differ along the batch", RESHAPE)
+    holds = cos.padded_shape == sin.padded_shape == (1, 1, cos.padded_shape[-2], length)
+    card.require(holds, "the tables must be [1, 1, positions, the width of a head]", RESHAPE)
+    index = card.op.fields.get("token_index")
+    rows = input.shape[-2] if index is None else index + 1
+    rule = "the tables need a row for each position, and do not broadcast"
+    card.require(cos.shape[-2] >= rows, rule, "Repeat the tables.")
+    card.require(index is None or input.shape[0] == 1, "token_index needs a batch of 1", RESHAPE)
     _require_whole_rows(card, "input", matrix(input)[0])
     card.gives(input.dtype, TILED)
+    # Two rows of tiles each of the input, its rotation and the result, and four of the tables.
+    in_passing = 2 + 2 * (not is_sharded(input)) + 2 * (not is_sharded(card.result))
+    tables = 4 * cos.dtype.tile_bytes + (0 if index is None else 2 * cos.dtype.tile_bytes)
+    card.run(tiles(length) * (in_passing * input.dtype.tile_bytes + tables))
+
+
+@launches("rotary_embedding_llama")
+def rotary_embedding_llama(card: Launch) -> None:
+    input, cos, names = card["input"], card["cos_cache"], "input cos_cache sin_cache trans_mat"
+    card.expect(names, (BF16,), TILED)
+    card.expect("result", sharding=[sharding(input)])
+    most = 128 if accumulates_in_float32(card.op) else 256
+    card.require(
+        width(input) <= most, f"with its compute config, a head is at most {most} wide", RESHAPE
+    )
+    if card.op["is_decode_mode"]:
+        card.expect(names, sharding=[HEIGHT])
+        card.require(
+            input.shape[:2] == cos.shape[:2], "the tables need a row for each user", RESHAPE
+        )
+        return
+    card.expect("input", sharding=[INTERLEAVED])
+    card.expect("cos_cache trans_mat", sharding=(INTERLEAVED, HEIGHT))
+    card.expect("sin_cache", sharding=[sharding(cos)])
+    holds = cos.shape[0] == 1 and width(cos) == width(input)
+    card.require(
+        holds, "the tables must be [1, heads or 1, positions, the width of a head]", RESHAPE
+    )
+    card.run(11 * tiles(width(input)) * BF16.tile_bytes)
 
 
 @launches("nlp_concat_heads")
@@ -135,3 +171,12 @@ def split_heads(card: Launch) -> None:
     card.expect("input kv_input", (F32, BF16, BF8), TILED)
     rule = f"the width of a head must be a multiple of {TILE}"
     card.require(width(card.result) % TILE == 0, rule, _PAD_HEADS)
+
+
+@launches("nlp_create_qkv_heads_decode")
+def split_heads_decode(card: Launch) -> None:
+    card.expect("input", (F32, BF16), TILED, (INTERLEAVED, WIDTH))
+    card.require(card["input"].shape[2] <= TILE, f"there are at most {TILE} users", RESHAPE)
+    rule = f"the width of a head must be a multiple of {TILE}"
+    card.require(width(card.result) % TILE == 0, rule, _PAD_HEADS)
+    card.gives(memory=MemoryConfig("l1", HEIGHT, (TILE, TILE), 1))

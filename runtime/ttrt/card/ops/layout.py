@@ -63,14 +63,22 @@ def swapped(type: TensorType, first: int, second: int) -> TensorType:
     return replace(type, shape=tuple(shape))
 
 
-def turned(card: Launch, result: TensorType, dim: int, onto: int) -> None:
-    """The kernel works along the dimension `onto`, so it first makes `result` transposed."""
-    if result.shape and (dim - onto) % len(result.shape):
-        transposed = swapped(result, dim, onto)
-        if is_sharded(transposed):
-            check_shards(card, transposed)
-        else:
-            card.temporary(transposed, "transposed result")
+def turned(card: Launch, type: TensorType, dim: int, onto: int) -> TensorType:
+    """The kernel works along the dimension `onto`, so it needs a transposed copy of `type`."""
+    if not type.shape or (dim - onto) % len(type.shape) == 0:
+        return type
+    transposed = swapped(type, dim, onto)
+    if is_sharded(transposed):
+        check_shards(card, transposed)
+    elif type.shape[dim] * type.shape[onto] > 1:
+        card.temporary(transposed, "transposed copy")
+    return transposed
+
+
+def on_the_way(card: Launch, role: str, type: TensorType | None = None) -> None:
+    """A temporary of an op that ttnn builds from others. By default it is like the result."""
+    if not is_sharded(type := type or card.result):
+        card.temporary(type, role)
 
 
 def through(card: Launch, stages: list[TensorType], role: str) -> None:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from ttrt.card.launch import RECONFIGURE, RESHARD, UNSHARD, Launch, accumulates_in_float32, launches
 from ttrt.card.ops.elementwise import check_broadcast
+from ttrt.card.ops.layout import on_the_way
+from ttrt.card.ops.reshape import reshaped
 from ttrt.card.storage import grid, in_dram, is_sharded, place, shard, shard_grid, sharding, tiles
 from ttrt.card.terms import (
     BF16,
@@ -115,7 +117,12 @@ def matmul(card: Launch) -> None:
         return
     product = _product(card)
     _check_batches(card, product)
-    if config := card.op.fields.get("matmul_program_config"):
+    config = card.op.fields.get("matmul_program_config")
+    if len(b.shape) == 1 and not is_sharded(b):
+        reshaped(card, b, (*b.shape, 1))
+    if (card.has("bias") and not _fuses_bias(card)) or (card.has("activation") and not config):
+        on_the_way(card, "plain product")
+    if config:
         _check_config(card, product, config)
     elif is_sharded(a):
         _check_sharded_input(card, product)

@@ -1,5 +1,6 @@
 """Ops that move elements by their positions."""
 
+import math
 from dataclasses import replace
 
 from ttrt.card.launch import (
@@ -17,10 +18,11 @@ from ttrt.card.ops.layout import (
     fill_padding,
     require_stays_on_host,
     retile,
+    swapped,
     turned,
     untilized,
 )
-from ttrt.card.storage import fills_tiles, is_sharded, shard, sharding, width
+from ttrt.card.storage import fills_tiles, is_sharded, shard, sharding, whole_row_bytes, width
 from ttrt.card.terms import (
     BF8,
     BF16,
@@ -53,14 +55,28 @@ def _require_no_tiled_vector(card: Launch) -> None:
 
 @launches("permute")
 def permute(card: Launch) -> None:
-    _keeps_storage(card, card["input"])
+    order = card.op["permutation"]
+    _reorder(card, keeps_rows=not order or axis(order[-1], len(order)) == len(order) - 1)
+
+
+def _reorder(card: Launch, *, keeps_rows: bool) -> None:
+    input = card["input"]
+    _keeps_storage(card, input)
+    if keeps_rows and input.layout is ROW_MAJOR and input.shape != card.result.shape:
+        _run_on_rows(card, 2 * whole_row_bytes(input))
+
+
+def _run_on_rows(card: Launch, buffer_bytes: int) -> None:
+    """Kernels for shards read their rows in place."""
+    if not any(is_sharded(ref.type) for ref in card.op.operands + card.op.results):
+        card.kernel(buffer_bytes)
 
 
 @launches("transpose")
 def transpose(card: Launch) -> None:
-    if card.op["dim0"] != card.op["dim1"]:
-        _require_no_tiled_vector(card)
-    permute(card)
+    rank = len(card["input"].shape)
+    _require_no_tiled_vector(card)
+    _reorder(card, keeps_rows=all(card.op[name] not in (-1, rank - 1) for name in ("dim0", "dim1")))
 
 
 @launches("concat")
@@ -77,16 +93,26 @@ def concat(card: Launch) -> None:
     is_alike = {(type.dtype, type.layout, is_sharded(type)) for type in inputs} == {
         (first.dtype, TILED, False)
     }
-    is_direct = is_alike and dim == rank - 1 and first.dtype in (F32, BF16, I32, U32)
+    is_direct = is_alike and 0 < dim == rank - 1 and first.dtype in (F32, BF16, I32, U32)
     if len(inputs) > 1 and (is_padded or (tiled and rank == 1)) and not is_direct:
         rule = "tiles that are joined within a tile cannot mix with row-major inputs"
         card.require(len(tiled) == len(inputs), rule, RELAYOUT)
         dtypes = {untilized(card, type).dtype for type in inputs}
+        _join_rows(card, inputs, dim)
         retile(card, first)
     else:
+        if not tiled and len(inputs) > 1:
+            _join_rows(card, inputs, dim)
         dtypes = {type.dtype for type in inputs}
         _keeps_storage(card, first)
     card.require(len(dtypes) == 1, "the inputs must have one dtype", RETYPE)
+
+
+def _join_rows(card: Launch, inputs: list[TensorType], dim: int) -> None:
+    """Rows that would not be aligned in the result are transposed, and joined as columns."""
+    alignment = card.chip.dram.page_alignment
+    if dim < len(inputs[0].shape) - 1 or not any(whole_row_bytes(t) % alignment for t in inputs):
+        _run_on_rows(card, whole_row_bytes(card.result))
 
 
 @launches("slice_static")
@@ -100,10 +126,12 @@ def slice_static(card: Launch) -> None:
     starts = zip(op["begins"][-2:], input.shape[-2:], strict=True)
     is_aligned = all(begin % max(size, 1) % TILE == 0 for begin, size in starts)
     is_whole = input.shape == card.result.shape
-    if input.layout is ROW_MAJOR or is_whole or (is_dense and is_aligned and len(input.shape) > 1):
+    if is_whole or (input.layout is TILED and is_dense and is_aligned and len(input.shape) > 1):
         _keeps_storage(card, input)
     elif card.result.volume:
-        untilized(card, input)
+        start = op["begins"][-1] % width(input) * untilized(card, input).dtype.bits // 8
+        if start % card.chip.l1.page_alignment:  # An aligned row can be read in parts.
+            _run_on_rows(card, 2 * whole_row_bytes(card.result))
         retile(card, input)
 
 
@@ -119,6 +147,8 @@ def pad(card: Launch) -> None:
     require_stays_on_host(card, input)
     if input.on_device and any(padding):
         card.expect("input", (F32, BF16, BF8, I32, U32, U16))
+        if input.layout is ROW_MAJOR:
+            _run_on_rows(card, 2 * whole_row_bytes(result))
     if input.layout is TILED:
         rule = "a tiled tensor cannot be padded at the front"
         card.require(not any(padding[::2]), rule, "Pad it in row-major layout.")
@@ -129,19 +159,37 @@ def pad(card: Launch) -> None:
 
 @launches("repeat")
 def repeat(card: Launch) -> None:
-    input = card["input"]
-    if (
-        input.layout is TILED
-        and not fills_tiles(input)
-        and input.shape[-2:] != card.result.shape[-2:]
-    ):
+    input, result = card["input"], card.result
+    cuts_tiles = not fills_tiles(input) and input.shape[-2:] != result.shape[-2:]
+    if input.layout is TILED and cuts_tiles:
         untilized(card, input)
-        check_tilize(card, untilized(card, replace(input, shape=card.result.shape, memory=DRAM)))
+        check_tilize(card, untilized(card, replace(input, shape=result.shape, memory=DRAM)))
+    if (input.layout is ROW_MAJOR or cuts_tiles) and input.volume < result.volume:
+        row, longer = whole_row_bytes(input), whole_row_bytes(result)
+        # To lengthen rows, one kernel holds as many copies of a row as end at an aligned address.
+        alignment = card.chip.l1.page_alignment
+        only_lengthens = result.volume // width(result) == input.volume // width(input)
+        least = min(longer, math.lcm(row, alignment)) if only_lengthens else longer
+        _run_on_rows(card, 2 * least)
     _keeps_storage(card, input)
 
 
 @launches("repeat_interleave")
 def repeat_interleave(card: Launch) -> None:
+    """It joins row-major copies. To repeat along the last dimension, it transposes first."""
+    input, result, dim = card["input"], card.result, card.op["dim"]
+    is_tiled_batch = input.layout is TILED and axis(dim, len(input.shape)) < len(input.shape) - 2
+    if card.op["repeats"] > 1 and not (is_tiled_batch or is_sharded(input) or is_sharded(result)):
+        if dim in (-1, len(input.shape) - 1):
+            columns = (
+                replace(t, shape=(1, 1, *t.shape)[-max(len(t.shape), 2) :]) for t in (input, result)
+            )
+            input, result = (turned(card, type, -1, -2) for type in columns)
+        if input.layout is TILED:
+            dtype = BF16 if input.dtype.is_block_float else input.dtype
+            for type in (input, result):
+                card.temporary(replace(type, dtype=dtype, layout=ROW_MAJOR), "row-major copy")
+        card.kernel(whole_row_bytes(input))
     _keeps_storage(card, card["input"])
 
 
@@ -149,8 +197,10 @@ def repeat_interleave(card: Launch) -> None:
 def embedding(card: Launch) -> None:
     card.expect("input", (U32, BF16), sharding=[INTERLEAVED])
     card.expect("weight", (BF16, BF8), sharding=[INTERLEAVED])
-    untilized(card, card["weight"])
-    if is_sharded(result := card.result):
+    table, result = untilized(card, card["weight"]), card.result
+    if result.layout is TILED and not fills_tiles(result) and not is_sharded(result):
+        card.temporary(replace(result, dtype=table.dtype, layout=ROW_MAJOR), "row-major result")
+    if is_sharded(result):
         holds = sharding(result) is not HEIGHT or fills_tiles(result) or result.layout is ROW_MAJOR
         holds = holds and card["input"].volume % shard(result)[0] == 0
         card.require(holds, "a sharded result must fill its shards", RESHARD)
@@ -162,7 +212,10 @@ def gather(card: Launch) -> None:
     card.expect("index", (U32, U16), input.layout)
     _require_no_tiled_vector(card)
     fill_padding(card, replace(input, memory=DRAM))
-    turned(card, replace(card.result, layout=input.layout), card.op["dim"], -1)
+    types = input, card["index"], replace(card.result, layout=input.layout)
+    rows = [whole_row_bytes(turned(card, type, card.op["dim"], -1)) for type in types]
+    if input.layout is ROW_MAJOR:
+        _run_on_rows(card, sum(rows))
     if input.shape and (card.op["dim"] + 1) % len(input.shape) and not is_sharded(card["index"]):
         card.gives(memory=card["index"].memory)  # Where it is transposed back to.
     _keeps_storage(card, input)
@@ -182,6 +235,26 @@ def scatter(card: Launch) -> None:
             is_long = type.dtype in (I32, U32) and type.shape[card.op["dim"]] > most
             rule = f"32-bit integers longer than {most} along `dim` must be row-major"
             card.require(not is_long, rule, RELAYOUT)
-    rows = [untilized(card, type) for type in (input, card["index"], source)]
+    rows = [_in_rows_along(card, type, card.op["dim"]) for type in (input, card["index"], source)]
+    if rows[0].shape != input.shape:
+        with card.briefly():
+            card.temporary(rows[0], "transposed result")
     card.require(rows[0].dtype is rows[2].dtype, "`source` must have the dtype of `input`", RETYPE)
     retile(card, input)
+
+
+def _in_rows_along(card: Launch, type: TensorType, dim: int) -> TensorType:
+    if type.layout is ROW_MAJOR:
+        return turned(card, type, dim, -1)
+    return untilized(card, swapped(type, dim, -1) if type.shape else type)
+
+
+@launches("embedding_bw")
+def embedding_backward(card: Launch) -> None:
+    card.expect("input", (U32, BF16), ROW_MAJOR)
+    card.expect("in_grad", (BF16, BF8), TILED, [INTERLEAVED])
+    rule = f"a row of `input` must be a multiple of {TILE} indices"
+    card.require(width(card["input"]) % TILE == 0, rule, RESHAPE)
+    rule = "the result must have the dtype of `in_grad`"
+    card.require(card.result.dtype is card["in_grad"].dtype, rule, RETYPE)
+    card.gives(layout=TILED)

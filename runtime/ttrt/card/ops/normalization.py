@@ -13,10 +13,10 @@ from ttrt.card.launch import (
     accumulates_in_float32,
     launches,
 )
-from ttrt.card.ops.layout import tilized
+from ttrt.card.ops.layout import on_the_way, tilized
 from ttrt.card.ops.sliding import MOST_CORES
 from ttrt.card.storage import is_sharded, matrix, shard, shard_grid, sharding, tiles, width
-from ttrt.card.terms import BF8, BF16, BLOCK, F32, HEIGHT, INTERLEAVED, ROW_MAJOR, TILED
+from ttrt.card.terms import BF8, BF16, BLOCK, F32, HEIGHT, INTERLEAVED, ROW_MAJOR, TILED, WIDTH
 from ttrt.ir.types import TILE, ceil_div, round_up
 
 _LONG_ROW_TILES = 80
@@ -86,6 +86,44 @@ def _check_row_parameter(card: Launch, name: str) -> None:
     card.require(matrix(parameter) == (length, TILE), rule, "Tile it, or reshape it.")
 
 
+def _check_split_norm(card: Launch, names: str) -> tuple[int, int]:
+    """The rules of both halves of a norm across devices. Gives a row's tiles, and a sum's bytes."""
+    card.expect(names, (F32, BF16, BF8), TILED)
+    card.expect("input", sharding=(INTERLEAVED, WIDTH, BLOCK))
+    is_wide = accumulates_in_float32(card.op)
+    has_float32 = any(card[name].dtype is F32 for name in ("input", "stats") if card.has(name))
+    card.require(is_wide or not has_float32, "float32 needs fp32_dest_acc_en", RECONFIGURE)
+    card.require(len(card["input"].shape) == 4, "`input` must have rank 4", RESHAPE)
+    if is_sharded(card["input"]):
+        card.require(is_sharded(card.result), "a sharded `input` needs a sharded result", RESHARD)
+    return tiles(width(card["input"])), (F32 if is_wide else BF16).tile_bytes
+
+
+@launches("rms_norm_pre_all_gather", "layer_norm_pre_all_gather")
+def norm_statistics(card: Launch) -> None:
+    """Two whole rows of each operand, and one of their sum and of the squares."""
+    row, wide_tile = _check_split_norm(card, "input residual residual_input")
+    names = filter(card.has, ("input", "residual", "residual_input"))
+    if not is_sharded(card["input"]) and not card.op.fields.get("use_2d_core_grid"):
+        card.run(row * sum(2 * card[name].dtype.tile_bytes + wide_tile for name in names))
+
+
+@launches("layer_norm_post_all_gather")
+def norm_by_statistics(card: Launch) -> None:
+    """A whole row of each operand and each step, unless even the input's has no room."""
+    input, (row, wide_tile) = card["input"], _check_split_norm(card, "input stats")
+    parameters = list(filter(card.has, ("weight", "bias")))
+    for name in parameters:
+        _check_row_parameter(card, name)
+    _require_one_layout(card)
+    room = int(0.95 * (card.chip.l1.size + card.chip.l1_small.size))
+    if row * input.dtype.tile_bytes > room:
+        row = room // input.dtype.tile_bytes // 7
+    held = sum(card[name].dtype.tile_bytes for name in ("input", "result", *parameters))
+    if not is_sharded(input):
+        card.run(row * (held + (1 + len(parameters)) * wide_tile))
+
+
 def _require_one_layout(card: Launch) -> None:
     if card.has("weight") and card.has("bias"):
         holds = card["weight"].layout is card["bias"].layout
@@ -103,6 +141,8 @@ def batch_norm(card: Launch) -> None:
     rule = "the statistics, `weight` and `bias` must be [1, channels, 1, 1]"
     card.require(all(len(each.shape) == 4 for each in parameters), rule, RESHAPE)
     card.gives(card["input"].dtype, TILED, card["input"].memory)
+    if card.op.name == "batch_norm_training":  # The squares of the deviations, beside those.
+        on_the_way(card, "deviations")
 
 
 @launches("group_norm")

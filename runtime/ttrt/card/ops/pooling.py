@@ -1,10 +1,12 @@
 """Pools and upsampling."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from ttrt.card.chip import Chip
 from ttrt.card.launch import RECONFIGURE, RELAYOUT, RESHAPE, RETYPE, UNSHARD, Launch, launches
+from ttrt.card.ops.layout import untilized
 from ttrt.card.ops.sliding import (
     SHARDINGS,
     Image,
@@ -17,7 +19,20 @@ from ttrt.card.ops.sliding import (
     run_in_l1,
 )
 from ttrt.card.storage import fills_tiles, in_dram, is_sharded, place, tiles, width
-from ttrt.card.terms import BF16, BLOCK, F32, HEIGHT, ROW_MAJOR, TILED, U8, U16, WIDTH
+from ttrt.card.terms import (
+    BF8,
+    BF16,
+    BLOCK,
+    F32,
+    HEIGHT,
+    I32,
+    ROW_MAJOR,
+    TILED,
+    U8,
+    U16,
+    U32,
+    WIDTH,
+)
 from ttrt.ir.types import TILE, DType, Layout, MemoryLayout, ceil_div, round_up
 from ttrt.ir.windows import padding_sides, windows
 
@@ -50,6 +65,8 @@ def pool(card: Launch) -> None:
         card.require(not asked, "a sharded `input` excludes applied_shard_scheme", RECONFIGURE)
         card.require(not place(input).column_major, "shards must be in row-major order", UNSHARD)
     card.gives(BF16, ROW_MAJOR)
+    if len(op.results) > 1:
+        card.gives(U16 if math.prod(sizes) < 1 << 16 else U32, position=1)
     if card.is_refused:
         return
     image = Image(op["batch_size"], down, across, bool(op.fields.get("ceil_mode")))
@@ -103,6 +120,15 @@ def _plan(pool: _Pool, split: Split) -> Spread:
         split.tensor(share * pool.results, round_up(own, _FACE), BF16, ROW_MAJOR),
         (3 + 4 * window) * BF16.tile_bytes,
     )
+
+
+@launches("global_avg_pool2d")
+def global_pool(card: Launch) -> None:
+    """A reduction over the pixels, which first become the rows of one matrix."""
+    input = card["input"]
+    card.expect("input", (F32, BF16, BF8, U32, I32))
+    if input.layout is TILED and input.shape[-2] % TILE and not card.is_refused:
+        untilized(card, input)
 
 
 @launches("upsample")
