@@ -132,3 +132,43 @@ def test_a_reshapes_cached_table_splits_the_free_memory():
 def test_public_binaries_run_out_of_dram_as_they_did_on_a_card(name, failing):
     warnings = ttrt.check_card(ttrt.load(Path(FIELD, "binaries", f"{name}.ttnn")))
     assert [warning.op.name for warning in warnings] == failing
+
+
+@pytest.mark.parametrize(("c_in_block", "needs"), [(32, 1_634_816), (16, None)])
+def test_a_patch_embedding_fits_l1_only_in_small_blocks(c_in_block, needs):
+    """tt-mlir's issue 8981."""
+    b = ttrt.Builder()
+    x = b.input((1024, 2, 14, 14, 32), "bfloat16", "row_major")
+    sizes = {"batch_size": 1024, "input_depth": 2, "input_height": 14, "input_width": 14}
+    window = {"kernel_size": [2, 14, 14], "stride": [2, 14, 14], "padding": [0, 0, 0]}
+    channels = {"in_channels": 32, "out_channels": 1280, "groups": 1, "padding_mode": "zeros"}
+    config = {"c_out_block": 32, "c_in_block": c_in_block}
+    weight = b.input((2 * 14 * 14 * 32, 1280), "bfloat16")
+    b.output(b.op("conv3d", x, weight, conv3d_config=config, **sizes, **window, **channels))
+    found = [warning.found.split(" bytes")[0] for warning in ttrt.check_card(b.build())]
+    assert found == ([f"they take {needs:,}"] if needs else [])
+
+
+@pytest.mark.parametrize("frees", [True, False])
+def test_a_convolution_may_free_its_input_in_l1(frees):
+    """The compiler writes no deallocate then. Two of these tensors fit in L1, and three do not."""
+    b = ttrt.Builder()
+    x = b.op("zeros", shape=(1, 1, 512 * 512, 64), dtype="bfloat16", place="l1")
+    weight = b.input((64, 64, 1, 1), "bfloat16", "row_major", "host")
+    fields = {"batch_size": 1, "input_height": 512, "input_width": 512, "groups": 1}
+    fields |= {"kernel_size": [1, 1], "stride": [1, 1], "padding": [0, 0], "dilation": [1, 1]}
+    fields |= {"in_channels": 64, "out_channels": 64}
+    for _ in range(2):
+        x = b.op("conv2d", x, weight, conv2d_config={"deallocate_activation": frees}, **fields)
+    b.output(x)
+    found = ttrt.check_program(binary := b.build())
+    assert found.fits is frees and bool(found.leaks) is not frees
+    if frees:
+        assert not ttrt.profile_memory(ttrt.open_mesh(), binary).leaks
+
+
+@pytest.mark.parametrize(("dtype", "fits"), [("bfloat16", True), ("float32", False)])
+def test_only_a_bfloat16_cumsum_runs_along_rows_without_a_transposed_copy(dtype, fits):
+    b = ttrt.Builder()
+    b.output(b.op("cumsum", b.input((100, 1 << 20), dtype), dim=-1))
+    assert ttrt.check_program(b.build()).fits is fits

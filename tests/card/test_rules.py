@@ -111,3 +111,12 @@ def test_a_write_in_place_or_a_forced_free_reaches_a_view(twin, shares):
         harm(b, x)
         b.output(b.op("exp", other))
         assert kinds(b) == [expected] * shares
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(1, [("rotary_embedding", "refused")]), (32, [])])
+def test_the_tables_of_a_rotary_embedding_do_not_broadcast(rows, expected):
+    """tt-mlir's issue 8336."""
+    b = ttrt.Builder()
+    table = b.input((1, 1, rows, 32), "bfloat16")
+    b.output(b.op("rotary_embedding", b.input((1, 32, 32, 32), "bfloat16"), table, table))
+    assert kinds(b) == expected
