@@ -13,7 +13,7 @@ import torch  # noqa: F401  Imported first, so that it is not instrumented.
 with atheris.instrument_imports(include=["ttrt"]):
     import ttrt.executor.generate  # noqa: F401  It imports the executor and every op.
     from fuzz.mutations import mutate
-    from fuzz.seeds import seeds, text_seeds
+    from fuzz.seeds import seeds, text_seeds, ttir_seeds
     from fuzz.target import PROCESS_MEMORY_MB, SECONDS, cap_memory, outcome
 
 
@@ -31,7 +31,7 @@ def mutator(data: bytes, max_size: int, seed: int) -> bytes:
 if __name__ == "__main__":
     corpus = Path(sys.argv[1], "corpus")
     corpus.mkdir(parents=True, exist_ok=True)
-    for number, data in enumerate(seeds() + text_seeds()):
+    for number, data in enumerate(seeds() + text_seeds() + ttir_seeds()):
         (corpus / f"seed_{number}").write_bytes(data)
     cap_memory()
     caps = [f"-timeout={SECONDS}", f"-rss_limit_mb={PROCESS_MEMORY_MB}", "-max_len=65536"]

@@ -28,6 +28,11 @@ def text_seeds(largest: int = 30_000) -> list[bytes]:
     return [*modules, *(path.read_bytes() for path in sorted(DUMPS.glob("*.mlir")))]
 
 
+def ttir_seeds() -> list[bytes]:
+    """A small module for each rule that is more than a TTNN op of the same name."""
+    return (DUMPS.parent / "ttir_ops.mlir").read_bytes().split(b"// -----\n")
+
+
 def _single_ops(binary: ttrt.Binary) -> Iterator[tuple[str, Record]]:
     for program, record in zip(binary.programs, to_record(binary)["programs"], strict=True):
         for op, operation in zip(program.ops, record["operations"], strict=True):

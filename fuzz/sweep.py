@@ -11,12 +11,12 @@ from pathlib import Path
 from random import Random
 
 from fuzz.mutations import mutate
-from fuzz.seeds import seeds, text_seeds
+from fuzz.seeds import seeds, text_seeds, ttir_seeds
 from fuzz.target import SECONDS, cap_memory, outcome
 
 
 def sweep(folder: Path, count: int = 2000, seed: int = 0) -> Counter[str]:
-    random, originals = Random(seed), seeds() + text_seeds()
+    random, originals = Random(seed), seeds() + text_seeds() + ttir_seeds()
     outcomes: Counter[str] = Counter()
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):

@@ -10,6 +10,11 @@ ATTRIBUTES = (
 )
 _SYNTAX = (*'<>()[]{}",=:%#@^!?x-\n', "9" * 50, "[" * 40, "tensor<", "->", "//", "loc(", "{-#")
 _NUMBERS = ("0", "1", "2", "3", "7", "31", "32", "33", "4096", "65536", str(2**31), str(2**64))
+_PREFIXES = ("", "2026-06-08T10:31:02.5Z ", "[rank0]:", "E   ", "\x1b[32m", "job\t(1.5 s) | ")
+_LOG_LINES = (
+    *("// -----// IR Dump After CSE (cse) //----- //", "MLIR Module ttir:", "END OF MLIR MODULE"),
+    *("// -----", "a module {", "  func.func @f(", 'WARNING: "(', "#loc = ", "mesh-shape=0,9"),
+)
 
 _TOKEN = re.compile(r"\w+|.", re.DOTALL)
 _NUMBER = re.compile(r"(?<![\w%#.])\d+|(?<=\dx)\d+")
@@ -20,7 +25,7 @@ _KINDS = (
     re.compile(r"%\w+"),
     re.compile(r"#\w+(?![\w.<])"),
     re.compile(r"@\w+"),
-    re.compile(r'"ttnn\.\w+"'),
+    re.compile(r'"tt(?:nn|ir)\.\w+"'),
     re.compile(r"\w+(?= = )"),
     re.compile(r"(?<=<)[a-z_]+(?=>)|\b(?:b?f|[su]?i)\d+"),
     _GROUP,
@@ -31,7 +36,8 @@ _ENTRY = re.compile(rf"[\w.]+ = {_VALUE.pattern}, |, [\w.]+ = {_VALUE.pattern}")
 
 def mutate_text(text: str, random: Random) -> str:
     ways = (_token, _line, _number, _number_everywhere, _peer, _value, _entry_removed, _cut)
-    for change in random.choices(ways, (3, 2, 3, 3, 5, 4, 2, 0.5), k=random.choice((1, 1, 2, 3))):
+    weights = (3, 2, 3, 3, 5, 4, 2, 0.5, 2)
+    for change in random.choices((*ways, _logged), weights, k=random.choice((1, 1, 2, 3))):
         text = change(text or " ", random)
     return text
 
@@ -92,3 +98,12 @@ def _entry_removed(text: str, random: Random) -> str:
 
 def _cut(text: str, random: Random) -> str:
     return text[: random.randrange(len(text))]
+
+
+def _logged(text: str, random: Random) -> str:
+    """It is printed into a log, perhaps twice, with other lines around it or inside."""
+    lines = text.split("\n") * random.choice((1, 1, 2))
+    for line in random.sample(_LOG_LINES, random.randint(0, 3)):
+        lines.insert(random.choice((0, len(lines), random.randrange(len(lines)))), line)
+    prefix = random.choice(_PREFIXES)
+    return "\n".join(prefix + line for line in lines)

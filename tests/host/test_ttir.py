@@ -111,7 +111,7 @@ def test_it_runs_on_each_device_and_not_with_the_chips_arithmetic(hosting):
         ("ttir.novel", "", ROWS, r"\(ttir.novel\) on line 3, .*does not know this op"),
         ("stablehlo.abs", "", ROWS, r"\(stablehlo.abs\) .*does not know this op"),
         ("ttir.abs", "saturate = true", ROWS, "does not know its attribute saturate"),
-        ("ttir.softmax", "", ROWS, "its operands and attributes do not fit"),
+        ("ttir.softmax", "", ROWS, "it lacks the attribute dimension"),
         ("ttir.abs", "", IMAGE, r"its result has shape \[2, 3, 12\]"),
         ("ttir.typecast", "", ROWS.astype(np.int32), r"it has int32.* where the call has float32"),
     ],

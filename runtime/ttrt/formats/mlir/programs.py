@@ -16,6 +16,7 @@ from ttrt.formats.mlir.types import TypeReader
 from ttrt.ir.program import Program
 from ttrt.ir.types import MeshShape, checked_mesh_shape
 
+_HEADER_LENGTH = 4096
 _MESH_OPTION = re.compile(r"\bmesh-shape=(\d{1,6}),(\d{1,6})")
 
 ReaderType = Callable[[str, MeshShape, Mapping[str, int], Iterator[int]], FunctionReader]
@@ -122,5 +123,5 @@ def _stated_meshes(dump: Module) -> Iterator[tuple[Operation, Any]]:
                     yield operation, sizes
     # A test of the compiler states it among the options in its first lines.
     for operation in operations[:1]:
-        if option := _MESH_OPTION.search(operation.source.document.text, 0, operation.start):
+        if option := _MESH_OPTION.search(operation.source.document.text, 0, _HEADER_LENGTH):
             yield operation, [int(option[1]), int(option[2])]

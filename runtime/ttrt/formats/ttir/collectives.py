@@ -10,7 +10,8 @@ from ttrt.errors import Error
 from ttrt.formats.mlir.older_text import read_mesh_shard
 from ttrt.formats.mlir.syntax import Dense
 from ttrt.formats.ttir.creation import integers
-from ttrt.formats.ttir.site import Site, lowers, other_axes, same_as
+from ttrt.formats.ttir.rules import lowers, same_as
+from ttrt.formats.ttir.site import Site, other_axes
 from ttrt.ir.shapes import axis
 from ttrt.ir.types import DType, TensorRef, TensorType, mesh_text
 
@@ -26,10 +27,12 @@ def _mesh_shard(site: Site, input: TensorRef, **attributes: Any) -> TensorRef:
 
 
 def _devices(site: Site, groups: Dense) -> list[list[int]]:
-    rows = integers(groups)
-    if not all(0 <= device < math.prod(site.mesh_shape) for row in rows for device in row):
-        raise Error(f"it names devices that a {mesh_text(site.mesh_shape)} mesh does not have")
-    return rows
+    devices = range(math.prod(site.mesh_shape))
+    if math.prod(max(size, 1) for size in groups.type.shape) <= 2 * len(devices):
+        rows = integers(groups)
+        if all(device in devices for row in rows for device in row):
+            return rows
+    raise Error(f"it names devices that a {mesh_text(site.mesh_shape)} mesh does not have")
 
 
 def _exchanged(site: Site, rows: TensorRef, wanted: Sequence[Sequence[int]]) -> TensorRef:

@@ -4,8 +4,9 @@ import numpy as np
 
 from ttrt.errors import Error, UnsupportedError
 from ttrt.formats.mlir.constants import dense_bytes, dense_pattern, element_name
-from ttrt.formats.mlir.syntax import Dense, ShapedType
-from ttrt.formats.ttir.site import Site, lowers, same_as
+from ttrt.formats.mlir.syntax import Dense
+from ttrt.formats.ttir.rules import lowers, same_as
+from ttrt.formats.ttir.site import Site
 from ttrt.formats.ttir.types import FLAG, bits
 from ttrt.ir.types import DType, TensorRef
 
@@ -44,8 +45,6 @@ def _arange(site: Site, *, start: int, end: int, step: int, arange_dimension: in
 
 @lowers("constant")
 def _constant(site: Site, *, value: Dense) -> TensorRef:
-    if not isinstance(value, Dense) or not isinstance(value.type, ShapedType):
-        raise Error("its value is not of the form dense<...> or dense_resource<...>")
     (data, repeats), type = dense_pattern(value), site.types[0]
     values = _decoded(data, element_name(value.type.element))
     if values.size * repeats != type.volume:

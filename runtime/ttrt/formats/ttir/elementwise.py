@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from ttrt.errors import Error, UnsupportedError
 from ttrt.formats.mlir.syntax import ShapedType
-from ttrt.formats.ttir.site import RULES, Site, lowers, same_as
+from ttrt.formats.ttir.rules import RULES, lowers, same_as
+from ttrt.formats.ttir.site import Site
 from ttrt.formats.ttir.types import FLAG, Quantization, bits, element_of, quantization, tensor_type
 from ttrt.ir.types import DType, TensorRef, TensorType
 

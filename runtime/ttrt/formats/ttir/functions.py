@@ -1,12 +1,10 @@
 """Read a function of TTIR as a program."""
 
-import inspect
 import itertools
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.formats.mlir.functions import FunctionReader
@@ -16,7 +14,8 @@ from ttrt.formats.mlir.programs import read_programs
 from ttrt.formats.mlir.syntax import Module, Operation, ShapedType, Word
 from ttrt.formats.ttir.elementwise import dequantized, quantized, wrapped
 from ttrt.formats.ttir.older_forms import current_form
-from ttrt.formats.ttir.site import RULES, Rule, SameAs, Site
+from ttrt.formats.ttir.rules import RULES, Signature, signature_of
+from ttrt.formats.ttir.site import Site
 from ttrt.formats.ttir.types import FLAG, element_of, quantization, tensor_type
 from ttrt.formats.ttnn.presharded import localize
 from ttrt.ir.program import Op, Program
@@ -26,6 +25,7 @@ from ttrt.ir.verify import verify
 
 _CALLS = ("func.call", "ttcore.load_cached", "ttcore.composite", "ttcore.while_loop", "ttcore.case")
 _EMPTY = ("ttir.empty", "tensor.empty")
+_OF_OTHER_DIALECTS = ("tensor.empty", "ttcore.optimization_barrier")
 # Where the result's type begins, in the custom forms that these ops are printed in.
 _RESULT_TYPE = {
     **dict.fromkeys(_EMPTY, re.compile(r":\s*+(?=tensor<)")),
@@ -97,7 +97,7 @@ class TTIRReader(FunctionReader):
         operands = [ref for ref in self.operands(operation) if isinstance(ref, TensorRef)]
         context = self._ids, self.mesh_shape, self._is_hoisted
         site = Site(op, operation.operand_types, operation.result_types, *context, ops=[])
-        _ = site.types
+        _ = site.types  # An op whose results have no type cannot even be listed as unsupported.
         try:
             results = self._lower(site, operation, operands)
         except UnsupportedError as error:
@@ -129,17 +129,15 @@ class TTIRReader(FunctionReader):
             return self._call(site, operation, operands)
         dialect, _, name = operation.name.partition(".")
         site.model.name, attributes = current_form(name, operation.attributes)
-        rule = RULES.get(site.model.name) if dialect == "ttir" or operation.name in _EMPTY else None
-        if rule is None or operation.regions:
+        is_ours = dialect == "ttir" or operation.name in _OF_OTHER_DIALECTS
+        if not (is_ours and (rule := RULES.get(site.model.name))) or operation.regions:
             raise UnsupportedError("ttrt does not know this op")
-        signature = _signature(rule)
-        segments = attributes.pop("operand_segment_sizes", None)
-        if unknown := signature.attributes is not None and attributes.keys() - signature.attributes:
-            raise UnsupportedError(f"ttrt does not know its attribute {abridged(min(unknown), 60)}")
+        signature, segments = signature_of(rule), attributes.pop("operand_segment_sizes", None)
+        signature.check(attributes)
         count = len(operands) - self._destinations(site, operands, signature)
         operands, site.operand_types = operands[:count], site.operand_types[:count]
         declared = site.result_types
-        if operands and not name.endswith("_unrolled"):
+        if operands and not name.endswith("_unrolled"):  # Those state their scales as operands.
             operands = list(map(dequantized, itertools.repeat(site), operands, site.operand_types))
             site.result_types = [_unquantized(type) for type in declared]
         made = rule(site, *_with_gaps(operands, segments), **attributes)
@@ -152,7 +150,7 @@ class TTIRReader(FunctionReader):
             for ref, type, stated in zip(results, computed, declared, strict=True)
         ]
 
-    def _destinations(self, site: Site, operands: Sequence[TensorRef], rule: "_Signature") -> int:
+    def _destinations(self, site: Site, operands: Sequence[TensorRef], rule: Signature) -> int:
         """Until November 2025, an op's last operands were places for its results."""
         count = len(site.types)
         last = operands[len(operands) - count :]
@@ -171,31 +169,6 @@ class TTIRReader(FunctionReader):
             op.name, stated = "call", {"callee": stated.get("decomposition")}
         callees = callee_fields(op, stated, self._programs)
         return site.add(op.name, operands, site.types, stated, callees)
-
-
-class _Signature(NamedTuple):
-    least_operands: int
-    most_operands: float
-    attributes: frozenset[str] | None  # None where the rule checks them by itself.
-
-
-_SIGNATURES: dict[int, _Signature] = {}
-
-
-def _signature(rule: Rule) -> _Signature:
-    if id(rule) not in _SIGNATURES:
-        _, *parameters = inspect.signature(rule).parameters.values()
-        kinds = {parameter.kind for parameter in parameters}
-        operands = [each for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
-        least = sum(each.default is each.empty for each in operands)
-        most = math.inf if inspect.Parameter.VAR_POSITIONAL in kinds else len(operands)
-        names = frozenset(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
-        _SIGNATURES[id(rule)] = _Signature(
-            max(least, 1),
-            rule.most_operands if isinstance(rule, SameAs) else most,
-            None if inspect.Parameter.VAR_KEYWORD in kinds else names,
-        )
-    return _SIGNATURES[id(rule)]
 
 
 def _with_gaps(operands: Sequence[TensorRef], segments: Any) -> list[TensorRef | None]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ttrt.formats.ttir.site import Site, lowers, refuse, same_as
+from ttrt.formats.ttir.rules import lowers, refuse, same_as
+from ttrt.formats.ttir.site import Site
 from ttrt.ir.specs import SPECS
 from ttrt.ir.types import TILE, TensorRef
 

@@ -5,29 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ttrt.formats.ttir.site import Site, lowers, other_axes, same_as, sizes
+from ttrt.formats.ttir.rules import lowers, same_as
+from ttrt.formats.ttir.site import Site, other_axes, sizes
 from ttrt.ir.types import TensorRef
 
-same_as("embedding rows_gather rows_scatter")
+same_as("embedding gather rows_gather rows_scatter")
 same_as("embedding_backward", "embedding_bw")
-
-
-@lowers("gather")
-def _gather(site: Site, input: TensorRef, index: TensorRef, **attributes: Any) -> TensorRef:
-    if "slice_sizes" in attributes:
-        return _gather_windows(site, input, index, **attributes)
-    return site.result("gather", input, index, **attributes)
 
 
 @lowers("scatter")
 def _scatter(
     site: Site, input: TensorRef, index: TensorRef, source: TensorRef, **attributes: Any
 ) -> TensorRef:
-    if "update_window_dims" in attributes:
-        return _scatter_windows(site, input, index, source, **attributes)
-    return (
-        site.result("scatter", input, index, source, **attributes) if index.type.volume else input
-    )
+    if not index.type.volume:
+        return input
+    return site.result("scatter", input, index, source, **attributes)
 
 
 @dataclass
@@ -65,6 +57,7 @@ class _Windows:
         ]
 
 
+@lowers("gather of windows")
 def _gather_windows(
     site: Site,
     input: TensorRef,
@@ -98,6 +91,7 @@ def _gather_windows(
     return site.unpermute(values, order)
 
 
+@lowers("scatter of windows")
 def _scatter_windows(
     site: Site,
     input: TensorRef,

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 
 from ttrt.errors import Error
-from ttrt.formats.ttir.site import Site, lowers, other_axes, refuse, same_as, sizes
+from ttrt.formats.ttir.rules import lowers, refuse, same_as
+from ttrt.formats.ttir.site import Site, other_axes, sizes
 from ttrt.ir.shapes import axis
 from ttrt.ir.types import TensorRef
 
@@ -23,6 +24,11 @@ def _reshape(site: Site, input: TensorRef, *, shape: object = None, dim: int = 0
 @lowers("to_layout")
 def _to_layout(site: Site, input: TensorRef) -> TensorRef:
     return site.result("to_layout", input)
+
+
+@lowers("optimization_barrier")
+def _barrier(site: Site, *inputs: TensorRef) -> Sequence[TensorRef]:
+    return inputs
 
 
 @lowers("concat")

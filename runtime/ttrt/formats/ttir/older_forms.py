@@ -27,6 +27,8 @@ def current_form(name: str, stated: Mapping[str, Any]) -> tuple[str, dict[str, A
             attributes[whole] = [attributes.pop(part) for part in parts]
     if not attributes.pop("channel_last", True):
         attributes |= {"channel_dim": 1, "height_dim": 2, "width_dim": 3}
+    if "index_vector_dim" in attributes:
+        name = f"{name} of windows"
     if name == "batch_norm" and not attributes.pop("training", False):
         name = "batch_norm_inference"
     return _RENAMED_OPS.get(name, name), attributes

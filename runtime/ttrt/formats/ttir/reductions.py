@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from ttrt.formats.ttir.site import RULES, Site, lowers, other_axes, same_as, sizes
+from ttrt.formats.ttir.rules import RULES, lowers, same_as
+from ttrt.formats.ttir.site import Site, other_axes, sizes
 from ttrt.ir.shapes import axis
 from ttrt.ir.specs import SPECS
 from ttrt.ir.types import DType, TensorRef

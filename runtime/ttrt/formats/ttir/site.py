@@ -1,15 +1,11 @@
-"""What a rule is, and where it adds its ops.
-
-A rule takes a TTIR op's operands in order and its attributes by name, so an attribute that it does
-not know is an error. It returns the op's results, which are then cast to their declared dtypes.
-"""
+"""Where a rule adds the TTNN ops that one TTIR op becomes."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
-from ttrt.errors import Error, UnsupportedError
+from ttrt.errors import Error
 from ttrt.formats.mlir.ops import read_fields
 from ttrt.formats.mlir.syntax import ShapedType
 from ttrt.formats.ttir.types import element_of, tensor_type
@@ -167,42 +163,3 @@ def sizes(tensor: TensorRef, axes: Iterable[int]) -> list[int]:
 
 def other_axes(rank: int, *groups: Sequence[int]) -> list[int]:
     return [axis for axis in range(rank) if not any(axis in group for group in groups)]
-
-
-Rule = Callable[..., TensorRef | Sequence[TensorRef]]
-RULES: dict[str, Rule] = {}
-_R = TypeVar("_R", bound=Rule)
-
-
-def lowers(*names: str) -> Callable[[_R], _R]:
-    def register(rule: _R) -> _R:
-        RULES.update(dict.fromkeys(names, rule))
-        return rule
-
-    return register
-
-
-@dataclass
-class SameAs:
-    """The rule of an op that has the operands and attributes of the TTNN op `name`."""
-
-    name: str
-    defaults: Mapping[str, Any]
-
-    def __call__(self, site: Site, /, *operands: TensorRef, **stated: Any) -> Sequence[TensorRef]:
-        return site.add(self.name, operands, site.types, {**self.defaults, **stated})
-
-    @property
-    def most_operands(self) -> int:
-        return sum(catalog.takes_tensor(f.type) for f in catalog.op_fields(self.name).values())
-
-
-def same_as(names: str, ttnn_name: str = "", **defaults: Any) -> None:
-    RULES.update({name: SameAs(ttnn_name or name, defaults) for name in names.split()})
-
-
-def refuse(names: str, reason: str) -> None:
-    def rule(*_: Any, **__: Any) -> TensorRef:
-        raise UnsupportedError(reason)
-
-    RULES.update(dict.fromkeys(names.split(), rule))

@@ -9,7 +9,8 @@ from ttrt.errors import Error, UnsupportedError
 from ttrt.formats.mlir.attributes import word
 from ttrt.formats.mlir.syntax import Attribute
 from ttrt.formats.ttir.movement import by_axis, unfolded
-from ttrt.formats.ttir.site import Site, lowers, other_axes, same_as, sizes
+from ttrt.formats.ttir.rules import lowers, same_as
+from ttrt.formats.ttir.site import Site, other_axes, sizes
 from ttrt.ir.types import DType, TensorRef
 from ttrt.ir.windows import Window
 
@@ -183,7 +184,7 @@ def _general_convolution(
     padding: list[int],
     input_dilation: list[int],
     weight_dilation: list[int],
-    window_reversal: list[bool],
+    window_reversal: list[int],
     feature_group_count: int,
     batch_group_count: int,
 ) -> TensorRef:
@@ -212,24 +213,25 @@ def _general_convolution(
     return site.unpermute(convolved, output)
 
 
+@lowers("avg_pool2d", "max_pool2d", "max_pool2d_with_indices")
 def _pool(
     site: Site,
     input: TensorRef,
-    *,
+    *_destinations: TensorRef,
     kernel: _Sizes,
     stride: _Sizes,
     padding: _Sizes,
     dilation: _Sizes,
     ceil_mode: bool,
+    count_include_pad: bool | None = None,
+    divisor_override: int = 0,
     flattened_compat_info: Attribute | None = None,
-    **more: Any,
+    **axes: int,
 ) -> list[TensorRef]:
-    """TTNN's results have their first three axes flattened."""
-    if not input.dtype.is_float:
-        raise UnsupportedError("only floats are supported")
-    order = _channels_last(4, {key: more.pop(key) for key in list(more) if key.endswith("_dim")})
+    if not input.dtype.is_float or (divisor_override and ceil_mode):
+        raise UnsupportedError("integers are not supported, nor divisor_override with ceil_mode")
+    order, ((top, bottom), (left, right)) = _channels_last(4, axes), _sides(padding, 2)
     image = _image(site, site.permute(input, order), flattened_compat_info)
-    (top, bottom), (left, right) = _sides(padding, 2)
     fields = {
         **_geometry(image),
         "channels": image.shape[3],
@@ -238,34 +240,16 @@ def _pool(
         "padding": [top, left, bottom, right],
         "dilation": _each(dilation, 2),
         "ceil_mode": ceil_mode,
+        "count_include_pad": bool(divisor_override) or count_include_pad,
     }
     shape = [site.shape[at] for at in order]
+    # TTNN's results have their first three axes flattened.
     flat = [replace(type, shape=(1, 1, math.prod(shape[:3]), shape[3])) for type in site.types]
-    pooled = site.add(site.model.name, [image], flat, fields | more)
+    pooled = site.add(site.model.name, [image], flat, fields)
+    if divisor_override:
+        factor = site.scalar(math.prod(_each(kernel, 2)) / divisor_override, DType.FLOAT32)
+        pooled = [site.op("multiply", *pooled, factor)]
     return [site.unpermute(site.reshape(ref, shape), order) for ref in pooled]
-
-
-lowers("max_pool2d")(_pool)
-
-
-@lowers("max_pool2d_with_indices")
-def _max_pool_with_indices(
-    site: Site, input: TensorRef, *_destinations: TensorRef, **window: Any
-) -> Sequence[TensorRef]:
-    return _pool(site, input, **window)
-
-
-@lowers("avg_pool2d")
-def _average_pool(
-    site: Site, input: TensorRef, *, divisor_override: int | None = None, **window: Any
-) -> TensorRef:
-    if _each(window["dilation"], 2) != [1, 1] or (divisor_override and window["ceil_mode"]):
-        raise UnsupportedError("dilation is not supported, nor divisor_override with ceil_mode")
-    if not divisor_override:
-        return _pool(site, input, **window)[0]
-    (means,) = _pool(site, input, **window | {"count_include_pad": True})
-    factor = math.prod(_each(window["kernel"], 2)) / divisor_override
-    return site.result("multiply", means, site.scalar(factor, DType.FLOAT32))
 
 
 @lowers("pooling")
