@@ -1,7 +1,7 @@
 """Load and run tt-mlir's own tests: `python scripts/upstream_tests.py FOLDER [STAGE]`.
 
-It takes each file under FOLDER that is of STAGE, by default TTNN, and is meant to be valid, and runs
-its public functions on generated inputs. The tests state no values, so none are compared.
+It takes each file under FOLDER that is of STAGE, by default TTNN, and is meant to be valid, and
+runs its public functions on generated inputs. The tests state no values, so none are compared.
 """
 
 import sys
