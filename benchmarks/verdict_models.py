@@ -71,7 +71,7 @@ def _noise(shape: tuple[int, ...], number: int) -> torch.Tensor:
 
 
 def _image(_: str, number: int) -> Arguments:
-    return {"pixel_values": _noise((3, 224, 224), number)}
+    return {"pixel_values": _noise((3, 112, 112), number)}
 
 
 def _logits(output: Any) -> Any:

@@ -24,7 +24,8 @@ def _op_range(_: click.Context, __: click.Parameter, given: str) -> range:
 @click.option("--program-index", type=click.IntRange(0), default=0, help="The program to run.")
 @flags.inputs
 @flags.seed
-@click.option("--source", type=flags.PATH, help="StableHLO to take the expected outputs from.")
+@click.option("--source", type=flags.PATH, help="An earlier stage, for the expected outputs.")
+@flags.stage
 @flags.schema
 @flags.native_code
 def command(**values: Any) -> None:

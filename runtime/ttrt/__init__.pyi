@@ -11,13 +11,13 @@ from .cases.suite import run_cases as run_cases
 from .common.api import API as API
 from .compare.checker import FileChecker as FileChecker
 from .compare.coverage import coverage as coverage
-from .compare.diff import diff as diff
 from .compare.effects import rank_ops as rank_ops
+from .compare.float64 import compare_ops as compare_ops
 from .compare.goldens import GoldenChecker as GoldenChecker
 from .compare.intermediates import Recorder as Recorder
 from .compare.limits import Limits as Limits
 from .compare.outputs import save_outputs as save_outputs
-from .compare.reference import compare_ops as compare_ops
+from .compare.stages import diff as diff
 from .compare.verdict import judge as judge
 from .errors import Error as Error
 from .errors import OutOfMemoryError as OutOfMemoryError

@@ -251,6 +251,6 @@ def test_diff_names_the_first_place_that_two_builds_part(cli):
         b.output(b.op("neg", product, location="c"))
         b.save(f"{dtype}.ttnn")
     said = cli("diff", "bfloat16.ttnn", "bfloat4_b.ttnn", "--tolerance", 0.01, status=42).stdout
-    assert 'they first part at op 2 (matmul) at loc("b")' in said
+    assert "ttnn.typecast (op 1) narrows a value to bfloat4_b" in said
     assert "all of them are equal" in cli("diff", *["bfloat16.ttnn"] * 2, "--report", "r").stdout
     assert '"passed":true' in Path("r").read_text()

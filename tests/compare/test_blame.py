@@ -85,7 +85,10 @@ def test_harmless_drift_is_no_failure():
 
 
 def test_an_op_that_only_uncovers_rounding_is_innocent():
-    found = ttrt.compare_ops(chain(cancel, "sin", dtype="bfloat16").build(), [X])
+    binary = chain(cancel, "sin", dtype="bfloat16").build()
+    found = ttrt.compare_ops(binary, [X])
+    assert found.passed and "it first shows in op 2 (subtract)" in found.warnings[0]
+    found = ttrt.compare_ops(binary, [X], limits=ttrt.Limits(atol=0.01))
     assert not found.passed and found.cause is None and not found.suspects
     assert found.reason.startswith("no cause was found")
 
@@ -116,14 +119,14 @@ def test_one_wrong_tensor_in_a_file_blames_no_op(tmp_path):
 
 def test_a_file_does_not_blame_the_op_that_magnifies_a_small_difference(tmp_path):
     def magnify(b, x):
-        return b.op("sin", b.op("multiply", x, b.op("full", shape=[1], fill_value=3e3)))
+        return b.op("sin", b.op("multiply", x, b.op("full", shape=[1], fill_value=3e4)))
 
     b = chain("tanh", magnify)
     recorder = ttrt.Recorder()
-    submit(b, X * (1 + 2e-5), hooks=[recorder])
+    submit(b, X * (1 + 2e-6), hooks=[recorder])
     recorder.save(tmp_path / "card")
     found = against(tmp_path / "card", b)
-    assert not found.passed and found.cause is None and not found.suspects
+    assert found.passed and not found.rows[-1].passed
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -142,19 +145,35 @@ def test_diff_names_the_op_whose_attribute_changed():
     assert ttrt.diff(build(1), build(0), [X]).cause.op.name == "softmax"
 
 
-def test_diff_gives_a_range_where_the_builds_have_other_ops():
+def test_diff_names_an_op_that_took_the_place_of_another():
     found = ttrt.diff(chain("sin", "tanh", "neg").build(), chain("sin", "cos", "neg").build(), [X])
-    assert found.cause is None and [op.name for op in found.suspects] == ["cos", "neg"]
-    assert "the reference's op 1 (tanh)" in found.reason
+    assert (found.cause.op.name, found.cause.counterpart.name) == ("cos", "tanh")
+
+
+def test_diff_gives_a_range_where_several_ops_stand_for_one():
+    def other(b, x):
+        return b.op("exp", b.op("cos", x), location="model.py:1")
+
+    found = ttrt.diff(chain("sin", "tanh", "neg").build(), chain("sin", other, "neg").build(), [X])
+    assert found.cause is None and [op.name for op in found.suspects] == ["cos", "exp"]
+
+
+def test_a_wrong_permute_is_suspected_where_its_order_first_matters():
+    def build(permutation):
+        b = ttrt.Builder()
+        moved = b.op("permute", b.op("sin", b.input((8, 8, 8))), permutation=permutation)
+        b.output(b.op("matmul", b.op("exp", moved), b.input((8, 8))))
+        return b.build()
+
+    found = ttrt.diff(build([1, 0, 2]), build([2, 1, 0]))
+    assert found.cause is None and [op.name for op in found.suspects] == ["permute", "matmul"]
 
 
 @pytest.mark.parametrize("steps", [("sin", None, "neg"), ("sin", "tanh", None)])
 def test_diff_does_not_blame_the_neighbour_of_an_op_that_was_lost(steps):
     found = ttrt.diff(chain("sin", "tanh", "neg").build(), chain(*steps).build(), [X])
     lost = ("tanh", "neg")[steps.index(None) - 1]
-    assert (
-        found.cause is None and f"the reference's op {steps.index(None)} ({lost})" in found.reason
-    )
+    assert found.cause is None and f"ttnn.{lost}" in found.reason
 
 
 def test_diff_tells_the_axes_of_an_all_reduce_apart_on_generated_inputs():

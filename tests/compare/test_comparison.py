@@ -8,9 +8,8 @@ from safetensors.torch import load_file, save_file
 
 import ttrt
 from support import PROGRAMS, normal, submit
-from ttrt.compare import float64
+from ttrt.compare.controls import Run
 from ttrt.compare.outputs import check_outputs, read_expected
-from ttrt.ops.binding import bind
 
 FOLDERS = ("built", "core", "mesh", "models", "newer", "ops")
 CASES = [f"{f}/{path.stem}" for f in FOLDERS for path in sorted((PROGRAMS / f).glob("*.ttnn"))]
@@ -40,8 +39,9 @@ def test_a_correct_program_passes_by_default_and_runs_on_generated_inputs(name):
     found = ttrt.compare_ops(binary, inputs)
     assert found.passed, str(found)
     expected, _ = read_expected(PROGRAMS / f"{name}.expected.safetensors", binary.programs[0])
-    checks = check_outputs(binary, binary.programs[0], found.outputs, expected, ttrt.Limits())
-    assert all(check.passed for check in checks)  # Without the file's own tolerance.
+    checks = check_outputs(Run(binary, inputs), found.outputs, expected, ttrt.Limits())
+    # Without the file's own tolerance, the compiler's change of GELU shows in float32.
+    assert all(check.passed for check in checks) == (name != "models/gpt2_f32")
     devices = list(range(binary.mesh_shape[0] * binary.mesh_shape[1]))
     assert all(list(row.own) == list(row.accumulated) == devices for row in found.rows)
     with ttrt.open_mesh(binary.mesh_shape) as mesh:
@@ -85,7 +85,9 @@ def test_a_flipped_decision_is_explained_even_after_a_harmless_error(decision):
     narrow = b.typecast(x, "bfloat16")
     b.op("subtract", narrow, y)  # All of its result is rounding error, and nothing uses it.
     b.output(b.op("gt", narrow, y) if decision == "gt" else b.op("argmax", narrow, dim=1))
-    found = ttrt.compare_ops(b.build(), [torch.tensor([[1, 1.001]]), torch.ones(1, 2)])
+    inputs = [torch.tensor([[1, 1.001]]), torch.ones(1, 2)]
+    assert ttrt.compare_ops(b.build(), inputs).passed
+    found = ttrt.compare_ops(b.build(), inputs, limits=ttrt.Limits(atol=0.01))
     assert not found.passed and found.first_failure.op.name == decision and not found.cause
     assert f"rounding flips a decision in op 2 ({decision})" in found.reason
 
@@ -164,45 +166,23 @@ def test_two_builds_part_at_the_first_matmul_with_block_float_weights():
 
 
 def test_different_programs_are_not_diffed():
-    with pytest.raises(ttrt.Error, match=r"not two builds .* has 2 inputs, and .* has \d inputs"):
+    with pytest.raises(ttrt.Error, match=r"not of one program: the first has 2 inputs, and .* \d"):
         ttrt.diff(case("core/embedding")[0], case("newer/mlp")[0])
 
 
-@pytest.mark.parametrize(("transposed", "dtype"), [(False, "float32"), (True, "bfloat16")])
-def test_a_large_products_reference_is_numpys_in_float64(transposed, dtype):
-    b, kind = ttrt.Builder(), getattr(torch, dtype)
-    shapes = (2, 19, 500), (530, 500) if transposed else (500, 530), (530,)
-    inputs = [torch.from_numpy(normal(*shape)).to(kind) for shape in shapes]
-    b.output(b.op("linear", *(b.input(shape, dtype) for shape in shapes), transpose_b=transposed))
-    x, weight, bias = (each.double().numpy() for each in inputs)
-    wanted = x @ (weight.T if transposed else weight) + bias
-    assert abs(ttrt.compare_ops(b.build(), inputs).exact[0].numpy() - wanted).max() < 1e-11
-
-
-@pytest.mark.parametrize("factor", [1, 1.001, 1.5])
-def test_a_large_results_own_error_is_measured_if_it_can_matter(factor):
+def test_a_small_fault_in_a_large_result_is_found():
     class Scale(ttrt.Hook):
         def after_op(self, event):
             if event.op.name == "tanh":
-                event.replace_result(event.results[0].to_torch() * factor)
+                event.replace_result(event.results[0].to_torch() * 1.0001)
 
     b = ttrt.Builder()
     b.output(b.op("tanh", b.op("sin", b.input((256, 256)))))
-    found = ttrt.compare_ops(b.build(), [normal(256, 256)], hooks=[Scale()])
-    assert found.passed == (factor == 1) == ("not measured" in found.rows[1].note)
-    assert found.passed or found.first_failure.op.name == "tanh"
+    assert ttrt.compare_ops(b.build(), [normal(256, 256)])
+    assert ttrt.compare_ops(b.build(), [normal(256, 256)], hooks=[Scale()]).cause.op.name == "tanh"
 
 
-def test_an_op_that_only_moves_data_runs_once_more_at_most(monkeypatch):
-    b, runs = ttrt.Builder(), []
-    moved = b.op("permute", b.input((4, 8)), permutation=[1, 0])
-    b.output(b.op("permute", b.op("sin", moved), permutation=[1, 0]))
-    monkeypatch.setattr(float64, "bind", lambda op, *rest: runs.append(op.index) or bind(op, *rest))
-    assert ttrt.compare_ops(b.build(), [normal(4, 8)]).passed
-    assert runs == [1, 2]  # The first has an exact operand, and the last only its reference.
-
-
-def test_float64_follows_a_tie_that_float32_settles():
+def test_a_tie_that_float32_settles_is_no_failure():
     b = ttrt.Builder()
     x, y = b.input((2,)), b.input((2,))
     b.output(b.op("exp", b.op("floor", b.op("add", x, y))))

@@ -168,7 +168,7 @@ def test_a_rows_figures_are_one_devices_and_its_details_stay_in_view(show, spoil
     [
         ("--compare", "PASS", "the outputs are within their limits"),
         ("--compare --check-memory-leak", "FAIL", "memory leak"),
-        ("--compare --expected want.npy", "FAIL", "computes something other than its source"),
+        ("--compare --expected want.npy", "FAIL", "the inputs were generated"),
         ("--compare --inputs absent", "FAIL", "absent: No such file"),
     ],
 )

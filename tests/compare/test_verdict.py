@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import ttrt
 from support import normal
 from ttrt import Limits, judge
-from ttrt.compare import loops
 
 X = torch.from_numpy(normal(64, 64))
 
@@ -85,9 +84,7 @@ def test_integers_must_be_equal_whatever_the_limits(dtype):
 
 def test_default_limits_follow_the_dtype_and_are_printed():
     assert not judge(X * 1.01, X)
-    assert re.search(
-        r"limits: row error \S+, for bfloat16", str(judge(X * 1.01, X, dtype="bfloat16"))
-    )
+    assert "limits: the rule for bfloat16" in str(judge(X * 1.01, X, dtype="bfloat16"))
     assert judge((X * 1.01).bfloat16(), X)
 
 
@@ -100,7 +97,7 @@ def test_the_limits_that_a_failure_names_do_pass(noise, magnitude, limits):
     expected = X * 10**magnitude
     actual = expected + X.T * 10 ** (magnitude + noise)
     if not (verdict := judge(actual, expected, limits)):
-        named = {k: float(v) for k, v in re.findall(r"--(atol|pcc) (\S+)", verdict.failure)}
+        named = {k: float(v) for k, v in re.findall(r"--(atol|pcc) ([^\s;]+)", verdict.failure)}
         assert judge(actual, expected, Limits(**vars(limits) | named))
 
 
@@ -109,30 +106,3 @@ def test_shapes_must_be_equal_and_limits_sane():
         judge(X[0], X)
     with pytest.raises(ttrt.Error, match="atol must be a finite number"):
         Limits(atol=math.nan)
-
-
-@pytest.mark.parametrize("limits", [Limits(), Limits(rtol=1e-3)])
-def test_compiled_loops_agree_with_interpreted_ones(limits, monkeypatch):
-    expected = SPECIAL[:12].masked_fill(torch.arange(64) > 50, -1e9)
-    actual = expected + 0.01 * X[12:24]
-    verdicts = []
-    for budget in (math.inf, 0):
-        monkeypatch.setattr(loops, "run", loops.Runner(budget))
-        verdicts.append(judge(actual, expected, limits))
-    interpreted, compiled = verdicts
-    assert not compiled and str(compiled) == str(interpreted)
-    assert compiled.severity == pytest.approx(interpreted.severity)
-
-
-@pytest.mark.parametrize("row", [0, 299])
-def test_threads_that_share_the_rows_each_find_a_fault(row, monkeypatch):
-    monkeypatch.setattr(loops, "run", loops.Runner(0))
-    expected = torch.randn(300, 500, generator=torch.Generator().manual_seed(0))
-    actual = expected.clone()
-    actual[row, 7] += 3
-    verdict = judge(actual, expected)
-    assert not verdict and verdict.element.position == (row, 7)
-    assert verdict.metrics.differing == 1 and verdict.metrics.max_abs == pytest.approx(3)
-    assert verdict.metrics.pcc == pytest.approx(
-        torch.corrcoef(torch.stack([actual, expected]).double().flatten(1))[0, 1].item(), abs=1e-12
-    )

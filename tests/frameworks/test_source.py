@@ -10,8 +10,9 @@ import torch
 import ttrt
 from benchmarks import planted
 from support import PROGRAMS
-from ttrt.compare.source import compare_with_source
+from ttrt.compare.stages import compare_stages
 from ttrt.stablehlo.compiler import compile_stablehlo
+from ttrt.stablehlo.program import Source
 
 PLANTS = {plant.function.__name__: plant for plant in planted.PLANTS}
 
@@ -48,7 +49,7 @@ def exported(tmp_path_factory):
     text = traced.lower(lowering_platforms=("tt",)).as_text(debug_info=True)
     compile_stablehlo(text, options={"export_path": str(folder)})
     (binary,), (dump,) = folder.glob("*.ttnn"), folder.glob("irs/shlo_[0-9]*.mlir")
-    return ttrt.load(binary), jax.tree.leaves(args), dump
+    return Source.read(dump), ttrt.load(binary), jax.tree.leaves(args)
 
 
 class Spoil(ttrt.Hook):
@@ -61,10 +62,10 @@ class Spoil(ttrt.Hook):
 
 
 def test_a_healthy_export_lines_up(exported):
-    found = compare_with_source(*exported)
+    found = compare_stages(*exported)
     assert (found.passed, found.first_failure, found.suspects) == (True, None, [])
     assert not any(row.departs for row in found.rows)
-    products = [op for op in exported[0].programs[0].ops if op.name == "matmul"]
+    products = [op for op in exported[1].programs[0].ops if op.name == "matmul"]
     assert set(products) <= {row.op for row in found.rows}
 
 
@@ -78,24 +79,24 @@ def test_a_healthy_export_lines_up(exported):
     ],
 )
 def test_the_op_that_is_spoiled_is_the_one_blamed(exported, name, which, change):
-    op = [op for op in exported[0].programs[0].ops if op.name == name][which]
-    found = compare_with_source(*exported, hooks=[Spoil(op, change)])
+    op = [op for op in exported[1].programs[0].ops if op.name == name][which]
+    found = compare_stages(*exported, hooks=[Spoil(op, change)])
     assert (found.passed, found.cause.op) == (False, op)
     assert re.fullmatch(r"planted\.py:\d+", found.cause.source)
 
 
 def test_an_error_that_no_output_suffers_from_is_not_blamed(exported):
-    ops = exported[0].programs[0].ops
+    ops = exported[1].programs[0].ops
     (scores,) = next(op for op in ops if op.name == "softmax").operands
     op = next(op for op in ops if scores in op.results)
-    found = compare_with_source(*exported, hooks=[Spoil(op, lambda x: x + 1)])
+    found = compare_stages(*exported, hooks=[Spoil(op, lambda x: x + 1)])
     assert (found.passed, found.first_failure) == (True, None)
 
 
 def test_another_programs_source_is_refused(exported):
     binary = ttrt.load(PROGRAMS / "core/embedding.ttnn")
-    with pytest.raises(ttrt.Error, match=r"is not the source of .*: it has 14 inputs"):
-        compare_with_source(binary, ttrt.generate_inputs(binary), exported[2])
+    with pytest.raises(ttrt.Error, match=r"not of one program: the first has 14 inputs"):
+        compare_stages(exported[0], binary, ttrt.generate_inputs(binary))
 
 
 ADD = """func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
@@ -117,8 +118,8 @@ def test_the_compile_command_locates_ops_in_a_file_that_has_no_locations(cli):
 @pytest.mark.parametrize(
     ("content", "flags", "status", "message"),
     [
-        (b"module {}", (), 1, "no function named main"),
-        (ADD[:70].encode(), (), 1, "not StableHLO that JAX can read"),
+        (b"module {}", (), 1, "no function with a body"),
+        (ADD[:70].encode(), (), 1, "not valid StableHLO"),
         (b"ML\xefR\x0b", (), 1, "MLIR bytecode"),
         (
             TTIR.encode(),

@@ -72,6 +72,7 @@ class Cut:
             self._binary.system,
             self._binary.source if calls_host else "",
             compiler=self._binary.compiler,
+            stage=self._binary.stage,
         )
 
 

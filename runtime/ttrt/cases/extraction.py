@@ -2,30 +2,24 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ttrt.cases.cutting import Cut
 from ttrt.cases.writing import Contents
-from ttrt.compare.source import pair_with_source
+from ttrt.compare.candidates import is_labelled
+from ttrt.compare.controls import Run
+from ttrt.compare.section import Section
+from ttrt.compare.stages import compare_stages
 from ttrt.errors import Error
 from ttrt.executor.hooks import Hook, OpEvent
-from ttrt.executor.inputs import Inputs
-from ttrt.executor.mesh import Mesh
-from ttrt.files import PathLike
 from ttrt.formats.binaries.writing import to_bytes
 from ttrt.formats.flatbuffers.schema import Schema
 from ttrt.ir.program import Binary, Op
 from ttrt.ir.types import TensorRef
 from ttrt.tensor.shards import Shard, spread
 
-
-class Run(NamedTuple):
-    """The run that gives the ops their operands."""
-
-    mesh: Mesh
-    binary: Binary
-    inputs: Inputs
-    program: int | str = 0
+if TYPE_CHECKING:
+    from ttrt.stablehlo.program import Source
 
 
 class Extract(NamedTuple):
@@ -38,7 +32,7 @@ def extract(run: Run, ops: Sequence[Op], schema: Schema | None = None) -> Extrac
     cut = _cut(run.binary, ops)
     watcher = _Operands(cut)
     with suppress(_Enough):
-        run.mesh.submit(run.binary, run.inputs, run.program, hooks=[watcher])
+        run.submit([watcher])
         raise Error(f"{cut.ops[0]} does not run on these inputs, so it has no operands to save")
     binary, inputs = cut.binary(cut.outputs), [watcher.values[ref] for ref in cut.inputs]
     outputs = run.mesh.submit(binary, [list(shards) for shards in inputs])
@@ -47,19 +41,23 @@ def extract(run: Run, ops: Sequence[Op], schema: Schema | None = None) -> Extrac
 
 
 def extract_with_source(
-    run: Run, ops: Sequence[Op], source: PathLike, schema: Schema | None = None
+    run: Run, ops: Sequence[Op], source: "Source | Binary", schema: Schema | None = None
 ) -> Extract:
     """The expected outputs are the source's, so the ops are widened to values that it has too."""
-    asked = _cut(run.binary, ops).ops
-    pairing = pair_with_source(run.binary, run.inputs, source, run.program, mesh=run.mesh)
-    from ttrt.compare.source.section import Section
+    section = Section(_cut(run.binary, ops).ops)
+    compare_stages(
+        source, run.binary, run.inputs, run.program.index, mesh=run.mesh, on_match=section.note
+    )
+    cut, expected, text = _cut(run.binary, section.ops), section.expected(), None
+    if not isinstance(source, Binary):
+        from ttrt.stablehlo.excerpt import excerpt
 
-    section = Section(pairing, asked)
-    cut = _cut(run.binary, section.ops)
-    found = section.between(cut.inputs, cut.outputs)
-    data = to_bytes(cut.binary(list(found.expected)), schema)
-    expected = list(found.expected.values())
-    return Extract(cut.ops, Contents(data, found.inputs, expected, found.tolerance, found.text))
+        text = excerpt(source, *section.source_ops(), labelled=is_labelled(run.binary))
+    data = to_bytes(cut.binary(list(expected)), schema)
+    contents = Contents(
+        data, section.inputs(cut.inputs), list(expected.values()), section.tolerance, text
+    )
+    return Extract(cut.ops, contents)
 
 
 def _cut(binary: Binary, ops: Sequence[Op]) -> Cut:

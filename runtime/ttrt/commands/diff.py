@@ -18,11 +18,12 @@ def diff(options: DiffOptions, console: Console) -> int:
     require_no_overwrite(options.files_written(), options.files_read())
     reporter = Reporter(options.report, options.second, options.command_line)
     with console.relaying_logs(), reporter:
-        first = load_with_notice(options.first, options.schema, console)
-        second = load_with_notice(options.second, options.second_schema or options.schema, console)
+        first = load_with_notice(options.first, options.schema, console, options.stage)
+        schema = options.second_schema or options.schema
+        second = load_with_notice(options.second, schema, console, options.second_stage)
         job = replace(options.job(), first_build=first)
         outcome = pipeline.run(second, job, options.program_index)
-        if outcome.execution and outcome.coverage:
+        if outcome.execution and outcome.coverage and first.stage == "TTNN":
             theirs = coverage(first, options.program_index, mesh=outcome.execution.mesh)
             ours = outcome.coverage.idle_overrides
             warn_of_idle((text for text in ours if text in theirs.idle_overrides), console)

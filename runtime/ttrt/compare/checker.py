@@ -1,182 +1,123 @@
-"""Check a run, op by op, against a reference that has values for only some of its results."""
+"""References that are saved tensors: values for some results, and no ops of their own."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from typing import NamedTuple
 
 from ttrt.arithmetic.base import TORCH, Arithmetic
 from ttrt.compare.findings import Comparison
-from ttrt.compare.intermediates import Intermediate, IntermediateHook, results_of
+from ttrt.compare.graph import RunValue, Stretch, held, jittered, replay
+from ttrt.compare.intermediates import ResultNames
+from ttrt.compare.jitter import Jitter, Rounding, steps_of
 from ttrt.compare.limits import Limits
-from ttrt.compare.lineage import Returned, Tracer
-from ttrt.compare.outputs import OutputCheck
-from ttrt.compare.rounding import Rounding
-from ttrt.compare.rows import Row, note_a_flip
-from ttrt.compare.verdict import Verdict, judge_shards
-from ttrt.device.grid import Grid
-from ttrt.errors import Error, abridged, located
+from ttrt.compare.noise import narrowest
+from ttrt.compare.rows import Row, Verdicts, by_dtype, own_error, pairs_of
+from ttrt.compare.watcher import Watcher
+from ttrt.errors import Error, abridged
 from ttrt.executor.hooks import Frame, OpEvent
 from ttrt.files import PathLike
 from ttrt.formats.tensors.files import open_tensors
 from ttrt.formats.tensors.keys import by_name
-from ttrt.ir.program import Op
 from ttrt.ir.specs import spec_of
-from ttrt.ops.binding import bind
+from ttrt.ir.types import DType
 from ttrt.tensor.deferred import loaded_shard
-from ttrt.tensor.shards import Shard, Shards, once_each, spread
-from ttrt.tensor.tensor import Tensor
+from ttrt.tensor.shards import Shard, Shards, joined, once_each, spread
 
 Expected = Mapping[int | None, Shard]
 """By device. None stands for every device."""
 
 
-class Checker(IntermediateHook):
+class _Saved(NamedTuple):
+    theirs: Shards
+    """Ours, on the devices for which there is none."""
+    precision: DType
+    """The narrowest type behind it."""
+    row: Row
+
+
+class Checker(Watcher):
     """Subclasses define `expected`.
 
-    Where a result fails, its op runs again on the reference's own operands, which tells an op
-    that is wrong from one that only passes an error on. For that, the reference's values are
-    carried through the ops for which it has none.
+    A saved value should follow from the saved values before it, by the program's own ops. So an op
+    that only passes an error on is told from one that is wrong.
     """
 
     def __init__(self, limits: Limits | None = None, arithmetic: Arithmetic = TORCH) -> None:
-        super().__init__()
+        super().__init__(arithmetic)
         self.limits = limits or Limits()
         self.found: list[Row] = []
-        self.returned: list[Returned] = []
-        """Once the run is over. Each has a shard for every device."""
-        self.watched_inputs: Collection[int] = ()
-        """The positions of inputs to have among those, even if the program writes to none."""
-        self._arithmetic, self._tracer = arithmetic, Tracer()
-        self.lineage = self._tracer.lineage
-        self._operands: list[list[Shards]] = []  # Of each op that is under way.
 
-    def expected(self, item: Intermediate) -> Expected:
+    def expected(self, event: OpEvent, result: int, ours: tuple[Shard, ...]) -> Expected:
         """The reference's values, if it has any. Only the element count must match."""
         raise NotImplementedError
 
-    def rounding(self, item: Intermediate) -> Rounding:
-        """What the default limit follows, if the reference may have rounded more."""
-        return item.rounding
+    def compared(self, reference: str) -> Comparison:
+        ends = {key: _rows(Stretch.behind(value)) for key, value in self.returned.items()}
+        strict = not self.limits.bounds_elements and self.limits.pcc is None
+        return Comparison(reference, self.found, ends=ends, own_errors_fail=strict)
 
-    def annotate(self, row: Row) -> None:
-        """Called with the row of the last item that `expected` had values for."""
+    def release(self, value: RunValue) -> None:
+        if value.step:  # It can be computed again.
+            value.shards = None
 
-    def before_run(self, frame: Frame) -> None:
-        """Called with the outermost program."""
+    def examine(self, event: OpEvent, results: Sequence[RunValue]) -> None:
+        for at, value in enumerate(results):
+            ours = spread(held(value), self.grid.size)
+            if expected := _fitted(ours, self.expected(event, at, ours)):
+                self._check(value, event, at, expected)
 
-    def compared(
-        self, reference: str, checks: Sequence[OutputCheck] = (), outputs: Sequence[Tensor] = ()
-    ) -> Comparison:
-        return Comparison(reference, self.found, [*checks], [*outputs], self.lineage)
-
-    def before_program(self, frame: Frame) -> None:
-        super().before_program(frame)
-        if not self._operands:
-            self._tracer.start(frame, self.watched_inputs)
-            self.before_run(frame)
-
-    def after_program(self, frame: Frame) -> None:
-        if not self._operands:
-            self.returned = [
-                each._replace(value=frame.grid.everywhere(each.value))
-                for each in self._tracer.finish(frame)
-            ]
-            self._tracer.forget()
-
-    def before_op(self, event: OpEvent) -> None:
-        self._operands.append([event.frame.pool[ref.id] for ref in event.op.operands])
-
-    def after_op(self, event: OpEvent) -> None:
-        op, grid, tracer, operands = event.op, event.frame.grid, self._tracer, self._operands.pop()
-        rerun = _Rerun(op, grid, self._arithmetic, tracer, operands)
-        for item, ref in zip(self.intermediates(event), results_of(event), strict=True):
-            made = event.frame.pool[ref.id]
-            trail = tracer.derive(op, ref, operands, made)
-            with located(op):
-                known = self._check(item._replace(rounding=trail.rounding), trail.number, rerun)
-            carried = made
-            if len(known) < len(item.shards):
-                carried = tracer.shadow(made) if op.callees else rerun.carried(item.result, made)
-            sides = (spread(side, len(grid.local)) for side in (made, carried))
-            for device, shard, computed in zip(grid.local, *sides, strict=True):
-                theirs = known.get(device, computed)
-                shadow = None if theirs is None or theirs is shard else theirs.to(shard.dtype)
-                tracer.file(shard, trail._replace(shadow=shadow))
-
-    def _check(
-        self, item: Intermediate, number: int | None, rerun: "_Rerun"
-    ) -> dict[int, Shard | None]:
-        """Add a row, and give the reference's values: None for a device where they are ours."""
-        if not (expected := _fitted(item, self.expected(item))):
-            return {}
-        rounding = self.rounding(item)
-        judge = partial(judge_shards, limits=self.limits, rounding=rounding)
-
-        def judged(ours: Sequence[Shard], theirs: Mapping[int, Shard]) -> dict[int, Verdict]:
-            pairs = [(ours[device], theirs[device]) for device in expected]
-            return dict(zip(expected, once_each(judge, pairs), strict=True))
-
-        row = Row(item.op, item.result, judged(item.shards, expected), number=number)
+    def _check(self, value: RunValue, event: OpEvent, at: int, saved: dict[int, Shard]) -> None:
+        ours, stretch = spread(held(value), self.grid.size), Stretch.behind(value)
+        behind = (x.notes.precision if x.notes else x.precision for x in stretch.anchors)
+        precision = narrowest(*behind, *(x.precision for x in stretch.values))
+        changing = (
+            x for x in stretch.steps if x.rounding != Rounding() or not spec_of(x.op).copies
+        )
+        suspects = list(dict.fromkeys(x.op for x in changing if not x.op.callees))
+        decides = any(step.decides for step in stretch.steps)
+        row = Row(event.op, at, before=_rows(stretch), suspects=suspects, decides=decides)
+        row.accumulated = by_dtype(pairs_of(ours, saved, precision, self.limits))
+        with suppress(Error):  # The reference may hold an index that the real run never uses.
+            row.own = self._own_error(value, saved, decides) if row.differs else row.accumulated
         self.found.append(row)
-        if not row.passed and not spec_of(item.op).steers:
-            if not rerun.operands_differ():
-                row.own = row.accumulated
-            elif again := rerun.on_reference(item.result):
-                row.own = judged(again, expected)
-                # A hook may have changed the result, which no second run would show.
-                if not row.departs and (plain := rerun.on_actual(item.result)):
-                    altered = judged(item.shards, dict(enumerate(plain)))
-                    row.own = row.own if all(altered.values()) else altered
-                note_a_flip(row)
-        self.annotate(row)
-        verdicts = row.accumulated.items()
-        return {d: expected[d] if verdict.metrics.differing else None for d, verdict in verdicts}
+        theirs = [saved.get(device, shard) for device, shard in enumerate(ours)]
+        converted = once_each(lambda x: x.to(value.dtype), [(x,) for x in theirs])
+        value.step, value.notes = None, _Saved(joined(converted), precision, row)
+
+    def _own_error(self, value: RunValue, saved: dict[int, Shard], decides: bool) -> Verdicts:
+        def again(jitter: Jitter | None, *, on_saved: bool = True) -> tuple[Shard, ...]:
+            def given(anchor: RunValue) -> Shards:
+                return anchor.notes.theirs if on_saved and anchor.notes else held(anchor)
+
+            return spread(replay([value], (), given, jittered(jitter))[0], self.grid.size)
+
+        steps = steps_of(self.arithmetic)
+        own = own_error(
+            pairs_of(again(None), saved, value.precision), again, steps, decides=decides
+        )
+        if not all(own.values()):
+            return own
+        # A hook may have changed a result, which no second run would show.
+        plain = dict(enumerate(again(None, on_saved=False)))
+        ours = spread(held(value), self.grid.size)
+        altered = own_error(pairs_of(ours, plain, value.precision), None, steps)
+        return own if all(altered.values()) else altered
 
 
-class _Rerun:
-    """One op, run again when that is asked for. All ranks decide alike, since it may exchange."""
-
-    def __init__(
-        self, op: Op, grid: Grid, arithmetic: Arithmetic, tracer: Tracer, operands: list[Shards]
-    ) -> None:
-        def run(values: list[Shards]) -> Sequence[Shards] | None:
-            # The reference may hold an index that the real run never uses.
-            with suppress(Error):
-                return bind(op, grid, arithmetic)(*values)
-            return None
-
-        differ, shadows = tracer.has_shadow(operands), list(map(tracer.shadow, operands))
-        self.operands_differ = cache(lambda: any(grid.transport.exchange_objects(differ)))
-        self._on_reference = cache(partial(run, shadows))
-        self._on_actual = cache(partial(run, operands))
-        self._grid, self._has_formula = grid, not spec_of(op).steers
-
-    def carried(self, index: int, ours: Shards) -> Shards:
-        """What the reference would hold for a result, on the local devices."""
-        results = self._on_reference() if self._has_formula and self.operands_differ() else None
-        return results[index] if results else ours
-
-    def on_reference(self, index: int) -> tuple[Shard, ...] | None:
-        return self._everywhere(self._on_reference(), index)
-
-    def on_actual(self, index: int) -> tuple[Shard, ...] | None:
-        return self._everywhere(self._on_actual(), index)
-
-    def _everywhere(self, results: Sequence[Shards] | None, index: int) -> tuple[Shard, ...] | None:
-        ran = all(self._grid.transport.exchange_objects(results is not None))
-        return self._grid.everywhere(results[index]) if ran and results else None
+def _rows(stretch: Stretch) -> list[Row]:
+    return [anchor.notes.row for anchor in stretch.anchors if anchor.notes]
 
 
-def _fitted(item: Intermediate, expected: Expected) -> dict[int, Shard]:
+def _fitted(ours: Sequence[Shard], expected: Expected) -> dict[int, Shard]:
     """For each device that has one, in the result's shape: cards report flat buffers."""
-    shape = item.shards[0].shape
+    shape = ours[0].shape
 
     def fit(wanted: Shard) -> Shard:
         if wanted.numel() != shape.numel():
             raise Error(f"it has shape {list(shape)}, and {list(wanted.shape)} is expected")
         return wanted.reshape(shape)
 
-    found = {d: expected.get(d, expected.get(None)) for d in range(len(item.shards))}
+    found = {d: expected.get(d, expected.get(None)) for d in range(len(ours))}
     rows = {device: (wanted,) for device, wanted in found.items() if wanted is not None}
     return dict(zip(rows, once_each(fit, list(rows.values())), strict=True))
 
@@ -184,15 +125,21 @@ def _fitted(item: Intermediate, expected: Expected) -> dict[int, Shard]:
 class FileChecker(Checker):
     """A hook that checks each op's results against a file of intermediates."""
 
-    def __init__(self, path: PathLike, limits: Limits | None = None) -> None:
-        super().__init__(limits)
-        self._path = path
+    def __init__(
+        self, path: PathLike, limits: Limits | None = None, arithmetic: Arithmetic = TORCH
+    ) -> None:
+        super().__init__(limits, arithmetic)
+        self._path, self._names = path, ResultNames()
         self._pending = by_name(open_tensors(path, "program")[0])
 
-    def expected(self, item: Intermediate) -> Expected:
-        stored = self._pending.get(item.name, {})
-        if all(device is None or device < len(item.shards) for device in stored):
-            self._pending.pop(item.name, None)
+    def before_program(self, frame: Frame) -> None:
+        self._names.enter(frame)
+        super().before_program(frame)
+
+    def expected(self, event: OpEvent, result: int, ours: tuple[Shard, ...]) -> Expected:
+        stored = self._pending.get(name := self._names.of(event, result), {})
+        if all(device is None or device < len(ours) for device in stored):
+            self._pending.pop(name, None)
         return {device: loaded_shard(tensor) for device, tensor in stored.items()}
 
     def comparison(self) -> Comparison:

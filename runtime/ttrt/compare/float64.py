@@ -1,91 +1,162 @@
-"""One op, run again in float64."""
+"""Comparison mode: the reference is a float64 execution that runs in step with the real one."""
 
+import math
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import suppress
+from typing import NamedTuple
 
-import torch
-
-from ttrt.arithmetic.base import Float64
-from ttrt.compare.lineage import Tracer
+from ttrt.arithmetic.base import FLOAT64
+from ttrt.compare.controls import Run
+from ttrt.compare.findings import Comparison
+from ttrt.compare.graph import RunStep, RunValue, held, jittered
+from ttrt.compare.jitter import Rounding, steps_of
+from ttrt.compare.limits import Limits
+from ttrt.compare.noise import narrowest
+from ttrt.compare.outputs import check_returned
+from ttrt.compare.rows import Pairs, Row, by_dtype, own_error, pairs_of
+from ttrt.compare.watcher import Watcher
 from ttrt.errors import Error
-from ttrt.executor.engine import Engine
+from ttrt.executor.hooks import Frame, Hook, OpEvent
+from ttrt.executor.inputs import Inputs
+from ttrt.executor.mesh import Mesh
 from ttrt.executor.step import explained
-from ttrt.ir.program import Op
-from ttrt.ir.specs import keeps_values, spec_of
+from ttrt.ir.program import Binary
+from ttrt.ir.specs import Work, keeps_values, spec_of
+from ttrt.ir.types import DType
 from ttrt.ops.binding import bind
-from ttrt.ops.registry import KERNELS
-from ttrt.tensor.block_float import widened
-from ttrt.tensor.shards import Shard, Shards
-
-_HAS_KERNEL = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-_LEAST_ROWS, _LEAST_WEIGHT = 16, 1 << 18  # Of a product that repays widening by panels.
+from ttrt.tensor.shards import Shards, joined, map_shards, spread
 
 
-class _Reference(Float64):
-    def multiply(self, a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
-        is_large = b.dim() == 2 and b.numel() >= _LEAST_WEIGHT and a.numel() >= _LEAST_ROWS * len(b)
-        if not (is_large and _HAS_KERNEL and dtype is torch.float64 and a.shape[-1] == len(b)):
-            return super().multiply(a, b, bias, dtype)
-        from ttrt.arithmetic.float64_products import multiply_float64  # numba is slow to import.
+def compare_ops(
+    binary: Binary,
+    inputs: Inputs,
+    program: int | str = 0,
+    *,
+    limits: Limits | None = None,
+    hooks: Sequence[Hook] = (),
+    mesh: Mesh | None = None,
+) -> Comparison:
+    """Run a program, checking each op's results on each device against float64.
 
-        product = multiply_float64(a.double(), widened(b))
-        if bias is None:
-            return product
-        return product.add_(bias) if bias.dim() == 1 else product + bias
+    `hooks` run before the check, so a result that one replaces is judged as the op's.
+    """
+    run, limits = Run(binary, inputs, program, mesh), limits or Limits()
+    reference = _InFloat64(run, limits)
+    outputs = run.mesh.submit(binary, inputs, program, hooks=[reference.first, *hooks, reference])
+    ours = {key: spread(held(x), reference.grid.size) for key, x in reference.returned.items()}
+    theirs = {key: _exact(value) for key, value in reference.returned.items()}
+    if not hooks:
+        run.note_plain(ours)
+    on_chip = run.mesh.arithmetic.models_chip
+    return Comparison(
+        "a float64 execution",
+        reference.rows,
+        check_returned(ours, theirs, limits, run),
+        outputs,
+        {key: [x.notes.row] for key, x in reference.returned.items() if x.notes.row},
+        own_errors_fail=not (on_chip or limits.bounds_elements),
+        approximate=on_chip,
+    )
 
 
-_REFERENCE = _Reference()
+class _Shadow(NamedTuple):
+    exact: Shards | None
+    """In float64, if it differs."""
+    precision: DType
+    """The narrowest type behind it."""
+    row: Row | None = None
 
 
-class InFloat64:
-    """One op's results from the reference's operands and, when asked, from its actual ones."""
+def _exact(value: RunValue) -> Shards:
+    return held(value) if not value.notes or value.notes.exact is None else value.notes.exact
 
-    def __init__(
-        self,
-        op: Op,
-        engine: Engine,
-        tracer: Tracer,
-        operands: list[Shards],
-        unaltered: Sequence[Shards],
-    ) -> None:
-        self._op, self._grid = op, engine.grid
-        self._operands, self._unaltered = operands, unaltered
-        steers = spec_of(op).steers
-        moves_exactly = not engine.arithmetic.models_chip and _cannot_round(op)
-        self.exact = steers or keeps_values(op) or moves_exactly
-        """Whether the real run cannot have added an error."""
-        # Every rank must run a collective as often, whether or not its own operands are exact.
-        collective = not steers and "grid" in KERNELS[op.name].parameters
-        drifted = collective or tracer.has_shadow(operands)
-        self.costs_a_run = drifted and not (self.exact or collective)
-        """Whether `from_actual` does."""
-        if steers or keeps_values(op):
-            self.from_reference: Sequence[Shards] = list(map(tracer.shadow, unaltered))
-            return
+
+class _Unaltered(Hook):
+    """Sees results before other hooks can replace them."""
+
+    results: Sequence[Shards] = ()
+
+    def after_op(self, event: OpEvent) -> None:
+        self.results = [event.frame.pool[ref.id] for ref in event.written]
+
+
+class _InFloat64(Watcher):
+    sees_cached_ops = True
+
+    def __init__(self, run: Run, limits: Limits) -> None:
+        super().__init__(run.mesh.engine.arithmetic_for(run.binary))
+        self.rows: list[Row] = []
+        self.first = _Unaltered()
+        self._limits, self._settled = limits, run.survey.settled
+        self._steps = steps_of(self.arithmetic)
+
+    def start(self, frame: Frame) -> None:
+        for value in self.inputs:
+            value.notes = _Shadow(None, value.precision)
+
+    def examine(self, event: OpEvent, results: Sequence[RunValue]) -> None:
+        unaltered, self.first.results = self.first.results, ()
+        if event.frame.grid.transport.ranks > 1:
+            unaltered = [joined(event.frame.grid.everywhere(value)) for value in unaltered]
+        op, spec, local = event.op, spec_of(event.op), unaltered
+        passes_on = bool(op.callees) or keeps_values(op)
+        for at, value in enumerate(results):
+            step, value.step = value.step, None
+            assert step
+            shadows = [x.notes or _Shadow(None, x.precision) for x in step.operands]
+            if passes_on:
+                exact = [_exact(step.operands[0])] * len(results)
+            elif not at:
+                exact = local
+                if not spec.steers and (step.computes or step.rounding != Rounding()):
+                    exact = local = self._in_float64(step, list(map(held, step.operands)))
+                if not spec.steers and any(x.exact is not None for x in shadows):
+                    with suppress(Error):  # It has drifted to an index that the run never uses.
+                        exact = self._in_float64(step, list(map(_exact, step.operands)))
+            precision = narrowest(value.precision, *(x.precision for x in shadows))
+            row = Row(op, at, before=[x.row for x in shadows if x.row], decides=step.decides)
+            self._add_own_error(row, step, value, local[at])
+            moved = shadows[0].row if spec.work <= Work.REORDERS or passes_on else None
+            if moved and held(value) is local[at] and moved.passed:  # It is as far off as it was.
+                row.accumulated = moved.accumulated
+            else:
+                row.accumulated = by_dtype(self._pairs(value, exact[at], precision, self._limits))
+            # A tie among constants is settled in the source's own type, as in T5's buckets.
+            follows = op in self._settled and not row.departs
+            value.notes = _Shadow(
+                exact[at] if row.differs and not follows else None, precision, row
+            )
+            self.rows.append(row)
+
+    def _add_own_error(self, row: Row, step: RunStep, value: RunValue, local: Shards) -> None:
+        def judged(wanted: Shards, limits: Limits | None = None) -> None:
+            row.own = own_error(
+                self._pairs(value, wanted, value.precision, limits),
+                lambda jitter: spread(
+                    jittered(jitter)(step, operands)[value.index], self.grid.size
+                ),
+                self._steps,
+            )
+
+        operands = list(map(held, step.operands))
+        judged(local)
+        if row.departs and any(math.isinf(x.severity) and not x.integers for x in row.own.values()):
+            past = row.own
+            judged(map_shards(lambda x: x.to(value.dtype), local))
+            row.is_harmless, row.own = not row.departs, past
+            row.note = f"The value overflows {value.precision}" * row.is_harmless
+        elif self._limits.bounds_elements and step.rounding.result and not step.computes:
+            judged(local, self._limits)
+            row.narrowing = step.op if row.departs and not row.is_harmless else None
+
+    def _pairs(self, ours: RunValue, theirs: Shards, dtype: DType, limits: Limits | None) -> Pairs:
+        count = self.grid.size
+        return pairs_of(
+            spread(held(ours), count), dict(enumerate(spread(theirs, count))), dtype, limits
+        )
+
+    def _in_float64(self, step: RunStep, operands: Sequence[Shards]) -> Sequence[Shards]:
         try:
-            shadows = map(tracer.shadow, operands)
-            self.from_reference = self._run(*shadows) if drifted else self.from_actual
-        except Error:  # The reference has drifted to an index that the real run never uses.
-            self.from_reference = self.from_actual
-
-    @cached_property
-    def from_actual(self) -> Sequence[Shards]:
-        return self._unaltered if self.exact else self._run(*self._operands)
-
-    def _run(self, *operands: Shards) -> Sequence[Shards]:
-        try:
-            return bind(self._op, self._grid, _REFERENCE)(*operands)
+            return bind(step.op, self.grid, FLOAT64)(*operands)
         except Exception as error:
-            raise explained(error, self._op)  # noqa: B904
-
-
-def _cannot_round(op: Op) -> bool:
-    """Whether an op only moves values, into a type that is sure to hold them."""
-    spec = spec_of(op)
-    if not spec.moves_data:
-        return False
-    indices = [op.fields.get(name) for name in spec.indexes]
-    data = [ref for ref in op.operands if not any(ref is index for index in indices)]
-    dtypes = {ref.dtype for ref in (*data, *op.results)}
-    # A block float is rounded again once its values have other neighbours.
-    return len(dtypes) == 1 and (spec.copies or not dtypes.pop().is_block_float)
+            raise explained(error, step.op)  # noqa: B904

@@ -1,17 +1,19 @@
 """The expected tensors that a compiler can embed in a binary, by name or source location."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ttrt.arithmetic.base import TORCH, Arithmetic
 from ttrt.compare.checker import Checker, Expected
-from ttrt.compare.findings import Comparison, Row
-from ttrt.compare.intermediates import Intermediate
+from ttrt.compare.controls import Run
+from ttrt.compare.findings import Comparison
 from ttrt.compare.limits import Limits
-from ttrt.compare.outputs import OutputCheck, check_output, excuse_empty
-from ttrt.compare.rounding import Rounding
+from ttrt.compare.outputs import OutputCheck, check_returned
+from ttrt.compare.rows import Row
 from ttrt.errors import Error, abridged, located
-from ttrt.executor.hooks import Frame
+from ttrt.executor.hooks import Frame, OpEvent
 from ttrt.ir.dataflow import Dataflow
 from ttrt.ir.fields import Record, read_dtype
 from ttrt.ir.program import Binary, Op, Program
@@ -57,11 +59,14 @@ def golden_inputs(goldens: Goldens, program: Program) -> list[Shards] | None:
 class GoldenChecker(Checker):
     """A hook that checks ops against goldens. Of the ops at one location, the last one counts."""
 
-    def __init__(self, binary: Binary, limits: Limits | None = None) -> None:
-        super().__init__(limits)
+    def __init__(
+        self, binary: Binary, limits: Limits | None = None, arithmetic: Arithmetic = TORCH
+    ) -> None:
+        super().__init__(limits, arithmetic)
         self.goldens = _read_goldens(binary)
         self.tensors: dict[str, tuple[Shard, ...]] = {}
         self._last_ops: set[Op] = set()
+        self._passes: Counter[Op] = Counter()  # How often each op is still to run.
         self._checks: list[OutputCheck] = []
 
     @property
@@ -69,25 +74,28 @@ class GoldenChecker(Checker):
         """By location. Of an op that ran many times, the last run counts."""
         return {row.op.location: row for row in self.found}
 
-    def before_run(self, frame: Frame) -> None:
+    def start(self, frame: Frame) -> None:
         nodes = Dataflow(frame.binary, frame.program).nodes
         fitting = (n.op for n in nodes if self._fitting(n.op, n.results[0].type.volume))
         self._last_ops = set({op.location: op for op in fitting}.values())
+        self._passes = Counter(node.op for node in nodes)
 
-    def expected(self, item: Intermediate) -> Expected:
-        if item.result or item.op not in self._last_ops:
+    def expected(self, event: OpEvent, result: int, ours: tuple[Shard, ...]) -> Expected:
+        if result or event.op not in self._last_ops:
             return {}
-        self.tensors[item.op.location] = item.shards
-        return self._fitting(item.op, item.shards[0].numel())
+        self._passes[event.op] -= 1
+        if self._passes[event.op] > 0:
+            return {}
+        self.tensors[event.op.location] = ours
+        return self._fitting(event.op, ours[0].numel())
 
     def comparison(self) -> Comparison:
         last = set(self.rows.values())
         rows = [row for row in self.found if row in last]
         return replace(self.compared("the binary's goldens"), rows=rows, known_outputs=self._checks)
 
-    def check_outputs(self, outputs: Sequence[Tensor]) -> list[OutputCheck]:
-        checks = []
-        known = [each.rounding for each in self.returned]
+    def check_outputs(self, run: Run, outputs: Sequence[Tensor]) -> list[OutputCheck]:
+        ours, theirs = {}, {}
         for index, output in enumerate(outputs):
             shards = self.goldens.get(f"output_{index}", {})
             actual = output.contents.shards()[: len(shards)]
@@ -96,11 +104,10 @@ class GoldenChecker(Checker):
                     f"golden output {index}: it is for devices {sorted(shards)}, "
                     "not the mesh's first ones"
                 )
-            expected = tuple(shards[device] for device in sorted(shards))
-            rounding = known[index] if known else Rounding().through(output.dtype)
-            if expected:
-                checks.append(check_output(index, actual, expected, self.limits, rounding))
-        self._checks = excuse_empty(checks)
+            if shards:
+                ours[index, False] = actual
+                theirs[index, False] = tuple(shards[device] for device in sorted(shards))
+        self._checks = check_returned(ours, theirs, self.limits, run)
         return self._checks
 
     def _fitting(self, op: Op, size: int) -> Expected:

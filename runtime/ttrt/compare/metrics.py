@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import torch
 
-from ttrt.compare import loops
-from ttrt.compare.loops import Array
 from ttrt.tensor.shards import Shard
 
-_CHUNK = 1 << 11  # The worst element is looked for in one chunk only.
+_Array = np.ndarray[Any, Any]
+_SAFE = 1e14  # Within this factor of 1, squares can be summed in float32.
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,9 @@ class Element:
     expected: float
 
     @classmethod
-    def at(cls, index: int, shape: tuple[int, ...], actual: Array, expected: Array) -> "Element":
-        position = tuple(map(int, np.unravel_index(index, shape)))
-        return cls(position, actual.item(index), expected.item(index))
+    def at(cls, index: int, actual: Shard, expected: Shard) -> "Element":
+        position = tuple(map(int, np.unravel_index(index, expected.shape)))
+        return cls(position, actual[position].item(), expected[position].item())
 
     def __str__(self) -> str:
         return f"{list(self.position)} is {self.actual:.9g}, expected {self.expected:.9g}"
@@ -35,6 +36,8 @@ class Metrics:
     """Pearson correlation. Where a side is constant it is 1 for equal tensors and 0 for others."""
     correlates: bool = False
     """Whether both sides vary, so that `pcc` means something."""
+    rms: float = 0.0
+    """The RMS error, as a share of the RMS value."""
     max_abs: float = 0.0
     max_rel: float = 0.0
     """Over the elements whose expected value is not zero."""
@@ -48,69 +51,78 @@ class Metrics:
     @property
     def error(self) -> float:
         """The largest error, as a share of the largest expected magnitude."""
-        return self.max_abs / self.scale if self.scale else math.inf if self.max_abs else 0.0
+        return _share(self.max_abs, self.scale)
 
 
+@np.errstate(all="ignore")
 def measure(actual: Shard, expected: Shard, rtol: float = 0.0) -> Metrics:
     """Compare two tensors of one shape."""
     if not expected.numel():
         return Metrics()
-    ours, theirs = loops.as_array(actual), loops.as_array(expected)
-    if ours[0] == theirs[0] and np.array_equal(ours, theirs):
-        low, high = float(theirs.min()), float(theirs.max())
-        if math.isfinite(high - low):
-            return Metrics(correlates=low < high, scale=max(abs(low), abs(high)))
-    sums = _sums_by_chunk(ours, theirs, rtol)
-    excess, max_abs, max_rel, scale = sums[:, :4].max(0).tolist()
-    differing, *moments = sums[:, 4:].sum(0).tolist()
-    worst = None
-    if differing:
-        start = _CHUNK * int(sums[:, 0 if excess else 1].argmax())
-        chunk = slice(start, start + _CHUNK)
-        at = _furthest(ours[chunk], theirs[chunk], rtol if excess else 0)
-        worst = Element.at(start + at, expected.shape, ours, theirs)
-    pcc = _correlation(len(ours), *moments)
-    shown = 1.0 if not differing else 0.0 if pcc is None else pcc
-    return Metrics(shown, pcc is not None, max_abs, max_rel, scale, excess, int(differing), worst)
+    ours, theirs = _flat(actual), _flat(expected)
+    errors, sizes = abs(ours - theirs), abs(theirs)
+    if not (errors.max() < _SAFE and 1 / _SAFE < sizes.max() < _SAFE):
+        ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
+        finite = np.isfinite(ours) & np.isfinite(theirs)
+        alike = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        ours, theirs = np.where(finite, ours, 0), np.where(finite, theirs, 0)
+        errors, sizes = np.where(finite | alike, abs(ours - theirs), np.inf), abs(theirs)
+    scale, max_abs = float(sizes.max()), float(errors.max())
+    if not max_abs:
+        return Metrics(correlates=bool(theirs.min() < theirs.max()), scale=scale)
+    beyond = errors - np.float64(rtol) * sizes if rtol else errors
+    excess = max(float(beyond.max()), 0)
+    pcc = _correlation(ours, theirs)
+    return Metrics(
+        pcc or 0.0,
+        pcc is not None,
+        _share(_length(errors), _length(sizes)),
+        max_abs,
+        float(np.nan_to_num(errors / sizes, copy=False, posinf=0).max()),
+        scale,
+        excess,
+        int(np.count_nonzero(errors != 0)),
+        Element.at(int((beyond if excess else errors).argmax()), actual, expected),
+    )
 
 
-def _sums_by_chunk(ours: Array, theirs: Array, rtol: float) -> Array:
-    origin = ours.item(0), theirs.item(0)
-    origin = origin if math.isfinite(sum(origin)) else (0.0, 0.0)
-    whole, rest = divmod(len(ours), _CHUNK)
-    sums = np.zeros((whole + 1, 10))
-    for start, shape in (0, (whole, _CHUNK)), (whole, (1, rest)):
-        if not all(shape):
-            continue
-        sides = (side[start * _CHUNK :][: math.prod(shape)] for side in (ours, theirs))
-        first, second = (side.reshape(shape) for side in sides)
-        loops.run(loops.flat_sums, (first, second, sums[start:]), float(rtol), *origin)
-    return sums
+def _flat(values: Shard) -> _Array:
+    """In float32 where that is exact, and otherwise in float64."""
+    is_narrow = values.is_floating_point() and values.dtype is not torch.float64
+    return (values.float() if is_narrow else values.double()).contiguous().numpy().reshape(-1)
 
 
-@np.errstate(all="ignore")
-def _furthest(ours: Array, theirs: Array, rtol: float) -> int:
-    beyond = np.abs(ours.astype(np.float64) - theirs) - rtol * np.abs(theirs)
-    alike = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-    return int(np.where(alike, -np.inf, beyond).argmax())  # A NaN counts as the largest.
+def _length(values: _Array) -> float:
+    return math.sqrt(values @ values)
 
 
-def _correlation(count: int, x: float, y: float, xx: float, yy: float, xy: float) -> float | None:
-    spreads = math.sqrt(max(xx - x * x / count, 0)) * math.sqrt(max(yy - y * y / count, 0))
-    if not 0 < spreads < math.inf:
+def _share(part: float, whole: float) -> float:
+    return part / whole if whole else math.inf if part else 0.0
+
+
+def _correlation(ours: _Array, theirs: _Array) -> float | None:
+    """From the distance between the two, which keeps its digits where they nearly agree."""
+    x, y = ours - ours[0], theirs - theirs[0]  # So that a constant becomes exactly zero.
+    x, y = x - x.mean(), y - y.mean()
+    first, second = _length(x), _length(y)
+    if not 0 < first * second < math.inf:
         return None
-    return min(max((xy - x * y / count) / spreads, -1.0), 1.0)
+    apart = _length(x - y) ** 2 - (first - second) ** 2
+    return min(max(1 - apart / (2 * first * second), -1.0), 1.0)
 
 
-def top1_agreement(actual: Shard, expected: Shard) -> tuple[int, int]:
-    """In how many rows both sides put the same column first, a tie included; and of how many."""
-    sides = [loops.as_array(side).reshape(-1, side.shape[-1]) for side in (actual, expected)]
-    choices = [side.argmax(1) for side in sides]
+def top1_agreement(actual: Shard, expected: Shard) -> tuple[int, int] | None:
+    """For logits: in how many rows both sides put the same column first, and of how many."""
+    classes = expected.shape[-1] if expected.dim() and expected.numel() else 0
+    # Hidden sizes are multiples of 128, and smaller than vocabularies.
+    if classes < 1000 or (classes % 128 == 0 and classes < 20_000):
+        return None
+    ours, theirs = (_flat(side).reshape(-1, classes) for side in (actual, expected))
+    rows = np.arange(len(ours))
 
-    def ties(row: int) -> bool:
-        # A constant row would tie with any choice.
-        pairs = ((side[row], [choice[row] for choice in choices]) for side in sides)
-        return any(values[a] == values[b] > values.min() for values, (a, b) in pairs)
+    def prefers(side: _Array, other: _Array) -> Any:
+        """A tie will do, but a constant row would tie with any choice."""
+        return (side[rows, other.argmax(1)] == side.max(1)) & (side.max(1) > side.min(1))
 
-    disputed = np.flatnonzero(choices[0] != choices[1]).tolist()
-    return len(sides[0]) - sum(not ties(row) for row in disputed), len(sides[0])
+    same = (ours.argmax(1) == theirs.argmax(1)) | prefers(ours, theirs) | prefers(theirs, ours)
+    return int(same.sum()), len(rows)

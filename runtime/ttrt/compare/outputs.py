@@ -1,24 +1,32 @@
 """Check a program's outputs against expected ones, device by device."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import partial
 
+from ttrt.arithmetic.base import TORCH
+from ttrt.compare import noise
+from ttrt.compare.controls import Run, by_key
+from ttrt.compare.graph import Key, Returned
+from ttrt.compare.jitter import Jitter, steps_of
 from ttrt.compare.limits import FileLimits, Limits
-from ttrt.compare.rounding import Rounding, roundings_of
-from ttrt.compare.verdict import Verdict, judge_output, rounded_up, vacuity, worst_of
-from ttrt.compare.wording import packed
+from ttrt.compare.trial import Controls, Trial, settle
+from ttrt.compare.verdict import Pair, Verdict, rounded_up, vacuity, worst_of
+from ttrt.compare.wording import counted, packed, percent, wrapped
 from ttrt.errors import Error, abridged, located
 from ttrt.files import PathLike
 from ttrt.formats.tensors.files import write_tensors
 from ttrt.formats.tensors.keys import numbered
 from ttrt.formats.tensors.reading import read_outputs
-from ttrt.ir.program import Binary, Op, Program
+from ttrt.ir.program import Program
+from ttrt.ir.types import DType
 from ttrt.tensor.shards import Shard, Shards, distinct, once_each, spread
 from ttrt.tensor.tensor import Tensor
 
-_DEVICES_LISTED = 8
+_DEVICES_LISTED, _CHECKS_SHOWN = 8, 4
+
+Rerun = Callable[[Jitter | None], Returned]
 
 
 @dataclass(frozen=True)
@@ -28,16 +36,16 @@ class OutputCheck:
     """One for each device."""
     in_place: bool = False
     """Whether `index` is that of an input which the program writes to."""
-    unmatched: tuple[Op, ...] = ()
-    """As in a row."""
+    loses_precision: bool = False
+    """Whether it passes with more error than a model of its inputs' types usually has."""
 
     @property
-    def key(self) -> tuple[int, bool]:
+    def key(self) -> Key:
         return self.index, self.in_place
 
     @property
     def name(self) -> str:
-        return _name(self.index, self.in_place)
+        return _name(self.key)
 
     @property
     def passed(self) -> bool:
@@ -56,13 +64,19 @@ class OutputCheck:
     def verdict(self) -> Verdict:
         return self.verdicts[self.device]
 
-    def lines(self) -> list[str]:
-        first, *rest = self._parts()
+    @property
+    def warning(self) -> str | None:
+        if not self.loses_precision:
+            return None
+        return f"rounding alone takes {self.name} off by {percent(self.verdict.metrics.rms)}"
+
+    def lines(self, *, verbose: bool = False) -> list[str]:
+        first, *rest = self._parts(verbose)
         return packed(first, rest)
 
-    def _parts(self) -> list[str]:
+    def _parts(self, verbose: bool) -> list[str]:
         worst, failing = self.verdict, [str(d) for d, each in enumerate(self.verdicts) if not each]
-        first, *parts = worst.parts()
+        first, *parts = worst.parts(verbose=verbose)
         where = f", device {self.device}" if failing and len(self.verdicts) > 1 else ""
         if len(failing) > _DEVICES_LISTED:
             parts.append(f"{len(failing)} of {len(self.verdicts)} devices fail")
@@ -75,62 +89,83 @@ class OutputCheck:
         return [f"{self.name}{where}: {first}", *parts]
 
     def __str__(self) -> str:
-        return "; ".join(self._parts())
+        return "; ".join(self._parts(verbose=True))
 
 
-class _HasFloat64(Protocol):
-    @property
-    def exact(self) -> Sequence[Shards]: ...
+def check_lines(checks: Sequence[OutputCheck], *, verbose: bool = False) -> list[str]:
+    """The worst first. A model with a cache has dozens of outputs, so the rest are counted."""
+    ranked = sorted(checks, key=lambda check: check.verdict.badness, reverse=True)
+    failing = [check for check in ranked if not check.passed]
+    shown = ranked if verbose else failing[:_CHECKS_SHOWN] or ranked[:1]
+    lines = [line for check in shown for line in check.lines(verbose=verbose)]
+    if unseen := sorted(check.index for check in failing[len(shown) :]):
+        lines += wrapped(
+            f"{counted(len(unseen), 'more output')} failed: {', '.join(map(str, unseen))}"
+        )
+    if passing := sum(check.passed for check in ranked[len(shown) :]):
+        lines.append(f"{counted(passing, 'more output')} passed")
+    return lines
 
 
 def check_outputs(
-    binary: Binary,
-    program: Program,
-    outputs: Sequence[Tensor],
-    expected: Sequence[Shards],
-    limits: Limits,
-    comparison: _HasFloat64 | None = None,
+    run: Run, outputs: Sequence[Tensor], expected: Sequence[Shards], limits: Limits
 ) -> list[OutputCheck]:
-    """With the `comparison` that `compare_ops` gave, rounding can excuse a difference."""
     if not outputs:
         raise Error("the program has no outputs, so nothing was compared")
-    exact: Sequence[Shards | None] = [None] * len(outputs)
-    exact = comparison.exact if comparison is not None and comparison.exact else exact
-    columns = zip(outputs, expected, roundings_of(binary, program).outputs, exact, strict=True)
-    return excuse_empty(
-        [
-            check_output(index, output.contents.shards(), wanted, limits, rounding, exact=wide)
-            for index, (output, wanted, rounding, wide) in enumerate(columns)
-        ]
-    )
+    ours = by_key(outputs)
+    return check_returned(ours, dict(zip(ours, expected, strict=True)), limits, run)
 
 
-def check_output(
-    index: int,
-    shards: Sequence[Shard],
-    expected: Shards,
+def check_returned(
+    ours: Returned,
+    theirs: Returned,
     limits: Limits,
-    rounding: Rounding,
-    *,
-    exact: Shards | None = None,
-    in_place: bool = False,
-) -> OutputCheck:
-    def judge_one(actual: Shard, wanted: Shard, wide: Shard | None = None) -> Verdict:
-        return judge_output(actual, wanted, limits, rounding, wide)
+    run: Run | None,
+    reference: Rerun | None = None,
+) -> list[OutputCheck]:
+    """`reference` runs the other side again, in case its rounding is the larger."""
+    outputs, inputs = (run.program.outputs, run.program.inputs) if run else ((), ())
+    usual = noise.narrowest(*(ref.dtype for ref in inputs))
 
-    sides = [spread(side, len(shards)) for side in (expected, exact) if side is not None]
-    with located(_name(index, in_place)):
-        verdicts = once_each(judge_one, list(zip(shards, *sides, strict=True)))
-    return OutputCheck(index, verdicts, in_place)
+    def trials_of(key: Key) -> list[Trial]:
+        dtype = (inputs if key[1] else outputs)[key[0]].dtype if run else DType.FLOAT32
+        count = max(len(spread(side[key], 1)) for side in (ours, theirs))
+        pairs = list(zip(spread(ours[key], count), spread(theirs[key], count), strict=True))
+        with located(_name(key)):
+            return once_each(lambda x, y: Trial(Pair(x, y, limits, dtype)), pairs)
+
+    def flat(rerun: Rerun, jitter: Jitter | None) -> list[Shard]:
+        returned = {**ours, **rerun(jitter)}  # An input that a side leaves alone does not move.
+        return [
+            x for key, each in trials.items() for x in spread(returned[key], len(each))[: len(each)]
+        ]
+
+    def sides() -> Iterator[Controls]:
+        pairs = (x.pair for x in everything if not x.pair.integers)
+        narrower = (x.expected.dtype for x in pairs if x.expected.itemsize < x.actual.itemsize)
+        precision = noise.narrowest(*map(noise.precision_of, narrower))
+        steps = steps_of(run.mesh.arithmetic if run else TORCH, precision)
+        for side in filter(None, (run and run.control, reference)):
+            yield Controls(partial(flat, side), steps, not run or run.survey.decides)
+
+    def check(key: Key, each: Sequence[Trial]) -> OutputCheck:
+        verdicts = once_each(lambda x: x.pair.as_output(x.verdict), [(x,) for x in each])
+        noisy = {x.pair for x in each if x.was_controlled and not x.pair.integers}
+        loses_precision = all(verdicts) and not all(pair.by_dtype(usual) for pair in noisy)
+        return OutputCheck(key[0], verdicts, key[1], loses_precision)
+
+    trials = {key: trials_of(key) for key in theirs}
+    everything = [trial for each in trials.values() for trial in each]
+    settle(everything, sides())
+    return _excuse_empty([check(key, each) for key, each in trials.items()])
 
 
-def excuse_empty(checks: list[OutputCheck]) -> list[OutputCheck]:
+def _excuse_empty(checks: list[OutputCheck]) -> list[OutputCheck]:
     """A program may have an output with no elements, if it has another that shows something."""
     if all(check.verdict.vacuity for check in checks):
         return checks
-    excuse = "it is empty, as expected"
     return [
-        replace(check, verdicts=[verdict.excused(excuse) for verdict in check.verdicts])
+        replace(check, verdicts=[replace(x, reason=None, severity=0) for x in check.verdicts])
         if check.verdict.vacuity == "empty"
         else check
         for check in checks
@@ -149,7 +184,8 @@ def vacuous_output(outputs: Sequence[Tensor]) -> str | None:
     return next((f"output {index} is {lack}" for index, lack in fatal), None)
 
 
-def _name(index: int, in_place: bool) -> str:
+def _name(key: Key) -> str:
+    index, in_place = key
     return f"input {index} (written in place)" if in_place else f"output {index}"
 
 

@@ -1,33 +1,47 @@
 """The verdicts on one op's result."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ttrt.compare.verdict import Verdict, worst_of
+from ttrt.compare.jitter import Jitter
+from ttrt.compare.limits import Limits
+from ttrt.compare.noise import Steps
+from ttrt.compare.trial import Controls, Trial, settle
+from ttrt.compare.verdict import Pair, Verdict, worst_of
 from ttrt.compare.wording import packed, place
 from ttrt.ir.locations import source_line
 from ttrt.ir.program import Op
-from ttrt.ir.specs import spec_of
+from ttrt.ir.types import DType
+from ttrt.tensor.shards import Shard, once_each
+
+Verdicts = dict[int, Verdict]
+"""By device."""
 
 
 @dataclass(eq=False)
 class Row:
-    """One result of one op. Verdicts are by device."""
-
     op: Op
     result: int
-    accumulated: dict[int, Verdict]
-    """Against the reference: all the error since the inputs."""
-    own: dict[int, Verdict] = field(default_factory=dict)
-    """With the same operands on both sides: the error that it added by itself."""
+    accumulated: Verdicts = field(default_factory=dict)
+    """Against the reference's own value: all the error since the inputs, by the rule by dtype."""
+    own: Verdicts = field(default_factory=dict)
+    """With the same operands on both sides: the error that it added, against its rounding."""
+    before: Sequence["Row"] = field(default=(), repr=False)
+    """The rows that it was computed from."""
+    suspects: Sequence[Op] = ()
+    """The ops since those rows that can have made its own error."""
+    counterpart: Op | None = None
+    """The reference's op that it stands for, where the reference has ops of its own."""
+    account: Sequence[str] = ()
+    """If it departs from that op: a sentence that says so, and the evidence."""
     note: str = ""
-    overflowed: bool = False
-    """Its own error is only that right values are too large for its dtype."""
-    flipped: bool = False
-    """It is right for its operands, whose rounding error changed a decision."""
-    number: int | None = None
-    """Of its value, in the comparison's lineage."""
-    unmatched: tuple[Op, ...] = ()
-    """The reference's own ops just before this result, which line up with none of ours."""
+    is_proven: bool = True
+    """Whether its own error is sure to lie in the suspects, and not in an op that was lost."""
+    is_harmless: bool = False
+    """Whether its own error need be no fault: an overflow, or one that is shown to vanish."""
+    narrowing: Op | None = None
+    """A cast on the way to it, to a narrower type than the reference's."""
+    decides: bool = False
 
     @property
     def passed(self) -> bool:
@@ -43,8 +57,9 @@ class Row:
         return any(verdict.metrics.differing for verdict in self.accumulated.values())
 
     @property
-    def worst_device(self) -> int:
-        return worst_of(self.own if self.departs else self.accumulated)
+    def flipped(self) -> bool:
+        """Whether it is right for its operands, whose rounding error turned a decision."""
+        return self.decides and not (self.passed or self.departs or not self.own)
 
     def finding(self, kind: str) -> "Finding":
         """Its "own" or "accumulated" error, on the device where that is worst."""
@@ -65,9 +80,14 @@ class Finding:
         return self.row.op
 
     @property
+    def counterpart(self) -> Op | None:
+        return self.row.counterpart
+
+    @property
     def source(self) -> str | None:
-        """`model.py:47`, where the op has such a location."""
-        return source_line(self.op.location)
+        """`model.py:47`. The reference's op comes first, since a compiled op may have lost it."""
+        lines = (source_line(op.location) for op in (self.counterpart, self.op) if op)
+        return next(filter(None, lines), None)
 
     def lines(self, lead: str = "") -> list[str]:
         first, *rest = self.verdict.parts()
@@ -81,18 +101,35 @@ class Finding:
         return self._heading(str(self.verdict)) + (f". {self.row.note}" if self.row.note else "")
 
 
-def note_a_flip(row: Row) -> None:
-    """Explain it if an op that decides is right for its operands, and yet its result is not."""
-    op, spec = row.op, spec_of(row.op)
-    from_float = any(operand.dtype.is_float for operand in op.operands)
-    flips = [
-        verdict.metrics.differing
-        for device, verdict in row.accumulated.items()
-        if row.own[device] and not verdict and (spec.discrete or verdict.integers)
-    ]
-    if flips and from_float and not (spec.steers or row.departs):
-        row.flipped = True
-        row.note = (
-            f"This is a flipped decision: {op.name} is right for its operands, but their rounding "
-            f"error carried {max(flips):,} of its results across a tie or a threshold"
-        )
+Pairs = dict[int, Pair]
+
+
+def pairs_of(
+    ours: Sequence[Shard], theirs: Mapping[int, Shard], dtype: DType, limits: Limits | None = None
+) -> Pairs:
+    """For each device that the reference has a value for. Replicas share one."""
+    rows = [(ours[device], wanted) for device, wanted in theirs.items()]
+    pairs = once_each(lambda x, y: Pair(x, y, limits or Limits(), dtype), rows)
+    return dict(zip(theirs, pairs, strict=True))
+
+
+def by_dtype(pairs: Pairs) -> Verdicts:
+    return dict(zip(pairs, once_each(Pair.by_dtype, [(x,) for x in pairs.values()]), strict=True))
+
+
+def own_error(
+    pairs: Pairs,
+    rerun: Callable[[Jitter | None], Sequence[Shard]] | None,
+    steps: Steps,
+    *,
+    decides: bool = False,
+) -> Verdicts:
+    """`rerun` computes the value again, for each device, as a control of the ops that made it."""
+
+    def run(jitter: Jitter | None) -> list[Shard]:
+        shards = rerun(jitter) if rerun else ()
+        return [shards[device] for device in pairs]
+
+    trials = once_each(lambda pair: Trial(pair, steps), [(x,) for x in pairs.values()])
+    controls = [Controls(run, steps, decides)] if rerun else []
+    return dict(zip(pairs, settle(trials, controls), strict=True))

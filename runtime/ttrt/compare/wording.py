@@ -43,3 +43,15 @@ def packed(lead: str, details: Sequence[str]) -> list[str]:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def percent(share: float) -> str:
+    if share >= 10:
+        return f"{share:.2g} times" if share < 1e6 else "many times"
+    return f"{100 * share:.0f}%" if share >= 0.1 else f"{100 * share:.2g}%"
+
+
+def span(ops: Sequence[Op]) -> str:
+    if len(ops) == 1:
+        return place(ops[0])
+    return f"{counted(len(ops), 'op')}, from {place(ops[0])} to {place(ops[-1])}"

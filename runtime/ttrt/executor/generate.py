@@ -4,6 +4,7 @@ import math
 import operator
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ttrt import limits
 from ttrt.analysis.domains import input_domains
@@ -17,6 +18,7 @@ from ttrt.gc_pause import gc_paused
 from ttrt.ir.dataflow import Dataflow
 from ttrt.ir.ports import Port, input_ports
 from ttrt.ir.program import Binary
+from ttrt.ir.specs import Domain
 from ttrt.ir.types import DType
 from ttrt.tensor.block_float import widened
 from ttrt.tensor.casts import CARRIERS
@@ -24,6 +26,9 @@ from ttrt.tensor.deferred import Deferred
 from ttrt.tensor.indexing import IndexRangeError
 from ttrt.tensor.shards import Shards, map_shards
 from ttrt.tensor.torch_state import default_torch_state
+
+if TYPE_CHECKING:
+    from ttrt.stablehlo.needs import Need
 
 _TRIALS = 64
 
@@ -87,6 +92,9 @@ class _Generation:
                 self._ports, self._bounds, *facts, strict=True
             )
         ]
+        if [op.name for op in self._program.ops] == ["stablehlo"]:
+            stated = self._program.ops[0]["function"].source.needs
+            self._needs = list(map(_with_stated, self._needs, stated))
         self._inputs = list(map(self._deferred, self._ports, self._needs))
 
     def require_host_memory(self) -> None:
@@ -141,6 +149,13 @@ class _Generation:
             self._needs[at] = replace(self._needs[at], indices=span)
             self._inputs[at] = self._deferred(self._ports[at], self._needs[at])
         return bool(ranges)
+
+
+def _with_stated(needs: Needs, stated: "Need") -> Needs:
+    """Analyses do not see into StableHLO, so it says what it needs."""
+    indices = range(max(1, int(stated.indices))) if stated.indices < math.inf else None
+    domains = frozenset([Domain.POSITIVE] if stated.positive else [])
+    return replace(needs, indices=indices, domains=domains, fan_in=stated.fan_in)
 
 
 def _index_range(port: Port, bound: Bound | None) -> range | None:

@@ -125,16 +125,14 @@ class Model:
 
     def compare(self, *args: Any, limits: Limits | None = None, **kwargs: Any) -> Comparison:
         """Check the binary against its source on these arguments, which are left as they are."""
-        from ttrt.compare.source.comparison import SourceComparison
-        from ttrt.compare.source.pairing import Pairing
+        from ttrt.compare.stages import compare_stages
 
-        call = self._call(args, kwargs)
+        call, traced, source = self._call(args, kwargs), self._traced, self._parsed_source()
+        eager = (traced.framework, call.expected()) if traced.is_translated else None
         with self._feeder.admitted(call.inputs) as inputs:
-            pairing = Pairing(self.binary, inputs, self._parsed_source(), mesh=self.mesh)
-            found = SourceComparison(pairing, limits)
-        if self._traced.is_translated:
-            found.check_framework(self._traced.framework, call.expected())
-        return found
+            return compare_stages(
+                source, self.binary, inputs, limits=limits, mesh=self.mesh, framework=eager
+            )
 
     def rank_ops(self, *args: Any, **kwargs: Any) -> Ranking:
         """Which ops cost most accuracy: in the model's arithmetic if that is a chip's, or else in

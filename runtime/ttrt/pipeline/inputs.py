@@ -60,7 +60,9 @@ def choose_inputs(
 ) -> Feed:
     """From `--inputs`, or else from the binary's goldens, or else generated."""
     dirty = _dirty_schedule(job.dirty_tensor_schedule, len(program.inputs))
-    fed = job.first_build or binary  # Two builds may name their inputs differently.
+    # Two builds may name their inputs differently. Two stages may also shard them differently.
+    first = job.first_build
+    fed = first if first and first.stage == binary.stage == "TTNN" else binary
     if job.inputs:
         values = open_inputs(job.inputs, fed, program.index)
         return Feed(program, values, ", ".join(map(str, job.inputs)), dirty)

@@ -39,6 +39,7 @@ class Job:
     disable_ttrt_callbacks: bool = False
     compare: bool = False
     source: PathLike | None = None
+    source_stage: str | None = None
     first_build: Binary | None = None
     """No flag: the first file of `ttrt diff`."""
     check_memory_leak: bool = False

@@ -1,11 +1,12 @@
 """What came of a job. The exit status, the terminal, JUnit and the page only show it."""
 
+import shlex
 from dataclasses import dataclass, field
 
 from ttrt.card.check import CardWarning, summary
 from ttrt.compare.coverage import Coverage
 from ttrt.compare.effects import Ranking
-from ttrt.compare.findings import Comparison, diagnosis
+from ttrt.compare.findings import Comparison
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.compare.outputs import OutputCheck
 from ttrt.compare.wording import counted, place
@@ -67,9 +68,12 @@ class Outcome:
 
     @property
     def warnings(self) -> list[str]:
-        if self.job.strict or not self.card_warnings:
-            return []
-        return [f"{summary(self.card_warnings)}; see `ttrt check`"]
+        warnings = [warning for found in self.comparisons for warning in found.warnings]
+        if not (warnings or self.comparisons):
+            warnings += [check.warning for check in self.checks if check.warning][:1]
+        if self.card_warnings and not self.job.strict:
+            warnings.append(f"{summary(self.card_warnings)}; see `ttrt check`")
+        return warnings
 
     @property
     def notes(self) -> list[str]:
@@ -80,9 +84,12 @@ class Outcome:
             # An earlier difference that does no harm would only distract from a cause.
             if parting and (not cause or cause.op is parting.op):
                 notes.append(f"they first part at {place(parting.op)}")
-        is_generated = self.execution and self.execution.feed.generated
-        if job.compare and is_generated and self.failing_comparisons:
-            notes.append("random weights can amplify rounding; try real --inputs")
+        if command := self.extract_command:
+            notes.append(f"to cut the op out as a case: {command}")
+        elif self.failing_outputs and not (self.comparisons or self.diagnosis):
+            notes.append(
+                "to find the op, add --source with the StableHLO or TTIR that was compiled"
+            )
         if job.strict and not self.card_warnings:
             notes.append("it breaks none of the card's rules that ttrt knows")
         if self.coverage:
@@ -90,6 +97,24 @@ class Outcome:
             if job.compare and not self.ranking:
                 notes.append("ops are not ranked by their effect under torchrun")
         return notes
+
+    @property
+    def extract_command(self) -> str | None:
+        """What cuts the op that is blamed out of the program."""
+        cause = next((each.cause for each in self.failing_comparisons), None)
+        if not (cause and (ran := self.execution)) or ran.binary.stage not in ("TTNN", "TTIR"):
+            return None
+        job, op = self.job, cause.op
+        flags: list[tuple[str, object]] = [("--inputs", path) for path in job.inputs]
+        flags += [("--seed", job.seed), ("--program-index", ran.program.index)]
+        flags += [
+            ("--source", job.source),
+            ("--function", op.program != ran.program.name and op.program),
+        ]
+        words = [str(word) for flag in flags if flag[1] for word in flag]
+        return shlex.join(
+            ["ttrt", "extract", ran.binary.name, *words, "--ops", str(op.index), "-o", "cut"]
+        )
 
     @property
     def passed(self) -> bool | None:
@@ -114,13 +139,26 @@ class Outcome:
     @property
     def diagnosis(self) -> str | None:
         """What wrong outputs mean, when no op is to blame for them."""
-        if self.job.source and self.comparisons[0].passed and self.failing_outputs:
+        job, ran = self.job, self.execution
+        if not any(check.differs for check in self.failing_outputs):
+            return None
+        if ran and ran.feed.generated and ran.feed.values:
+            return (
+                "the inputs were generated, so the outputs are not the expected ones; "
+                "give --inputs with those that the expected outputs came from"
+            )
+        if job.source and self.comparisons[0].passed:
             return (
                 "the binary agrees with its source, but not with the expected outputs; "
                 "check that those are of this model and these inputs"
             )
-        meanings = (diagnosis(self.checks, found) for found in self.comparisons)
-        return next(filter(None, meanings), None)
+        is_measured = all(check.verdict.basis for check in self.failing_outputs)
+        if job.compare and self.comparisons[-1].passed and is_measured:
+            return (
+                "the binary computes something other than its source: "
+                f"{self.failing_outputs[0].name} is not as expected, although each op is right"
+            )
+        return None
 
     @property
     def reasons(self) -> list[str]:

@@ -6,14 +6,15 @@ from functools import partial
 
 from ttrt.card.check import check_card
 from ttrt.compare.checker import FileChecker
+from ttrt.compare.controls import Run
 from ttrt.compare.coverage import coverage
-from ttrt.compare.diff import diff
 from ttrt.compare.effects import rank_ops
 from ttrt.compare.findings import Comparison
+from ttrt.compare.float64 import compare_ops
 from ttrt.compare.goldens import GoldenChecker
+from ttrt.compare.interface import Interface, read_reference
 from ttrt.compare.outputs import check_outputs, read_expected
-from ttrt.compare.reference import compare_ops
-from ttrt.compare.source import compare_with_source
+from ttrt.compare.stages import compare_stages
 from ttrt.device.transport import Transport
 from ttrt.errors import Error, located
 from ttrt.executor.hooks import Hook
@@ -58,30 +59,35 @@ def run(
     with ranks.together():  # All that can fail before anything runs.
         ranks.require_alike({"their arithmetic": str(mesh.arithmetic)})
         outcome = _foresee(binary, chosen, job, mesh)
-        goldens = GoldenChecker(binary, job.limits) if job.enable_golden else None
+        arithmetic = mesh.engine.arithmetic_for(binary)
+        goldens = GoldenChecker(binary, job.limits, arithmetic) if job.enable_golden else None
         path = job.expected_intermediates
-        intermediates = FileChecker(path, job.limits) if path else None
+        intermediates = FileChecker(path, job.limits, arithmetic) if path else None
         expected = read_expected(job.expected, chosen) if job.expected else None
         feed = (
             choose_inputs(binary, chosen, job, goldens) if values is None else Feed(chosen, values)
         )
+        comparisons = _comparisons(binary, feed, job)
+        repeatable = Run(binary, feed.values, program, mesh)
 
     execution = outcome.execution = Execution(binary, chosen, mesh, feed, goldens)
     checkers = (intermediates, None if job.disable_ttrt_callbacks else goldens)
     with ranks.together():
-        _execute(outcome, execution, job, hooks, [*first_loop_hooks, *filter(None, checkers)])
+        _execute(
+            outcome, execution, comparisons, hooks, [*first_loop_hooks, *filter(None, checkers)]
+        )
+    if not (hooks or first_loop_hooks):
+        repeatable.note_plain(execution.outputs)
 
     with ranks.together():
         if expected:
             wanted, stated = expected
-            exact = outcome.comparisons[-1] if job.compare else None
-            outcome.checks += check_outputs(
-                binary, chosen, execution.outputs, wanted, job.limits.over(stated), exact
-            )
+            limits = job.limits.over(stated)
+            outcome.checks += check_outputs(repeatable, execution.outputs, wanted, limits)
         if intermediates:
             outcome.comparisons.append(intermediates.comparison())
         if goldens:
-            outcome.checks += (checks := goldens.check_outputs(execution.outputs))
+            outcome.checks += (checks := goldens.check_outputs(repeatable, execution.outputs))
             if not checks and not goldens.rows:
                 raise Error(f"{binary.name} has no goldens for this run, so nothing was compared")
             outcome.comparisons += [goldens.comparison()] if goldens.rows else []
@@ -125,13 +131,13 @@ def _foresee(binary: Binary, program: Program, job: Job, mesh: Mesh) -> Outcome:
 def _execute(
     outcome: Outcome,
     execution: Execution,
-    job: Job,
+    comparisons: Sequence[Callable[..., Comparison]],
     hooks: Sequence[Hook],
     first_loop_hooks: Sequence[Hook],
 ) -> None:
     """Comparisons see only the first loop, which alone runs cached functions."""
     binary, program, mesh = execution.binary, execution.program, execution.mesh
-    comparisons = _comparisons(binary, program, job, mesh)
+    job = outcome.job
     for loop, values in enumerate(execution.feed.for_loops(job.loops)):
         watching = [*hooks, *(first_loop_hooks if loop == 0 else ())]
         execution.outputs = []  # Free the last loop's first.
@@ -139,8 +145,7 @@ def _execute(
         if comparisons and loop == 0:
             # Each makes a run of its own, and the last one's is the run that counts.
             *others, last = comparisons
-            for compare in others:
-                outcome.comparisons.append(compare(values, mesh=_open_mesh(binary, program, job)))
+            outcome.comparisons += [compare(values, mesh=mesh) for compare in others]
             outcome.comparisons.append(last(values, hooks=watching, mesh=mesh))
             execution.outputs = outcome.comparisons[-1].outputs
         else:
@@ -150,30 +155,17 @@ def _execute(
         outcome.ranking = rank_ops(binary, list(execution.feed.values), program.index, mesh=mesh)
 
 
-def _comparisons(
-    binary: Binary, program: Program, job: Job, mesh: Mesh
-) -> list[Callable[..., Comparison]]:
+def _comparisons(binary: Binary, feed: Feed, job: Job) -> list[Callable[..., Comparison]]:
+    """Generated inputs are also made to suit the references, which know what is replicated."""
     found: list[Callable[..., Comparison]] = []
-    index, limits = program.index, job.limits
-    if job.source:
-        if mesh.arithmetic.models_chip:
-            raise Error("--source needs --arithmetic torch, or the chip's rounding would be blamed")
-        found.append(
-            partial(compare_with_source, binary, source=job.source, program=index, limits=limits)
-        )
-    if first := job.first_build:
-        trusted, arithmetic = job.allow_native_code, str(mesh.arithmetic)
-        found.append(
-            lambda values, **_: diff(
-                first,
-                binary,
-                values,
-                index,
-                limits=limits,
-                allow_native_code=trusted,
-                arithmetic=arithmetic,
-            )
-        )
+    program = feed.program
+    settings = {"program": program.index, "limits": job.limits}
+    source = read_reference(job.source, program, job.source_stage) if job.source else None
+    for reference in filter(None, (source, job.first_build)):
+        if feed.generated:
+            feed.values = Interface(reference, binary, program).with_equal_replicas(feed.values)
+        as_source = reference is source
+        found.append(partial(compare_stages, reference, binary, as_source=as_source, **settings))
     if job.compare:
-        found.append(partial(compare_ops, binary, program=index, limits=limits))
+        found.append(partial(compare_ops, binary, **settings))
     return found

@@ -68,10 +68,10 @@ class _VerdictPool:
             _figure(verdict.severity),
             _figure(verdict.metrics.max_abs),
             round(verdict.metrics.pcc, 6),
-            verdict.row_error and _figure(verdict.row_error),
-            self.limits.setdefault(_text(str(verdict.limits)), len(self.limits)),
+            _figure(verdict.metrics.rms),
+            self.limits.setdefault(_text(verdict.limit_text), len(self.limits)),
             verdict.failure,
-            "; ".join(filter(None, (verdict.excuse, top1))),
+            top1 or "",
         )
         return self.verdicts.setdefault(entry, len(self.verdicts))
 
@@ -153,7 +153,7 @@ def _rows(
             "location": _text(op.location),
             "mlir": _text(op.text),
             "note": _text(row.note),
-            "overflowed": row.overflowed,
+            "overflowed": row.is_harmless,
             "own": pool.by_device(row.own, devices),
             "accumulated": pool.by_device(row.accumulated, devices),
         }

@@ -1,0 +1,99 @@
+"""How a result that lines up with another stage is told: its counterpart, and how it departs."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ttrt.compare.candidates import Candidates
+from ttrt.compare.graph import Graph, RunStep, RunValue
+from ttrt.compare.matching import Match
+from ttrt.compare.rows import Row
+from ttrt.errors import abridged
+from ttrt.ir.locations import source_line
+from ttrt.ir.program import Op
+from ttrt.ir.specs import keeps_values
+
+_MOST_LISTED = 8
+_COMMON = re.compile(r"(\w+\.)?(add|multiply)")
+"""Ops that say little about what a group of them computes."""
+
+
+def tell(
+    row: Row,
+    match: Match,
+    reference: Graph,
+    candidates: Candidates,
+    fused: Sequence[RunStep],
+    lost: RunValue | None,
+) -> None:
+    """Fill in a row. `fused` has the steps that it departs in, if those are a fused activation's,
+    and `lost` is a value of the reference in whose place it reads another."""
+    ours = [x for x in match.question.stretch.steps if x.inputs or not match.target.inputs]
+    ours = [x for x in ours if not (x.op.callees or keeps_values(x.op))] or ours
+    if row.departs:
+        computing = [step.op for step in ours if step.computes]
+        suspects = [row.narrowing] if row.narrowing and match.agrees else computing or [ours[-1].op]
+        operand = match.question.anchors.get(lost) if lost else None
+        row.suspects = list(
+            dict.fromkeys([*(operand.notes.permutes if operand else ()), *suspects])
+        )
+        if len(row.suspects) == 1 and row.suspects[0] is not row.op:
+            row.op, row.result = row.suspects[0], 0
+    steps = [lost.step] if lost and lost.step else fused or match.cone
+    row.counterpart = _counterpart(row.op, steps, candidates, is_located=not (fused or lost))
+    title = reference.title(row.counterpart) if row.counterpart else "the value that it was given"
+    row.note = f"It stands for {title}" if row.counterpart else ""
+    if not row.departs:
+        return
+
+    theirs = [step.op for step in match.cone if step.inputs and step.op.origin != _MANUAL]
+    lines = _listed(filter(None, (source_line(op.location) for op in theirs)))
+    finding, first, last = row.finding("own"), _named(row.suspects[0]), _named(row.suspects[-1])
+    if lost is match.target:
+        sentence = f"the result of {last} is returned in place of that of {title}"
+    elif lost in match.question.anchors:
+        sentence = f"{last} gets the result of {title} in another order"
+        sentence += f", from {first}" * (first != last)
+    elif lost:
+        sentence = f"{last} gets another value in place of the result of {title}"
+    elif match.agrees:
+        sentence = f"{last} narrows a value to {row.op.results[0].dtype}, for {title}"
+    elif row.is_proven and len(row.suspects) == 1:
+        sentence = f"{'the activation fused into ' * bool(fused)}{last} departs from {title}"
+    else:
+        where = f"in {first}" if first == last else f"between {first} and {last}"
+        sentence = f"they part {where}" + f", from {lines}" * bool(lines)
+    is_precise = lost or (row.is_proven and len(row.suspects) == 1)
+    device = f" on device {finding.device}" if len(row.own) > 1 else ""
+    names = _listed(op.origin.removeprefix("stablehlo.") or op.name for op in theirs) or "value"
+    row.account = [
+        f"{finding.source}: {sentence}" if finding.source and is_precise else sentence,
+        f"on operands that agree, element {finding.verdict.element}{device}",
+        f"the reference's {names}{f', at {lines},' * (',' in lines)} became "
+        + _listed(_named(step.op) for step in ours),
+    ]
+
+
+_MANUAL = "sdy.manual_computation"
+
+
+def _counterpart(
+    op: Op, steps: Sequence[RunStep], candidates: Candidates, *, is_located: bool
+) -> Op | None:
+    """The op that ours is located at, or else the last that it should have done."""
+    steps = [step for step in steps if step.op.origin != _MANUAL]
+    steps = [step for step in steps if step.computes] or steps
+    located = [x for step in steps if is_located and (x := candidates.named_by(op, step))]
+    ops = located or [step.op for step in steps]
+    telling = [each for each in ops if not _COMMON.fullmatch(each.name)] or ops
+    return telling[-1] if telling else None
+
+
+def _named(op: Op) -> str:
+    program = "" if op.program == "main" else f" of {abridged(op.program, 40)}"
+    return f"{abridged(op.origin or f'ttnn.{op.name}', 60)} (op {op.index}{program})"
+
+
+def _listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - _MOST_LISTED} more" if len(distinct) > _MOST_LISTED else ""
+    return ", ".join(distinct[:_MOST_LISTED]) + more
