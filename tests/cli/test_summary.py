@@ -55,7 +55,7 @@ def test_the_cause_leads_with_the_users_own_line(cli, run):
     assert lines[0] == f"{folder}sin.ttnn:" and lines[1].startswith("  ran program main (3 ops)")
     assert lines[2].startswith("  op 1 (sin) at model.py:47 is the cause")
     lines = lines_of(cli("diff", f"{folder}tanh.ttnn", f"{folder}sin.ttnn", status=42))
-    assert "model.py:47: ttnn.sin (op 1)" in lines[1] and "site-packages" not in "".join(lines)
+    assert "model.py:47: ttnn.sin (op 1)" in lines[2] and "site-packages" not in "".join(lines)
 
 
 def test_the_source_names_the_line_at_fault_or_clears_the_binary(run):
