@@ -87,9 +87,13 @@ def _savings(usage: Usage) -> Iterator[tuple[int, str]]:
     if narrowed(BF8) < usage.excess:
         yield narrowed(BF4), "store the weights of matmuls as bfp_bf4"
     yield kinds.get(Purpose.PREPARED, 0), "keep only one copy of each weight on the device"
-    yield kinds.get(Purpose.CACHES, 0) // 2, "halve the caches, by their length or the batch"
-    passing = kinds.get(Purpose.ACTIVATIONS, 0) + kinds.get(Purpose.TEMPORARIES, 0)
-    yield passing // 2, "halve the batch, or the tokens or pixels of one call"
+    fixed = sum(each.size for each in live if each.kind in (Purpose.WEIGHTS, Purpose.PREPARED))
+    if fixed < usage.capacity:  # All else grows with the batch or the sequence.
+        times = ceil_div(usage.peak - fixed, usage.capacity - fixed)
+        yield (
+            (usage.peak - fixed) * (times - 1) // times,
+            f"cut the batch or the sequence to 1/{times}",
+        )
     if worst := max(live, key=lambda each: each.padding, default=None):
         shapes = f"avoid shapes that tiles pad, such as {list(worst.type.shape)}"
         yield kinds.get(Purpose.PADDING, 0), shapes
