@@ -86,6 +86,20 @@ def test_a_model_that_is_too_large_does_not_fit():
     assert ttrt.compile(huge, x, system="t3k", shardings={"weight": ("model",)}).check().fits
 
 
+@pytest.mark.parametrize("mesh_shape", [(1, 2), (1, 8), (2, 4)])
+@torch.no_grad()
+def test_a_data_parallel_resnet(mesh_shape):
+    transformers = pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    config = transformers.ResNetConfig(depths=[1], hidden_sizes=[32], embedding_size=16)
+    module, images = transformers.ResNetModel(config).eval(), torch.randn(8, 3, 16, 16)
+    model = ttrt.compile(module, images, mesh_shape=mesh_shape, shardings="auto")
+    assert input_shapes(model)["pixel_values"][0] == 8 // mesh_shape[0] // mesh_shape[1]
+    # The compiler pools in bfloat16.
+    assert_close(dict(model(images)), dict(module(images)), atol=5e-3, rtol=1e-2)
+    assert model.compare(images)
+
+
 @pytest.mark.parametrize(
     ("family", "mesh_shape"), [("Llama", (1, 2)), ("Qwen2", (2, 4)), ("Qwen3", (1, 8))]
 )

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from ttrt.errors import Error, UnsupportedError
 from ttrt.frameworks import torch_private
-from ttrt.frameworks.aten import KEPT_WHOLE
+from ttrt.frameworks.aten import KEPT_WHOLE, Plainer
 from ttrt.frameworks.lowering import tracing_error
 from ttrt.stablehlo.module import Origin
 
@@ -82,6 +82,7 @@ class Capture(Substitution):
                 nullcontext() if torch.empty(0).is_cpu else torch.device("cpu"),
                 torch_private.keeping_whole(KEPT_WHOLE),
                 self._recorder.recording(),
+                Plainer(),
             ):
                 yield
         except Error:
@@ -109,20 +110,9 @@ class Capture(Substitution):
 
     def finished(self, outputs: Sequence[Node]) -> Graph:
         """The tensors that the model's code spells out become further inputs."""
-        graph = self._recorder.graph
-        graph.output(tuple(outputs))
-        for node in graph.find_nodes(op="get_attr"):
-            value = self._recorder.constant(node)
-            if not isinstance(value, torch.Tensor):  # The body of a loop or branch.
-                user = origin_of_node(next(iter(node.users)))
-                raise UnsupportedError(f"{user.place}{user.name} is not supported")
-            with graph.inserting_before(node):
-                placeholder = graph.placeholder(f"{node.name}_input")
-            placeholder.meta = node.meta
-            self.inputs.append(GraphInput(value, value, placeholder))
-            node.replace_all_uses_with(placeholder)
-            graph.erase_node(node)
-        return graph
+        self.inputs += [GraphInput(x, x, node) for x, node in self._recorder.literals]
+        self._recorder.graph.output(tuple(outputs))
+        return self._recorder.graph
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None

@@ -4,7 +4,7 @@ import fnmatch
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -73,11 +73,9 @@ def backend(
     names = list(map(torch_private.dynamo_input_name, inputs))
     weights = [x for x, y in zip(names, examples, strict=True) if isinstance(y, torch.nn.Parameter)]
     settings = _settings(dict(options or {}), weights)
-    values = (node.meta.get("example_value") for node in graph.graph.nodes if node not in inputs)
-    learns = any(getattr(value, "requires_grad", False) for value in values)
     plan = parallel_plan(torch_private.module_in_dynamo())
     compiler = partial(_Runner, names, _for_graph(settings, names, examples), plan)
-    with nullcontext() if learns else torch_private.keeping_whole(KEPT_WHOLE):
+    with torch_private.keeping_whole(KEPT_WHOLE):
         return torch_private.through_autograd(graph, examples, compiler)
 
 

@@ -1,7 +1,8 @@
 """What the front ends share: a traced model, and the way from a JAX function to its StableHLO."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -13,7 +14,7 @@ from ttrt.errors import Error, abridged
 from ttrt.frameworks.settings import Leaf, Role, Settings, mesh_shape_of, require_match
 from ttrt.frameworks.sharding import MeshPlan, patterns_of
 from ttrt.frameworks.weight_dtypes import DEFAULT, dtype_of, read_weight_dtypes
-from ttrt.stablehlo.module import Origin, labelled, main_function, origin_of
+from ttrt.stablehlo.module import Origin, drop_unused_functions, label_ops, main_function, origin_of
 from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
 
@@ -97,11 +98,26 @@ def lowered(
         types = [x.update(sharding=plan.sharding(y)) for x, y in zip(types, inputs, strict=True)]
         stated = {"out_shardings": list(map(plan.sharding, outputs))}
         placements = list(map(plan.placement, inputs)), list(map(plan.placement, outputs))
-    traced = jax.jit(main, keep_unused=True, **stated).trace(*types)
-    module = traced.lower(lowering_platforms=("tt",)).compiler_ir()
-    _state_dtypes(module, [dtype_of(leaf, settings.weight_dtypes) for leaf in arguments])
-    text = module.operation.get_asm(enable_debug_info=True)
-    return Lowered(labelled(text, origin=origin), *placements)
+    with nullcontext() if origin is origin_of else _without_frames():
+        traced = jax.jit(main, keep_unused=True, **stated).trace(*types)
+        module = traced.lower(lowering_platforms=("tt",)).compiler_ir().operation
+    with module.context, ir.Location.unknown():
+        _state_dtypes(module, [dtype_of(leaf, settings.weight_dtypes) for leaf in arguments])
+        label_ops(module, origin)
+        drop_unused_functions(module)
+        return Lowered(module.get_asm(enable_debug_info=True), *placements)
+
+
+@contextmanager
+def _without_frames() -> Iterator[None]:
+    """Those of a translation are ttrt's own, and half of the time would go to noting them."""
+    option = "jax_traceback_in_locations_limit"
+    usual = jax.config.values[option]
+    jax.config.update(option, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(option, usual)
 
 
 def _marked(array: Any, leaf: Leaf) -> Any:
@@ -115,13 +131,12 @@ def _marked(array: Any, leaf: Leaf) -> Any:
 def _state_dtypes(module: Any, dtypes: Sequence[str | None]) -> None:
     if not any(dtypes):
         return
-    attributes = main_function(module.operation).attributes
+    attributes = main_function(module).attributes
     stated = list(attributes["arg_attrs"]) if "arg_attrs" in attributes else [()] * len(dtypes)
-    with module.context:
-        tables = [{each.name: each.attr for each in table} for table in stated]
-        for table, dtype in zip(tables, dtypes, strict=True):
-            table |= {"ttcore.weight_dtype": ir.StringAttr.get(dtype)} if dtype else {}
-        attributes["arg_attrs"] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, tables)))
+    tables = [{each.name: each.attr for each in table} for table in stated]
+    for table, dtype in zip(tables, dtypes, strict=True):
+        table |= {"ttcore.weight_dtype": ir.StringAttr.get(dtype)} if dtype else {}
+    attributes["arg_attrs"] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, tables)))
 
 
 def tracing_error(what: str, error: Exception, reason: str = "") -> Error:

@@ -1,21 +1,22 @@
 """The front end's calls into the private parts of torch: its tracers, pytrees and AOTAutograd."""
 
+import operator
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._export.utils import _compiling_state_context
-from torch._higher_order_ops.effects import has_effects
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensor, FakeTensorMode
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.export._trace import _ignore_backend_decomps
 from torch.export.exported_program import _override_composite_implicit_decomp
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
+from torch.fx.node import map_aggregate
 from torch.utils import _python_dispatch
 from torch.utils import _pytree as pytree
 
@@ -28,6 +29,7 @@ MEMBER_TABLES = ("_parameters", "_buffers", "_modules")
 MODULE_CALL = torch.nn.Module._call_impl.__code__
 """The code of the frame in which a module, as `self`, is called."""
 VALUE_NEEDED = DataDependentOutputException, GuardOnDataDependentSymNode
+_SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
 
 
 def is_pytree(kind: type) -> bool:
@@ -53,13 +55,24 @@ def operator_name(target: Any) -> str:
     return f"{target.namespace}.{target._opname}" if hasattr(target, "_opname") else target.__name__
 
 
-def keeping_whole(operators: Iterable[Any]) -> AbstractContextManager[None]:
-    """Tracers record these operators, where they would record the parts. They get no gradient."""
-    composite = (each for each in operators if getattr(each, "_can_decompose", bool)())
-    context: AbstractContextManager[None] = _override_composite_implicit_decomp(
-        dict.fromkeys(composite, lambda *_, **__: NotImplemented)
-    )
-    return context
+@contextmanager
+def keeping_whole(operators: Sequence[Any]) -> Iterator[None]:
+    """Tracers record these composite operators, and not their parts, unless a gradient is asked."""
+    keys = torch._C.DispatchKey
+
+    def in_autograd(op: Any, whole: Any, *args: Any, **kwargs: Any) -> Any:
+        learns = any(getattr(each, "requires_grad", False) for each in (*args, *kwargs.values()))
+        if (learns and torch.is_grad_enabled()) or torch.autograd.forward_ad._current_level >= 0:
+            return op._op_dk(keys.CompositeImplicitAutograd, *args, **kwargs)
+        return whole(*args, **kwargs)
+
+    undivided = dict.fromkeys(operators, lambda *_, **__: NotImplemented)
+    with _override_composite_implicit_decomp(undivided):  # It puts the kernels back.
+        for op in operators:
+            kernels = op.py_kernels
+            kernels[keys.AutogradCPU] = partial(in_autograd, op, kernels[keys.AutogradCPU])
+            op._dispatch_cache.clear()
+        yield
 
 
 def outside_modes() -> AbstractContextManager[Any]:
@@ -68,29 +81,21 @@ def outside_modes() -> AbstractContextManager[Any]:
     return context
 
 
-class _Functionalizing(FunctionalTensorMode):
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func._schema.returns or not has_effects(func):
-            return super().__torch_dispatch__(func, types, args, kwargs)
-        # It only checks or prints, and needs no token to keep its place in the graph.
-        plain = pytree.tree_map_only(FunctionalTensor, FunctionalTensor.from_functional, args)
-        return func(*plain, **(kwargs or {}))
-
-
-class GraphRecorder:
+class GraphRecorder(FakeTensorMode):
     """Records operators as a graph with no side effects, on tensors that have no values.
 
-    These are the tracers behind torch.export, which makes three passes for the same graph.
+    It takes what is left after torch's functionalization. torch.export builds on the same two
+    modes, and makes three passes for the same graph.
     """
 
     def __init__(self) -> None:
+        super().__init__(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
         self.graph = Graph()
-        self._tracer = proxy_tensor.PythonKeyTracer()
-        self._tracer.root, self._tracer.graph = torch.nn.Module(), self.graph
-        self._tracer.tensor_attrs = {}
-        self._fake = FakeTensorMode(
-            allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True
-        )
+        self.literals: list[tuple[torch.Tensor, Node]] = []
+        """The further inputs, for tensors that the model's code spells out."""
+        self._nodes: dict[int, Node] = {}
+        self._last_number: Node | None = None
+        self._is_listening = False
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -100,10 +105,10 @@ class GraphRecorder:
             _compiling_state_context(),
             _ignore_backend_decomps(),
             enable_python_dispatcher(),
-            self._fake,
-            proxy_tensor.ProxyTorchDispatchMode(self._tracer, "fake"),
+            self,
             torch._C._ExcludeDispatchKeyGuard(functionalize),
-            _Functionalizing(),
+            FunctionalTensorMode(),
+            self._listening(True),
         ):
             yield
 
@@ -116,20 +121,58 @@ class GraphRecorder:
         """A new placeholder, on the CPU wherever `tensor` is."""
         with outside_modes():
             empty = torch.empty_like(tensor.detach(), device="meta")
-            fake = FakeTensor(self._fake, empty, torch.device("cpu"))
-        proxy = self._tracer.create_proxy("placeholder", f"input_{len(self.graph.nodes)}", (), {})
-        proxy_tensor.track_tensor_tree(fake, proxy, constant=None, tracer=self._tracer)
-        return FunctionalTensor.to_functional(fake), proxy.node
+            fake = FakeTensor(self, empty, torch.device("cpu"))
+        return FunctionalTensor.to_functional(fake), self._noted(self._placeholder(), fake)
 
     def node_of(self, tensor: Any) -> Node:
         """What gives a recorded tensor the value that it has by now."""
-        node: Node = self._tracer.unwrap_proxy(tensor.from_functional()).node  # type: ignore[attr-defined]
+        return self._nodes[id(tensor.from_functional())]
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_the_models = self._is_listening and func.namespace != "prim"
+        with self._listening(False):
+            result = super().__torch_dispatch__(func, types, args, kwargs or {})
+            if is_the_models and not isinstance(result, bool | int | float):
+                self._record(func, args, kwargs or {}, result)
+        return result
+
+    def _record(self, func: Any, args: Any, kwargs: Any, result: Any) -> None:
+        if func is torch.ops.aten.lift_fresh.default and not isinstance(args[0], FakeTensor):
+            self.literals.append((args[0], self._noted(self._placeholder(), result)))
+        elif result is not NotImplemented and (id(result) not in self._nodes or result is None):
+            operands = map_aggregate((args, kwargs), self._operand)
+            node = self._noted(
+                self.graph.create_node("call_function", func, *operands, "n"), result
+            )
+            for at, each in enumerate(result if isinstance(result, list | tuple) else ()):
+                self._noted(self.graph.call_function(operator.getitem, (node, at)), each)
+
+    def _operand(self, value: Any) -> Any:
+        if isinstance(value, _SYMBOLS):  # It was taken out of a tensor, which is refused later.
+            return self._last_number
+        if isinstance(value, torch.Tensor) and not isinstance(value, FakeTensor):
+            self.literals.append((value, self._noted(self._placeholder(), self.from_tensor(value))))
+            return self.literals[-1][1]
+        return self._nodes[id(value)] if isinstance(value, FakeTensor) else value
+
+    def _placeholder(self) -> Node:
+        return self.graph.placeholder(f"input_{len(self._nodes)}")
+
+    def _noted(self, node: Node, value: Any) -> Node:
+        node.meta["val"], self._nodes[id(value)] = value, node
+        if isinstance(value, _SYMBOLS) or torch.Tag.dynamic_output_shape in getattr(
+            node.target, "tags", ()
+        ):
+            self._last_number = node
         return node
 
-    def constant(self, node: Node) -> torch.Tensor:
-        """The value of a `get_attr` node."""
-        value: torch.Tensor = getattr(self._tracer.root, str(node.target))
-        return value
+    @contextmanager
+    def _listening(self, is_listening: bool) -> Iterator[None]:
+        was, self._is_listening = self._is_listening, is_listening
+        try:
+            yield
+        finally:
+            self._is_listening = was
 
 
 def is_recorded(tensor: torch.Tensor) -> bool:
