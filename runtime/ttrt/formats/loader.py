@@ -113,7 +113,9 @@ def is_flatbuffer(data: bytes | bytearray) -> bool:
 
 
 def is_json(data: bytes | bytearray) -> bool:
-    return _decoded(data[:_OPENING_BYTES]).lstrip().startswith("{")
+    """One document, and not a log that begins with a line of JSON."""
+    first, _, rest = _decoded(data[:_OPENING_BYTES]).strip().partition("\n")
+    return first.startswith("{") and not (rest and first.count("{") == first.count("}"))
 
 
 def _decoded(data: bytes | bytearray) -> str:

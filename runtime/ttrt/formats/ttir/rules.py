@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.formats.ttir.site import Site
 from ttrt.formats.ttnn import catalog
+from ttrt.ir.specs import SPECS
 from ttrt.ir.types import TensorRef
 
 Rule = Callable[..., TensorRef | Sequence[TensorRef]]
@@ -73,11 +74,13 @@ class Signature(NamedTuple):
 def signature_of(rule: Rule) -> Signature:
     _, *parameters = inspect.signature(rule).parameters.values()
     operands = [each for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+    least = max(sum(each.default is each.empty for each in operands), 1)
     most = math.inf if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(operands)
     if isinstance(rule, _SameAs):
         most = sum(catalog.takes_tensor(f.type) for f in catalog.op_fields(rule.name).values())
+        least = most if SPECS[rule.name].elementwise else least
     return Signature(
-        max(sum(each.default is each.empty for each in operands), 1),
+        least,
         most,
         {each.name: each for each in parameters if each.kind is each.KEYWORD_ONLY},
         next((each for each in parameters if each.kind is each.VAR_KEYWORD), None),
