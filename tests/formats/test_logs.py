@@ -39,13 +39,15 @@ def body(text):
         lambda text: each_line(text, lambda n: "\x1b[0m\x1b[1;32m").replace("%5", "\x1b[33m%5"),
         lambda text: 'some other text, with a ( and a "\n' * 40_000 + text,
         lambda text: '{"level": "info"}\n' + text,
+        lambda text: "a log may have any byte in it, long after it begins\n" * 2 + "\0\n" + text,
+        lambda text: text.replace(" ", "\xa0"),
         lambda text: gzip.compress(text.encode()),
         lambda text: edited(text, "        %5 =", "2026-06-08 10:31:02 | info | (\n        %5 ="),
         lambda text: text[: text.index("%5 =")] + "\n--- END OF MLIR MODULE ---\n" + text,
     ],
     ids=[
         *("pytest", "timestamps", "elapsed", "torchrun", "assertion", "colour", "long", "json"),
-        *("gzip", "another thread", "after a dump that was cut off"),
+        *("zero", "web page", "gzip", "another thread", "after a dump that was cut off"),
     ],
 )
 def test_a_dump_is_found_in_a_log(save):

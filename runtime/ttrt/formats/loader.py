@@ -28,7 +28,7 @@ _OTHER_IDENTIFIERS = {
     b"TTM0": "a TTMetal binary (.ttm), which ttrt does not run; compile for the TTNN backend",
     b"TTSY": "a system descriptor (.ttsys), not a program",
 }
-_OPENING_BYTES = 2**20
+_OPENING_BYTES, _HEADER_BYTES = 2**20, 64
 
 
 class NoProgramError(Error):
@@ -170,8 +170,8 @@ def _dumps(data: bytearray) -> list[Dump]:
     if is_flatbuffer(data):
         raise Error("this is a .ttnn binary, and not MLIR text")
     text = _decoded(data)
-    # A damaged binary may hold a module, but has zeros around it.
-    if "\0" in text[:_OPENING_BYTES] or not (found := find_dumps(text)):
+    # A damaged binary may hold a module, but has zeros in its header.
+    if "\0" in text[:_HEADER_BYTES] or not (found := find_dumps(text)):
         raise NoProgramError(
             "this is not a .ttnn binary, which has the identifier TTNN, nor MLIR text"
         )

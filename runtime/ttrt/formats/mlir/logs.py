@@ -15,7 +15,7 @@ _LONGEST_PREFIX, _OPENINGS_TRIED, _KINDS_OF_PREFIX = 200, 1000, 8
 
 def unwrapped(text: str) -> str:
     """`text` without colours, without what a log puts before each line, and without its chatter."""
-    text = _COLOUR.sub("", text)
+    text = _COLOUR.sub("", text).replace("\xa0", " ")  # A web page keeps its spaces with those.
     if prefixes := list(dict.fromkeys(_prefixes(text)))[:_KINDS_OF_PREFIX]:
         text = re.sub(f"(?m)^(?:{'|'.join(prefixes)}) ?", "", text)
     return _INTRUDER.sub(lambda line: line[0] if _BANNER_OR_CODE.search(line[0]) else "", text)
