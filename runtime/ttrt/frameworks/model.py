@@ -1,7 +1,7 @@
 """`ttrt.compile`, and the model that it gives."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,8 @@ from ttrt.stablehlo.placement import Placement
 
 if TYPE_CHECKING:
     from ttrt.frameworks.lowering import Call, Traced
+    from ttrt.frameworks.precision.plan import PrecisionPlan
+    from ttrt.frameworks.precision.search import Metric
     from ttrt.stablehlo.program import Source
 
 # The caller may make JAX arrays for the arguments before `compile` is entered.
@@ -140,6 +142,29 @@ class Model:
         inputs = self.inputs(*args, **kwargs)
         mesh = self.mesh if self.mesh.arithmetic.models_chip else None
         return rank_ops(self.binary, inputs, mesh=mesh)
+
+    def search_precision(
+        self,
+        *args: Any,
+        max_error: float,
+        batches: Iterable[Any] = (),
+        metric: "Metric | None" = None,
+        **kwargs: Any,
+    ) -> "PrecisionPlan":
+        """The dtypes with the fewest bytes of weights that keep the chip's error in `max_error`.
+
+        Each of `batches` is more arguments: a tuple, a dict of keywords, or one tensor.
+        `metric(found, expected)` takes the place of the RMS error as a share of the RMS value.
+        """
+        from ttrt.frameworks.precision.search import Build, as_arguments, search_precision
+
+        calls = [self._call(*each) for each in as_arguments(args, kwargs, batches)]
+
+        def build(settings: Settings | None) -> Build:
+            model = Model(self._name, self._traced.again(settings)) if settings else self
+            return Build(model.binary, model._inputs, model._outputs)
+
+        return search_precision(self._traced, calls, build, max_error, metric)
 
     def save(self, name: PathLike, /, *args: Any, **kwargs: Any) -> Path:
         """Write a saved case, with the framework's outputs as expected. Returns the binary's path.
