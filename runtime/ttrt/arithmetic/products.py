@@ -38,7 +38,7 @@ def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shar
     if _is_bound_by_memory(a, b, dtype):
         from ttrt.arithmetic.row_products import multiply_rows  # numba is slow to import.
 
-        product = multiply_rows(a, b)
+        product = multiply_rows(a.float().contiguous(), b.t())
         return product if bias is None else product + bias
     if isinstance(b, Packed) and _is_weight(a, b, dtype):
         from ttrt.arithmetic.packed_products import multiply_packed

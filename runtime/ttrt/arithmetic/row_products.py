@@ -27,10 +27,10 @@ _Task = ctypes.c_ssize_t * 8
 
 
 @one_call
-def multiply_rows(a: Shard, weight: Shard) -> Shard:
-    """`a @ weight` in float32, for the transpose of a dense float32 or bfloat16 matrix."""
-    (depth, width), rows = weight.shape, a.float().contiguous()
-    product = rows.new_empty((*a.shape[:-1], width))
+def multiply_rows(rows: Shard, weight: Shard, out: Shard | None = None) -> Shard:
+    """`rows @ weight.T`, for dense float32 rows and a dense float32 or bfloat16 weight."""
+    width, depth = weight.shape
+    product = rows.new_empty((*rows.shape[:-1], width)) if out is None else out
     addresses = product.data_ptr(), rows.data_ptr(), weight.data_ptr()
     task = _Task(0, *addresses, rows.numel() // depth, depth, width, weight.itemsize)
     on_threads(_worker().ctypes, task, torch.get_num_threads())

@@ -4,6 +4,7 @@ They must be calls that are known here, none of which shows a value to Python. S
 did cannot have depended on more than the layouts of its operands.
 """
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,8 +27,9 @@ _TAKING_OUT: dict[str, Callable[..., Shard]] = {
     "gelu": functional.gelu,
     "matmul": torch.matmul,
     "softmax": torch.softmax,
+    "mean": torch.mean,
 }
-_OTHERS = {"amax", "conv2d", "cos", "einsum", "erf", "exp", "layer_norm", "mean", "pad", "pow"}
+_OTHERS = {"amax", "conv2d", "cos", "einsum", "erf", "exp", "layer_norm", "pad", "pow"}
 _OTHERS |= {"repeat_interleave", "sigmoid", "silu", "sin", "sum", "tanh"}
 _KNOWN = {*_VIEWS, *ELEMENTWISE, *_TAKING_OUT, *_OTHERS, "cat"}
 
@@ -83,11 +85,14 @@ class CallLog(TorchFunctionMode):
             self.works += loops
         elif name == "cat":
             return None
+        elif own := ORIGINALS.get(function):
+            takes_out = "out" in inspect.signature(own).parameters
+            self.works.append(TorchCall(made, own, tuple(arguments), keywords, takes_out))
         else:
             # With `out`, a matmul of unequal ranks would take another route.
             takes_out = name in _TAKING_OUT and not keywords
             takes_out = takes_out and (name != "matmul" or first.dim() == given[1].dim())
-            function = _TAKING_OUT[name] if takes_out else ORIGINALS.get(function, function)
+            function = _TAKING_OUT[name] if takes_out else function
             self.works.append(TorchCall(made, function, tuple(arguments), keywords, takes_out))
         return made
 
