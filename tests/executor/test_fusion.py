@@ -177,9 +177,9 @@ def test_dead_results_give_up_their_places(monkeypatch):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="no oneDNN")
 def test_a_reordered_weight_is_kept_only_while_it_cannot_change():
     b = ttrt.Builder()
-    sizes = {"batch_size": 1, "input_height": 5, "input_width": 5, "kernel_size": [3, 3]}
+    sizes = {"batch_size": 1, "input_height": 8, "input_width": 8, "kernel_size": [3, 3]}
     fields = {"stride": [1, 1], "padding": [1, 1], "dilation": [1, 1], "groups": 1, **sizes}
-    x, weight = b.input((1, 1, 25, 128)), b.input((128, 128, 3, 3), layout="row_major")
+    x, weight = b.input((1, 1, 64, 128)), b.input((128, 128, 3, 3), layout="row_major")
     b.output(b.op("conv2d", x, weight, in_channels=128, out_channels=128, **fields))
     x, weight = torch.randn(x.shape), torch.randn(weight.shape)
     run = fused(b, x, weight)
@@ -190,7 +190,7 @@ def test_a_reordered_weight_is_kept_only_while_it_cannot_change():
         resident = ttrt.Tensor(ttrt.Tensor.from_torch(weight).type, scale * weight)
         (planes,) = run(x, resident)
         assert run.copied() == {resident.contents.value().data_ptr()}
-    wanted = torch.conv2d(x.view(1, 5, 5, 128).movedim(3, 1), 2 * weight, padding=1).movedim(1, 3)
+    wanted = torch.conv2d(x.view(1, 8, 8, 128).movedim(3, 1), 2 * weight, padding=1).movedim(1, 3)
     np.testing.assert_allclose(planes.to_torch().view(wanted.shape), wanted, atol=1e-3)
 
 

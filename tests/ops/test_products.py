@@ -6,6 +6,7 @@ import torch
 
 from support import normal
 from ttrt.arithmetic import products
+from ttrt.arithmetic.panel_products import multiply_panels
 from ttrt.tensor.threads import threads_for
 
 SHAPES = [
@@ -23,8 +24,8 @@ SHAPES = [
     ((1, 1100), (1100, 500)),  # One row, as in a decode step.
     ((7, 1, 301), (301, 1003)),  # A few rows, and sizes that nothing divides.
     ((600,), (600, 512)),
-    ((2, 20, 300), (300, 1024)),  # For MKL to get in strips.
-    ((1, 8, 120), (120, 9000)),  # Wide enough for MKL to get it in panels.
+    ((2, 20, 300), (300, 1024)),  # In panels.
+    ((2, 3, 101, 133), (2, 3, 133, 197)),  # A batch in panels.
 ]
 
 
@@ -53,6 +54,27 @@ def test_every_route_gives_numpys_product(
         steps = 1 if result is torch.bfloat16 else 1 + left[-1] ** 0.5
         rounding = steps * torch.finfo(result).eps / 2
         np.testing.assert_allclose(product.double(), wanted, atol=rounding * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_panels_take_any_sizes_and_strides_and_sum_in_one_order(seed):
+    rng = np.random.default_rng(seed)
+    batch = rng.integers(1, 4, seed % 3).tolist()
+    rows, depth, width = (int(rng.integers(1, rng.choice([20, 900]))) for _ in range(3))
+
+    def within_nans(*shape):
+        whole = torch.full([size + 2 for size in shape], torch.nan)
+        whole = whole.mT.contiguous().mT if rng.random() < 0.5 else whole
+        return whole[(slice(1, -1),) * len(shape)].copy_(torch.from_numpy(normal(*shape)))
+
+    a, b = within_nans(*batch, rows, depth), within_nans(*batch, depth, width)
+    bias, guarded = torch.from_numpy(normal(width)), torch.zeros(a[..., 0].numel() * width + 16)
+    product = multiply_panels(a, b, bias, guarded[:-16].view(*batch, rows, width))
+    wanted = a.double().numpy() @ b.double().numpy() + bias.numpy()
+    np.testing.assert_allclose(product, wanted, atol=4e-6 * depth**0.5)
+    assert not guarded[-16:].any()
+    corner = multiply_panels(a[..., -1:, :].contiguous(), b[..., -3:].contiguous(), bias[-3:])
+    assert torch.equal(corner, product[..., -1:, -3:])
 
 
 def test_threads_share_a_product_of_few_rows_without_changing_a_bit():

@@ -3,8 +3,6 @@
 The route depends on the kind of CPU and the operands, never on a timing, so runs repeat.
 """
 
-import math
-
 import torch
 
 from ttrt.tensor.block_float import Packed, widened
@@ -13,6 +11,7 @@ from ttrt.tensor.torch_private import has_avx512_bfloat16, onednn_linear
 
 # Unlike the CPU's own flags, this follows a cap that is set with ATEN_CPU_CAPABILITY.
 _AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_AVX2 = _AVX512 or torch.backends.cpu.get_cpu_capability() == "AVX2"
 _ONEDNN: bool = torch.backends.mkldnn.is_available()
 # Older releases of torch cannot name the CPU.
 _CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
@@ -20,16 +19,13 @@ _CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") el
 _UNTUNED_MKL: bool = torch.backends.mkl.is_available() and "Intel" not in _CPU.get("cpu_name", "")
 # Without these instructions, torch's bfloat16 product is many times slower than its float32 one.
 _NATIVE_BFLOAT16 = _ONEDNN and _AVX512 and has_avx512_bfloat16()
-# Below these sizes, setting oneDNN up takes longer than the product.
+# Below these sizes, setting a route up takes longer than the product.
 _NATIVE_LEAST_PRODUCTS = 1 << 20
 _ONEDNN_LEAST_PRODUCTS = 1 << 22
-_LARGE_WEIGHT = 1 << 18  # Elements. A smaller one is left to torch as it is.
-_STREAMED_WEIGHT = 1 << 16  # The same, for a product of few rows.
+_PANEL_LEAST_PRODUCTS = 1 << 23
+_LARGE_WEIGHT = 1 << 16  # Elements. A smaller one is left to torch, however few the rows.
 _FEW_ROWS = 8  # Below this, reading the weight takes longer than multiplying by it.
-_MANY_ROWS = 256  # Above this, MKL's own threads do as well as strips.
-_MOST_STRIPS, _NARROWEST_STRIP = 16, 64
-_PANEL_ELEMENTS = 1 << 20  # Of a weight that is taken piece by piece, to stay in cache.
-_MKL_MOST_COLUMNS = 1 << 13  # A wider weight, such as a vocabulary's, is faster in panels.
+_WIDENED_AT_ONCE = 1 << 20  # Elements of a weight, so that they stay in cache.
 
 
 def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
@@ -55,8 +51,8 @@ def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shar
     else:
         wide = torch.float64 if dtype is torch.float64 else torch.float32
     a = a.to(dtype=wide)
-    if _needs_panels(a, b):
-        product = _product_by_panels(a, b)
+    if b.dtype is not wide and b.dim() == 2 and b.numel() > _WIDENED_AT_ONCE:
+        product = _widening_product(a, b)
     elif bias is None or (wide.is_floating_point and _is_per_column(bias, b)):
         return _product(a, b.to(dtype=wide), bias if bias is None else bias.to(dtype=wide))
     else:
@@ -65,7 +61,7 @@ def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shar
 
 
 def _is_bound_by_memory(a: Shard, b: Shard, dtype: torch.dtype) -> bool:
-    if b.numel() < _STREAMED_WEIGHT or isinstance(b, Packed) or not _is_by_matrix(a, b):
+    if b.numel() < _LARGE_WEIGHT or isinstance(b, Packed) or not _is_by_matrix(a, b):
         return False
     depth, is_narrow = b.shape[0], {a.dtype, b.dtype, dtype} <= {torch.float32, torch.bfloat16}
     return is_narrow and a.numel() < _FEW_ROWS * depth and b.stride() == (1, depth)
@@ -85,8 +81,8 @@ def _product(a: Shard, b: Shard, bias: Shard | None) -> Shard:
     """Of operands with one dtype. A bias is per column, and is added before rounding."""
     if _suits_onednn(a, b):
         return onednn_linear(a, b.t(), bias if bias is None else bias.contiguous())
-    if (strips := _count_strips(a, b)) > 1:
-        return _by_strips(a, b, bias, strips)
+    if suits_panels(a, b):
+        return _by_panels(a, b, bias)
     if b.dim() > 2 and a.dim() > 1 and a.shape[:-2] != b.shape[:-2] and a.shape[-1] == b.shape[-2]:
         return torch.einsum("...ij,...jk->...ik", a, b)  # `@` would copy what it broadcasts.
     if bias is None:
@@ -100,7 +96,9 @@ def _product(a: Shard, b: Shard, bias: Shard | None) -> Shard:
 
 def _suits_onednn(a: Shard, b: Shard) -> bool:
     """On AMD's CPUs, MKL leaves AVX-512 unused."""
-    if not (_AVX512 and _ONEDNN and _is_slow_in_mkl(a, b)):
+    if not (_AVX512 and _ONEDNN and _UNTUNED_MKL and a.dtype is torch.float32):
+        return False
+    if not _is_by_matrix(a, b):
         return False
     depth, width = b.shape
     is_dense = b.stride() == (1, depth) or b.is_contiguous()
@@ -108,48 +106,35 @@ def _suits_onednn(a: Shard, b: Shard) -> bool:
     return is_dense and is_large
 
 
-def _is_slow_in_mkl(a: Shard, b: Shard) -> bool:
-    return _UNTUNED_MKL and a.dtype is torch.float32 and _is_by_matrix(a, b)
-
-
 def _is_by_matrix(a: Shard, b: Shard) -> bool:
     return b.dim() == 2 and a.dim() > 0 and a.numel() > 0 and a.shape[-1] == b.shape[0]
 
 
-def _count_strips(a: Shard, b: Shard) -> int:
-    """MKL shares one short product badly among its threads, and a batch of them well."""
-    if b.numel() < _LARGE_WEIGHT or not _is_slow_in_mkl(a, b):
-        return 1
-    depth, width = b.shape
-    count = math.gcd(width, _MOST_STRIPS) if 1 < a.numel() // depth <= _MANY_ROWS else 1
-    while count > 1 and width // count < _NARROWEST_STRIP:
-        count //= 2
-    return count
-
-
-def _by_strips(a: Shard, b: Shard, bias: Shard | None, count: int) -> Shard:
-    """As a batch of products, each with one strip of the weight's columns."""
-    (depth, width), (down, across) = b.shape, b.stride()
-    strips = b.as_strided((count, depth, width // count), (width // count * across, down, across))
-    parts = torch.bmm(a.reshape(-1, depth).expand(count, -1, -1), strips)
-    parts = parts if bias is None else parts + bias.reshape(count, 1, -1)
-    return parts.transpose(0, 1).reshape(*a.shape[:-1], width)
-
-
-def _needs_panels(a: Shard, b: Shard) -> bool:
-    if b.dim() != 2 or b.numel() <= _PANEL_ELEMENTS:
+def suits_panels(a: Shard, b: Shard) -> bool:
+    """Whether `multiply_panels` can take them, and repays the time to compile it."""
+    if not (_UNTUNED_MKL and _AVX2 and a.dtype is b.dtype is torch.float32 and a.dim() > 1):
         return False
-    if b.dtype is not a.dtype:
-        return True
-    is_wide = b.shape[1] > _MKL_MOST_COLUMNS and a.numel() > b.shape[0]
-    return is_wide and _UNTUNED_MKL and not _suits_onednn(a, b)
+    is_batch = 2 < b.dim() <= 4 and a.shape[:-1] == (*b.shape[:-2], a.shape[-2])
+    if not (is_batch or b.dim() == 2) or a.shape[-1] != b.shape[-2] or 1 not in b.stride()[-2:]:
+        return False
+    rows = a.shape[-2] if is_batch else a.shape[:-1].numel()
+    return rows > 1 and max(rows, 32) * b.numel() >= _PANEL_LEAST_PRODUCTS
 
 
-def _product_by_panels(a: Shard, b: Shard) -> Shard:
-    """`a @ b`, a few columns at a time. A narrower `b` is never held whole in `a`'s dtype."""
+def _by_panels(a: Shard, b: Shard, bias: Shard | None) -> Shard:
+    from ttrt.arithmetic.panel_products import multiply_panels  # LLVM is slow to import.
+
+    if b.dim() > 2:
+        return multiply_panels(a, b)
+    rows, bias = a.reshape(-1, a.shape[-1]), bias if bias is None else bias.contiguous()
+    return multiply_panels(rows, b, bias).view(*a.shape[:-1], -1)
+
+
+def _widening_product(a: Shard, b: Shard) -> Shard:
+    """`a @ b`, a few columns at a time, so that `b` is never held whole in `a`'s dtype."""
     rows = a.reshape(a.shape[:-1].numel(), a.shape[-1])
     product = a.new_empty(len(rows), b.shape[1])
-    width = max(_PANEL_ELEMENTS // len(b) // 64, 1) * 64
-    for columns, panel in zip(product.split(width, 1), b.split(width, 1), strict=True):
-        columns.copy_(_product(rows, panel.to(dtype=a.dtype), None))
+    width = max(_WIDENED_AT_ONCE // len(b) // 64, 1) * 64
+    for columns, part in zip(product.split(width, 1), b.split(width, 1), strict=True):
+        columns.copy_(_product(rows, part.to(dtype=a.dtype), None))
     return product.view(*a.shape[:-1], b.shape[1])

@@ -15,7 +15,7 @@ _WORTH_HUGE_PAGES = 4 << 20
 
 
 def empty(shape: Shape, dtype: torch.dtype) -> torch.Tensor:
-    return _on_huge_pages(torch.empty(shape, dtype=dtype, device="cpu"))
+    return on_huge_pages(torch.empty(shape, dtype=dtype, device="cpu"))
 
 
 def filled_bytes(size: int, fill: Callable[[torch.Tensor], object]) -> bytes:
@@ -23,7 +23,7 @@ def filled_bytes(size: int, fill: Callable[[torch.Tensor], object]) -> bytes:
     # A BytesIO can be filled in place and then hands its buffer over as `bytes`, with no copy.
     stream = io.BytesIO(bytes(size))
     with stream.getbuffer() as buffer:
-        fill(_on_huge_pages(torch.from_numpy(np.frombuffer(buffer, np.uint8))))
+        fill(on_huge_pages(torch.from_numpy(np.frombuffer(buffer, np.uint8))))
     return stream.getvalue()
 
 
@@ -33,7 +33,7 @@ def read_only_view(data: bytes) -> torch.Tensor:
     return torch.frombuffer((ctypes.c_char * len(data)).from_address(address), dtype=torch.uint8)
 
 
-def _on_huge_pages(tensor: torch.Tensor) -> torch.Tensor:
+def on_huge_pages(tensor: torch.Tensor) -> torch.Tensor:
     if sys.platform == "linux" and tensor.nbytes >= _WORTH_HUGE_PAGES:
         skipped = -tensor.data_ptr() % mmap.PAGESIZE
         start, size = tensor.data_ptr() + skipped, tensor.nbytes - skipped

@@ -71,6 +71,8 @@ def _is_exact(name: str, arguments: list[Any], result: torch.dtype) -> bool:
     dtypes = {value.dtype if isinstance(value, View) else type(value) for value in values}
     if name == "relu" and not _RELU_KEEPS_THE_SIGN_OF_ZERO:
         return False
+    if 0 in values:  # As keys of compiled loops, the two zeros would be equal.
+        return False
     if dtypes in ({torch.float32, float}, _FLOATS):
         return name in ("add", "sub", "mul") and result is torch.float32
     return dtypes == {torch.float32} or (dtypes == {torch.bfloat16} and name != "rsqrt")

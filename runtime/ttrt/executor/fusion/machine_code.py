@@ -1,98 +1,54 @@
 """A loop as a C function for this CPU, which rounds after each of its steps.
 
-The function takes a task: the first row not yet taken, whether a NaN came up, and the addresses of
-the result and the operands. Threads can share one task. Which NaN an instruction gives depends on
-how it was compiled, so a loop that meets one only says so.
+Its task has the first row not yet taken, whether a NaN came up, and the addresses of the result and
+the operands. Which NaN an instruction gives depends on how it was compiled, so a loop that meets
+one only says so.
 """
 
 import ctypes
 import math
 import struct
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import cache, lru_cache
 from typing import Any
 
-import llvmlite.binding as llvm
 import torch
 
 from ttrt.executor.fusion.loops import COMPARISONS
-from ttrt.executor.fusion.work import Apply, Elementwise, Term, View
-from ttrt.executor.host.llvm.compiler import compile_ir
+from ttrt.executor.fusion.work import Apply, Elementwise, Storage, Term, View
+from ttrt.tensor.assembler import Assembler, Integer
 
 NEXT_ROW, MET_NAN, ADDRESSES = range(3)
 
 _LANES = 16  # LLVM splits a vector into as many registers as the CPU needs.
 _ROW_WIDTHS = range(4096, 63, -1)
 _TAKEN_AT_ONCE = 1 << 14  # Elements.
-_LOOP = """
-define void @loop(ptr %task) nounwind "target-cpu"="{cpu}" "target-features"="{features}" {{
-entry:
-  br label %take
-take:
-  %first = atomicrmw add ptr %task, i64 {batch} monotonic
-  br label %check
-check:
-  %row = phi i64 [%first, %take], [%next_row, %went]
-  %has_row = icmp ult i64 %row, {rows}
-  br i1 %has_row, label %start, label %done
-start:
-  {starts}
-  br label %vectors
-vectors:
-  %column = phi i64 [0, %start], [%next_column, %vectors]
-  %earlier_nan = phi i1 [false, %start], [{vectors_nan}, %vectors]
-  {vectors}
-  %next_column = add nuw i64 %column, {lanes}
-  %has_vector = icmp ult i64 %next_column, {whole_vectors}
-  br i1 %has_vector, label %vectors, label %rest
-rest:
-  {rest}
-  br i1 {nan}, label %tell, label %went
-tell:
-  %flag = getelementptr i64, ptr %task, i64 {met_nan}
-  store atomic i64 1, ptr %flag monotonic, align 8
-  br label %went
-went:
-  %next_row = add i64 %row, 1
-  %count = sub i64 %next_row, %first
-  %in_batch = icmp ult i64 %count, {batch}
-  br i1 %in_batch, label %check, label %take
-done:
-  ret void
-}}
-"""
-_CPU = {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
 
 
 def compile_loop(loop: Elementwise) -> Any:
     """Of a loop that is `simplified`. It takes an address for each view, offset included."""
-    loop = loop.over(_in_rows)
-    *outer, width = loop.result.shape
-    lanes, emit = min(width, _LANES), _Lines("start")
-    starts = [_start(emit, view, at) for at, view in enumerate([loop.result, *loop.operands])]
-    vectors = _Vector(loop, starts, "%column", lanes, "%earlier_nan")
-    rest = _Vector(loop, starts, "%next_column", width % lanes, vectors.nan)
-    text = _LOOP.format(
-        rows=math.prod(outer),
-        batch=max(_TAKEN_AT_ONCE // width, 1),
-        starts=emit,
-        vectors=vectors.emit,
-        vectors_nan=vectors.nan,
-        lanes=lanes,
-        whole_vectors=width - width % lanes,
-        rest=rest.emit,
-        nan=rest.nan,
-        met_nan=MET_NAN,
-        **_CPU,
-    )
-    return _compiled(text)
+    return _compiled(loop.over(lambda view: view._replace(storage=_any(view.dtype), offset=0)))
+
+
+@cache
+def _any(dtype: torch.dtype) -> Storage:
+    return Storage((), (), dtype)
 
 
 @lru_cache(1024)  # The layers of a model have the same loops.
-def _compiled(text: str) -> Any:
-    engine = compile_ir(text, optimize=True)
-    function: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("loop"))
-    function.engine = engine  # The code lives as long as the engine.
-    return function
+def _compiled(loop: Elementwise) -> Any:
+    loop, emit = loop.over(_in_rows), Assembler()
+    views, (*outer, width) = [loop.result, *loop.operands], loop.result.shape
+    rows, batch = math.prod(outer), max(_TAKEN_AT_ONCE // width, 1)
+    firsts = [emit.address(ADDRESSES + at) for at in range(len(views))]
+    with emit.shared_loop(rows, batch) as top, emit.loop((top + batch).at_most(rows) - top) as row:
+        starts = [_start(emit, *pair, top + row) for pair in zip(views, firsts, strict=True)]
+        if whole := width - width % _LANES:
+            with emit.loop(whole, _LANES) as column:
+                _Vector(emit, starts, column, _LANES).write(loop)
+        if width > whole:
+            _Vector(emit, starts, emit.integer(whole), width - whole).write(loop)
+    return emit.compiled()
 
 
 def _in_rows(view: View) -> View:
@@ -104,77 +60,57 @@ def _in_rows(view: View) -> View:
     return view._replace(shape=(size // width, width), strides=(stride * width, stride))
 
 
-class _Lines:
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self.lines: list[str] = []
-
-    def __call__(self, instruction: str) -> str:
-        """Add an instruction, and give the name of its value."""
-        value = f"%{self._name}.{len(self.lines)}"
-        self.lines.append(f"{value} = {instruction}")
-        return value
-
-    def __str__(self) -> str:
-        return "\n  ".join(self.lines)
-
-
 def _word(view: View) -> str:
     return f"i{8 * view.dtype.itemsize}"
 
 
-def _moved(emit: _Lines, view: View, address: str, index: object, stride: int) -> str:
-    steps = emit(f"mul i64 {index}, {stride}")
-    return emit(f"getelementptr {_word(view)}, ptr {address}, i64 {steps}")
-
-
-def _start(emit: _Lines, view: View, at: int) -> str:
-    """Where the view's part of `%row` starts."""
-    slot = emit(f"getelementptr i64, ptr %task, i64 {ADDRESSES + at}")
-    address, rest = emit(f"load ptr, ptr {slot}"), "%row"
+def _start(emit: Assembler, view: View, address: str, row: Integer) -> str:
     for size, stride in zip(view.shape[-2::-1], view.strides[-2::-1], strict=True):
-        index, rest = emit(f"urem i64 {rest}, {size}"), emit(f"udiv i64 {rest}, {size}")
-        address = _moved(emit, view, address, index, stride)
+        address, row = emit.moved(address, row % size * stride, _word(view)), row // size
     return address
 
 
 class _Vector:
     """The instructions for some elements of a row. Each value is a float, a truth value too."""
 
-    def __init__(
-        self, loop: Elementwise, starts: list[str], column: str, lanes: int, nan: str
-    ) -> None:
-        self.emit, self.nan = _Lines(f"of{lanes}"), nan
-        self._starts, self._column, self._lanes = iter(starts[1:]), column, lanes
+    def __init__(self, emit: Assembler, starts: list[str], column: Integer, lanes: int) -> None:
+        self.emit, self._starts, self._column, self._lanes = emit, iter(starts), column, lanes
         self._floats, self._words, self._truths = map(self._of, ("float", "i32", "i1"))
-        if lanes and isinstance(loop.term, View):  # A copy, of any dtype.
-            self._store(self._load(loop.term), loop.result, starts[0])
-        elif lanes:
+        self._nans = "zeroinitializer"
+
+    def write(self, loop: Elementwise) -> None:
+        emit, word, mask = self.emit, _word(loop.result), f"i{self._lanes}"
+        targets = self._addresses(loop.result)
+        if isinstance(loop.term, View):  # A copy, of any dtype.
+            bits = self._load(loop.term)
+        else:
             bits = self._bits(self._value(loop.term), loop.result.dtype)
-            self._store(bits, loop.result, starts[0])
+        if loop.result.strides[-1] == 1:
+            emit.do(f"store {self._of(word)} {bits}, ptr {next(targets)}, align 1")
+        else:
+            for lane, target in enumerate(targets):
+                one = emit(f"extractelement {self._of(word)} {bits}, i32 {lane}")
+                emit.do(f"store {word} {one}, ptr {target}")
+        nans = emit(f"bitcast {self._truths} {self._nans} to {mask}")
+        with emit.when(emit(f"icmp ne {mask} {nans}, 0")):
+            emit.do(f"store i64 1, ptr {emit.moved('%task', MET_NAN, 'i64')}")
 
     def _of(self, element: str) -> str:
         return f"<{self._lanes} x {element}>"
 
+    def _addresses(self, view: View) -> Iterator[str]:
+        """Of each lane. The views come in the order of the task's addresses."""
+        start, stride, lanes = next(self._starts), view.strides[-1], range(self._lanes)
+        return (self.emit.moved(start, (self._column + n) * stride, _word(view)) for n in lanes)
+
     def _load(self, view: View) -> str:
-        emit, word, stride, bits = self.emit, _word(view), view.strides[-1], "poison"
-        first = _moved(emit, view, next(self._starts), self._column, stride)
-        if stride == 1:
-            return emit(f"load {self._of(word)}, ptr {first}, align 1")
-        for lane in range(self._lanes):
-            one = emit(f"load {word}, ptr {_moved(emit, view, first, lane, stride)}")
+        emit, word, sources, bits = self.emit, _word(view), self._addresses(view), "poison"
+        if view.strides[-1] == 1:
+            return emit(f"load {self._of(word)}, ptr {next(sources)}, align 1")
+        for lane, source in enumerate(sources):
+            one = emit(f"load {word}, ptr {source}")
             bits = emit(f"insertelement {self._of(word)} {bits}, {word} {one}, i32 {lane}")
         return bits
-
-    def _store(self, bits: str, view: View, start: str) -> None:
-        emit, word, stride = self.emit, _word(view), view.strides[-1]
-        first = _moved(emit, view, start, self._column, stride)
-        if stride == 1:
-            emit.lines.append(f"store {self._of(word)} {bits}, ptr {first}, align 1")
-            return
-        for lane in range(self._lanes):
-            one = emit(f"extractelement {self._of(word)} {bits}, i32 {lane}")
-            emit.lines.append(f"store {word} {one}, ptr {_moved(emit, view, first, lane, stride)}")
 
     def _value(self, term: Term) -> str:
         if isinstance(term, View):
@@ -223,11 +159,10 @@ class _Vector:
 
     def _bits(self, value: str, dtype: torch.dtype) -> str:
         """Rounded to the nearest, with ties to even."""
-        emit, mask = self.emit, f"i{self._lanes}"
+        emit = self.emit
         if dtype is torch.bool:
             return emit(f"zext {self._test('une', value)} to {self._of('i8')}")
-        nans = emit(f"bitcast {self._test('uno', value)} to {mask}")
-        self.nan = emit(f"or i1 {self.nan}, {emit(f'icmp ne {mask} {nans}, 0')}")
+        self._nans = emit(f"or {self._test('uno', value)}, {self._nans}")
         bits = emit(f"bitcast {self._floats} {value} to {self._words}")
         if dtype is torch.float32:
             return bits

@@ -20,6 +20,7 @@ from ttrt.executor.fusion.work import (
     is_placeable,
 )
 from ttrt.executor.step import Run, Submission
+from ttrt.tensor.buffers import on_huge_pages
 from ttrt.tensor.shards import Shard, Shards
 from ttrt.tensor.threads import WORTH_THREADS, on_threads
 
@@ -133,7 +134,8 @@ class FusedSteps:
 
 
 def _allocate(storage: Storage, held: _Held, _: Submission) -> None:
-    held[storage] = torch.empty_strided(storage.shape, storage.strides, dtype=storage.dtype)
+    tensor = torch.empty_strided(storage.shape, storage.strides, dtype=storage.dtype)
+    held[storage] = on_huge_pages(tensor)
 
 
 def _is_like(tensor: Shard, storage: Storage) -> bool:

@@ -7,6 +7,7 @@ from functools import cache, partial
 
 import torch
 
+from ttrt.arithmetic.panel_products import multiply_panels
 from ttrt.executor.fusion.work import (
     Computation,
     Elementwise,
@@ -16,9 +17,11 @@ from ttrt.executor.fusion.work import (
     count_reads,
 )
 from ttrt.ir.types import Shape
+from ttrt.tensor.one_call import ORIGINALS
 from ttrt.tensor.shards import same_bits
 
 _BLOCK_BYTES = 8 << 20  # Two such blocks fit in the last-level cache of most servers.
+_LIBRARY_PRODUCTS = torch.bmm, torch.matmul
 
 
 def in_blocks(works: Sequence[Computation], outputs: Sequence[View]) -> list[Computation]:
@@ -55,7 +58,11 @@ def _has_rows(work: Computation) -> bool:
     if work.function is torch.softmax:
         return work.arguments[1] in (-1, last) and axis < last
     batches = {view.shape[:-2] for view in (work.result, *work.operands)}
-    return work.function in (torch.bmm, torch.matmul) and axis < last - 1 and len(batches) == 1
+    return (
+        work.function in (*_LIBRARY_PRODUCTS, ORIGINALS[multiply_panels])
+        and axis < last - 1
+        and len(batches) == 1
+    )
 
 
 def _rows(view: View) -> int:
@@ -85,7 +92,7 @@ def _block(axis: int, start: int, height: int, blocks: dict[Storage, Storage], v
 
 
 def _keeps_bits(call: TorchCall, height: int) -> bool:
-    if call.function is torch.softmax:
+    if call.function not in _LIBRARY_PRODUCTS:
         return True
     layouts = tuple((view.shape, view.strides) for view in call.operands)
     axis, threads = call.result.axes[0], torch.get_num_threads()
