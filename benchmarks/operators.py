@@ -101,8 +101,13 @@ def trial(info, sample: SampleInput, compile) -> Trial:
         return Trial(Verdict.CRASHED, repr(error))
     if info.name in _ANY_PLACE and len(found) == 2 and _point_at(tensors[0], *found):
         found, expected = found[:1], expected[:1]
-    for ours, theirs in zip(found, expected, strict=True):
-        if difference := _difference(ours, theirs, _rounds_to_bfloat16(model)):
+    for at, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
+        difference = _difference(ours, theirs, _rounds_to_bfloat16(model))
+        if difference and ours.dtype == theirs.dtype == torch.bfloat16:
+            # Some of eager's kernels round at each step, and are the less exact of the two.
+            wide = [each.float() if each.is_floating_point() else each for each in tensors]
+            difference = _difference(ours, function(*wide)[at].bfloat16()) and difference
+        if difference:
             return Trial(Verdict.WRONG, difference)
     return Trial(Verdict.RIGHT)
 

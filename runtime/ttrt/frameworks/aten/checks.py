@@ -6,7 +6,6 @@ are proved from the spans of the operands, once or from the inputs of the call. 
 PyTorch computes the value itself.
 """
 
-import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -231,13 +230,9 @@ def _layouts(nodes: Sequence[Node]) -> dict[Node, Node]:
 def _is_reshape(node: Node) -> bool:
     """torch's own kernels use as_strided to set the strides of dimensions of size 1."""
     before, after = node.all_input_nodes[0].meta["val"], node.meta["val"]
-    kept = [
-        [each for each in zip(x.shape, x.stride(), strict=True) if each[0] > 1]
-        for x in (before, after)
-    ]
-    same_place = operator.eq(*kept) and before.storage_offset() == after.storage_offset()
-    return same_place and name_of(node.target) == "aten::as_strided"
+    return name_of(node.target) == "aten::as_strided" and _layout(before) == _layout(after)
 
 
 def _layout(tensor: torch.Tensor) -> object:
-    return tensor.stride(), tensor.storage_offset()
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return [(size, stride) for size, stride in steps if size > 1], tensor.storage_offset()

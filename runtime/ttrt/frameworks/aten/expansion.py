@@ -9,7 +9,7 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 
 from ttrt.errors import Error, abridged
 from ttrt.frameworks.aten import torch_private
-from ttrt.frameworks.aten.table import LOWERINGS, REWRITES, name_of, named
+from ttrt.frameworks.aten.table import EXAMPLES, LOWERINGS, REWRITES, name_of, named
 
 SOURCE = "ttrt_source"
 """In a node's meta: the node of the model's own graph that it is a part of."""
@@ -64,14 +64,20 @@ class _Expansion:
             target, args = constant, (operator.attrgetter(str(target))(node.graph.owning_module),)
         kind = "placeholder" if node.op == "placeholder" else "call_function"
         made = self.graph.create_node(kind, target, args, kwargs, name="node")
-        made.meta = {"val": node.meta.get("val"), SOURCE: source}
+        # An operand that was taken apart may come with other strides, so these are noted now.
+        examples = map_arg(node.args, lambda each: each.meta.get("val"))
+        made.meta = {"val": node.meta.get("val"), SOURCE: source, EXAMPLES: examples}
         return made
 
     def _add(self, node: Node, source: Node, values: dict[Node, Any], depth: int) -> Any:
         if node.target is operator.getitem:
             results, at = map_arg(node.args, values.__getitem__)
-            if not isinstance(results, Node):
-                return results[at]  # type: ignore[index]
+            if isinstance(results, Node):
+                return self.copy(node, results.meta[SOURCE], values)
+            if (result := results[at]) is None and node.meta.get("val") is not None:  # type: ignore[index]
+                result = self.graph.call_function(constant, (None,))
+                result.meta = {"val": None, SOURCE: source}
+            return result
         parts = self._parts(node) if depth < _MAX_DEPTH else None
         if isinstance(parts, GraphModule):
             operands = [values[each] for each in node.all_input_nodes]

@@ -14,7 +14,16 @@ from jax import lax
 from ttrt.errors import UnsupportedError
 from ttrt.frameworks.aten.movement import SAME_ELEMENTS
 from ttrt.frameworks.aten.pointwise import floor_divide
-from ttrt.frameworks.aten.table import Array, Out, cast, is_integer, lifted, lowers, name_of
+from ttrt.frameworks.aten.table import (
+    Array,
+    Out,
+    cast,
+    is_integer,
+    lifted,
+    lowers,
+    name_of,
+    working,
+)
 
 _TRUSTED = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -134,8 +143,8 @@ def _is_an_input(position: Any) -> bool:
 
 def _updated(x: Array, numbers: Array, updates: Array, method: str) -> Array:
     """The rows of `x` with these numbers, set to the updates or combined with them."""
-    working = jnp.int32 if x.dtype == bool else x.dtype
-    return getattr(x.astype(working).at[numbers], method)(updates.astype(working), **_TRUSTED)
+    x = x.astype(jnp.int32) if x.dtype == bool else working(x)
+    return getattr(x.at[numbers], method)(updates.astype(x.dtype), **_TRUSTED)
 
 
 @lowers("scatter.src scatter.reduce")

@@ -1,7 +1,4 @@
-"""The operators of torch.linalg, on the factorizations.
-
-Singular vectors and eigenvectors are refused: their signs are LAPACK's own choice.
-"""
+"""The operators of torch.linalg, on the factorizations."""
 
 from typing import Any
 
@@ -169,9 +166,13 @@ def _singular_values(x: Array) -> Array:
     return jnp.sort(jnp.sqrt((columns**2).sum(-2)) * _size(x)[..., 0], descending=True)
 
 
+def _vectors() -> Array:
+    raise UnsupportedError("LAPACK chooses the signs of the vectors; use svdvals, eigvalsh or pinv")
+
+
 @lowers("_linalg_svd")
 def svd(_: Out, x: Array, *settings: object, driver: object = None) -> list[Any]:
-    return [None, lambda: _singular_values(x), None]
+    return [_vectors, lambda: _singular_values(x), _vectors]
 
 
 def _symmetric(x: Array) -> Array:
@@ -186,7 +187,7 @@ def eigh(_: Out, x: Array, triangle: str = "L", compute_v: bool = True) -> list[
         shift = jnp.abs(whole).sum(-1).max(-1, keepdims=True)
         return jnp.sort(_singular_values(whole + shift[..., None] * jnp.eye(x.shape[-1])) - shift)
 
-    return [values, None]
+    return [values, _vectors]
 
 
 @lowers("linalg_pinv.atol_rtol_tensor")

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from ttrt.errors import UnsupportedError
-from ttrt.frameworks.aten.table import Array, Out, cast, filler, is_integer, lifted, lowers, named
+from ttrt.frameworks.aten.table import Array, Out, cast, filler, lifted, lowers, named
 
 SAME_ELEMENTS = named("""
     alias clone detach lift_fresh_copy _to_copy view _unsafe_view squeeze.dim squeeze.dims unsqueeze
@@ -139,9 +139,9 @@ def pad(out: Out, x: Array, amounts: Sequence[int], value: float = 0) -> Array:
         return full(out, None, value)
     edges = [(low, high, 0) for low, high in zip(amounts[::2], amounts[1::2], strict=True)]
     edges = [(0, 0, 0)] * (x.ndim - len(edges)) + edges[::-1]
-    if min(amounts, default=0) >= 0 and not (is_integer(x.dtype) and value):
+    if min(amounts, default=0) >= 0 and not value:
         return lax.pad(x, filler(value, x.dtype), edges)
-    # The compiler's pad cuts wrongly, and holds its value as a float.
+    # The compiler's pad cuts wrongly, and may round or drop any other value.
     for dim, (before, after, _) in enumerate(edges):
         x = padded(x, dim, before, after, filler(value, x.dtype))
     return x

@@ -10,7 +10,7 @@ from jax import lax
 
 from ttrt.errors import UnsupportedError
 from ttrt.frameworks.aten.pointwise import scaled
-from ttrt.frameworks.aten.table import Array, Out, is_integer, lifted, lowers, widened
+from ttrt.frameworks.aten.table import Array, Out, is_integer, lifted, lowers, widened, working
 
 Sizes = Sequence[int]
 
@@ -20,7 +20,7 @@ def matmul(out: Out, x: Array, y: Array) -> Array:
     if not x.size:
         return jnp.zeros(out.shape, out.dtype)
     if is_integer(x.dtype):  # A card multiplies matrices as floats.
-        return jnp.sum(x[..., None] * y[..., None, :, :], -2)
+        return jnp.sum(working(x)[..., None] * working(y)[..., None, :, :], -2)
     return x @ y
 
 

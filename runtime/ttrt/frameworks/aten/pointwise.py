@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,18 +22,14 @@ from ttrt.frameworks.aten.table import (
     jax_dtype,
     lowers,
     widened,
+    working,
 )
 
 Function = Callable[..., Array]
 
 
-def _working(dtype: Any) -> Any:
-    """Narrow integers are computed in 32 bits, and wrap when the result gets its dtype."""
-    return jnp.int32 if is_integer(dtype) and jnp.iinfo(dtype).bits < 32 else dtype
-
-
 def _operand(out: Out, x: Array) -> Array:
-    return cast(x, out.dtype).astype(_working(out.dtype))
+    return working(cast(x, out.dtype))
 
 
 def _modular(out: Out, x: Array) -> Array:
@@ -61,7 +56,7 @@ def scaled(x: Array, factor: float) -> Array:
     return x if factor == 1 else x * cast(factor, x.dtype)
 
 
-def is_negative(x: Array) -> Array:
+def _is_negative(x: Array) -> Array:
     """The sign bit, with no use of bits, which the compiler cannot get at."""
     return x < 0 if is_integer(x.dtype) else (x < 0) | (1 / x < 0)
 
@@ -169,7 +164,7 @@ for _names, _lowering in {
     "rsqrt": _simple(lax.rsqrt),
     "sigmoid": _simple(lax.logistic),
     "sign": lambda _, x: (x > 0).astype(jnp.int32) - (x < 0).astype(jnp.int32),
-    "signbit": lambda _, x: is_negative(x if x.dtype != bool else x.astype(jnp.int32)),
+    "signbit": lambda _, x: _is_negative(x if x.dtype != bool else x.astype(jnp.int32)),
     "silu": _simple(lambda x: x * lax.logistic(x)),
     "trunc": _simple(jnp.trunc),
 }.items():
@@ -179,7 +174,8 @@ for _names, _lowering in {
 def _comparison(function: Function) -> Lowering:
     def compare(out: Out, x: Array, y: Array) -> Array:
         common = torch.result_type(*out.examples)
-        if common == torch.int64 and type(y) is int and INT32.max < abs(y + 0.5) - 0.5 < INT64.max:
+        is_wide = type(y) is int and INT64.min < y < INT64.max and not INT32.min <= y <= INT32.max
+        if is_wide and common == torch.int64:  # All elements compare alike.
             return jnp.full(out.shape, function(0, y))
         dtype = jnp.int32 if common == torch.bool else jax_dtype(common)
         return function(cast(x, dtype), filler(y, dtype))

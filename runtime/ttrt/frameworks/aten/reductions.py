@@ -17,6 +17,7 @@ from ttrt.frameworks.aten.table import (
     lifted,
     lowers,
     widened,
+    working,
 )
 
 Dims = Sequence[int] | int | None
@@ -106,14 +107,14 @@ def _scan(function: Function, x: Array, dim: int) -> Array:
 @lowers("cumsum")
 def cumsum(out: Out, x: Array, dim: int) -> Array:
     if is_integer(out.dtype) and x.dtype != bool:
-        return _scan(jnp.add, cast(x, out.dtype), dim)
+        return _scan(jnp.add, working(cast(x, out.dtype)), dim)
     return jnp.cumsum(*lifted(cast(x, out.dtype), dim))
 
 
 @lowers("cumprod")
 def cumprod(out: Out, x: Array, dim: int) -> Array:
     x = cast(x, out.dtype)
-    return _scan(jnp.multiply, x if is_integer(x.dtype) else widened(x), dim)
+    return _scan(jnp.multiply, working(x) if is_integer(x.dtype) else widened(x), dim)
 
 
 @lowers("logcumsumexp")

@@ -128,6 +128,12 @@ def pdist(x: Tensor, p: float = 2) -> Tensor:
     return torch.cat([x.new_zeros(0), *(distances[at, at + 1 :] for at in range(len(x)))])
 
 
+@rewrites("embedding_renorm")
+def embedding_renorm(table: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    rows = table[indices.flatten()].renorm(norm_type, 0, max_norm)
+    return table.index_put([indices.flatten()], rows)
+
+
 @rewrites("_embedding_bag _embedding_bag_forward_only")
 def embedding_bag(
     table: Tensor,

@@ -5,7 +5,7 @@ overload. A name given here with no namespace is aten's.
 
 A *lowering* is a JAX function. It takes an `Out` and then the operator's own arguments, and its
 results are given torch's shapes and dtypes afterwards. Of several results, one may be a function
-that computes it if it is used, or None if it cannot be had.
+that computes it if it is used.
 
 A *rewrite* is a decomposition of our own: the operator in terms of other PyTorch operators.
 """
@@ -30,6 +30,7 @@ KEPT_WHOLE = tuple(
     for name in ("linear", "one_hot", "scaled_dot_product_attention")
 )
 """These have lowerings, but a tracer takes them apart unless it is told not to."""
+EXAMPLES = "ttrt_examples"
 
 INT32, INT64 = torch.iinfo(torch.int32), torch.iinfo(torch.int64)
 # A card has no 64-bit types.
@@ -46,8 +47,8 @@ class Out(NamedTuple):
 
     @property
     def examples(self) -> Any:
-        """Its positional arguments as torch has them: tensors with no values."""
-        return torch.fx.map_arg(self.node.args, lambda each: each.meta["val"])
+        """Its positional arguments as torch has them: tensors with strides, but no values."""
+        return self.node.meta[EXAMPLES]
 
 
 def named(names: str) -> list[str]:
@@ -123,6 +124,11 @@ def filler(value: Any, dtype: Any) -> Array:
     if is_integer(dtype) and isinstance(value, int) and value in (INT64.min, INT64.max):
         value = INT32.max if value > 0 else INT32.min
     return cast(value, dtype)
+
+
+def working(x: Array) -> Array:
+    """Narrow integers are computed in 32 bits, and wrap when the result gets its dtype."""
+    return x.astype(jnp.int32) if is_integer(x.dtype) and x.dtype.itemsize < 4 else x
 
 
 def widened(x: Array) -> Array:

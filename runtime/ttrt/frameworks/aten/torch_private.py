@@ -44,8 +44,10 @@ class Plainer(TorchDispatchMode):
             complaint = f"{args[1]}: the matrix is singular, or not positive definite"
             return torch.ops.aten._assert_async.msg((args[0] == 0).all(), complaint)
         # Decompositions end in `prims`, which are aten's operators under other names.
-        is_alias = op.namespace == "prims" and op is not torch.ops.prims.iota.default
-        return (op.impl_aten if is_alias else op)(*args, **(kwargs or {}))
+        if op.namespace == "prims" and op is not torch.ops.prims.iota.default:
+            with Plainer():
+                return op.impl_aten(*args, **(kwargs or {}))
+        return op(*args, **(kwargs or {}))
 
 
 def trace(function: Callable[..., Any], tensors: list[torch.Tensor]) -> torch.fx.GraphModule:

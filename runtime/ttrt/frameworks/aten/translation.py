@@ -87,12 +87,10 @@ def _lowered(node: Node, value_of: Callable[[Node], Any]) -> Any:
     if node.target is constant and isinstance(args[0], torch.Tensor):
         return jnp.asarray(to_numpy(args[0]).astype(jax_dtype(args[0].dtype)))
     if node.target is constant:
-        return None  # The body of a loop or branch. The operator that takes it is refused.
+        raise UnsupportedError("ttrt cannot compute one of its results that is used")
     if node.target is operator.getitem:
         out = _out(example)
         result = jnp.zeros(out.shape, out.dtype) if 0 in out.shape else args[0][args[1]]
-        if result is None:
-            raise UnsupportedError(f"ttrt cannot compute its result {args[1]}")
         return _as(out, result() if callable(result) else result)
     lowering = _lowering(node)
     several = isinstance(example, list | tuple)
