@@ -3,8 +3,10 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
+from jax.sharding import SingleDeviceSharding
 
 from ttrt.stablehlo import compiler, jax_private
 from ttrt.stablehlo.compiler import CompilerError, compile_stablehlo
@@ -83,5 +85,7 @@ def test_the_private_parts_of_jax_are_where_they_were():
     assert not jax_private.load_plugin("tt")
     client = jax_private.cpu_client(2)
     options = jax_private.compile_options()
-    assert jax_private.compile_on(client, client.devices()[:1], module_of("add"), options)
-    assert jax_private.blocks_of("{devices=[1,2]<=[2]}") == [[0, 0], [0, 1]]
+    device = client.devices()[0]
+    executable = jax_private.compile_on(client, [device], module_of("add"), options)
+    ones = jax_private.put(np.ones(4, np.float32), SingleDeviceSharding(device), device)
+    assert executable.execute([ones])[0].tolist() == [2] * 4

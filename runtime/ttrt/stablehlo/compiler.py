@@ -20,7 +20,7 @@ from ttrt.formats.flatbuffers.schema import Record
 from ttrt.stablehlo.module import LABEL, origin_of
 from ttrt.stablehlo.placement import Placement
 from ttrt.stablehlo.plugin import Plugin, installed_plugin
-from ttrt.stablehlo.progress import progress as progress
+from ttrt.stablehlo.progress import progress
 from ttrt.stablehlo.worker_link import Job, finished_job
 
 Options = Mapping[str, str | int | float | bool]

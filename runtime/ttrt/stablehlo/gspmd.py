@@ -5,17 +5,16 @@ device runs by itself with a custom call before them and one after.
 """
 
 import math
-import re
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 from jax.extend.mlir import ir
 
 from ttrt.errors import Error, UnsupportedError, abridged
-from ttrt.stablehlo import jax_private, shardy
 from ttrt.stablehlo import module as modules
+from ttrt.stablehlo import shardy
 from ttrt.stablehlo.placement import Placement
+from ttrt.stablehlo.tiling import blocks_in
 
 _KEY, _FRONT_END = "mhlo.sharding", "mhlo.frontend_attributes"
 _ENTER, _LEAVE = "SPMDFullToShardShape", "SPMDShardToFullShape"
@@ -29,7 +28,7 @@ def to_shardy(module: Any) -> None:
     def sharding(attributes: Any, type: Any) -> str | None:
         if _KEY not in attributes or math.prod(mesh.values()) == 1:
             return None
-        return shardy.spelled(_placement(attributes[_KEY].value), type.rank, symbol, mesh)
+        return shardy.spelled(_placement(attributes), type, symbol, mesh)
 
     for type, attributes in modules.port_attributes(main):
         if "sdy.sharding" not in attributes and (text := sharding(attributes, type)):
@@ -57,17 +56,8 @@ def to_shardy(module: Any) -> None:
             del op.attributes[_KEY]
 
 
-@cache
-def _placement(text: str) -> Placement:
-    tiles = re.match(r"\{devices=\[([\d,]+)\]", text)
-    if not tiles:
-        return Placement()
-    shardy.mesh_shape({"": math.prod(int(size) for size in tiles[1].split(",") if size)})
-    try:
-        blocks = tuple(map(tuple, jax_private.blocks_of(text)))
-    except (RuntimeError, ValueError):
-        raise Error(f"{abridged(text, 80)} is not a sharding") from None
-    return Placement(blocks if any(map(any, blocks)) else ())
+def _placement(attributes: Any) -> Placement:
+    return Placement(blocks_in(str(attributes.get(_KEY)).strip('"')))
 
 
 def _mesh(module: Any, main: Any) -> tuple[str, shardy.MeshAxes]:
@@ -76,10 +66,10 @@ def _mesh(module: Any, main: Any) -> tuple[str, shardy.MeshAxes]:
         return next(iter(meshes.items()))
     holders = [each for _, each in modules.port_attributes(main)]
     holders += [op.attributes for op in modules.descendants(main)]
-    placements = {_placement(each[_KEY].value) for each in holders if _KEY in each}
+    placements = {_placement(each) for each in holders if _KEY in each}
     count = max((len(each.blocks) for each in placements), default=0) or 1
-    if "mhlo.num_partitions" in module.attributes:
-        count = max(count, module.attributes["mhlo.num_partitions"].value)
+    if isinstance(stated := module.attributes.get("mhlo.num_partitions"), ir.IntegerAttr):
+        count = max(count, stated.value)
     shardy.mesh_shape({"": count})
     shapes = [(rows, count // rows) for rows in range(1, count + 1) if count % rows == 0]
     best = max(shapes, key=lambda shape: sum(x.axes(shape) is not None for x in placements))
@@ -111,10 +101,11 @@ def _make_manual(exits: Sequence[Any], before: Any, symbol: str, mesh: shardy.Me
             entries.append(op)
 
     def sharding(whole: Any, holder: Any) -> str:
-        stated = holder.attributes[_KEY].value if holder and _KEY in holder.attributes else ""
-        if text := shardy.spelled(_placement(stated), whole.type.rank, symbol, mesh):
+        attributes = holder.attributes if holder else {}
+        if text := shardy.spelled(_placement(attributes), whole.type, symbol, mesh):
             return text
-        raise UnsupportedError(f"no axes of its mesh give the sharding {abridged(stated, 80)}")
+        stated = abridged(str(attributes.get(_KEY)), 80)
+        raise UnsupportedError(f"no axes of its mesh give {whole.type} the sharding {stated}")
 
     operands = [op.operands[0] for op in entries]
     results = [op.operands[0] for op in exits]

@@ -7,6 +7,8 @@ import numpy as np
 from jax._src import core, xla_bridge
 from jaxlib import xla_client
 
+from ttrt.stablehlo.tiling import Blocks, blocks_of_grid
+
 
 def load_plugin(platform: str) -> bool:
     """Load the installed plugins, starting no back end. Returns whether one is for `platform`."""
@@ -33,16 +35,10 @@ def put(array: np.ndarray[Any, Any], sharding: Any, device: Any) -> Any:
     return xla_client.batched_device_put(type, sharding, [array], [device], enable_x64=True)
 
 
-def blocks_of(sharding: Any) -> list[list[int]]:
-    """For each device, the block that it holds; none if all hold the whole.
-
-    The sharding is an executable's, or GSPMD's text, such as `{devices=[2,1]<=[2]}`.
-    """
-    kind = xla_client.HloSharding
-    tiling = kind.from_string(sharding) if isinstance(sharding, str) else kind.from_proto(sharding)
+def blocks_of(sharding: Any) -> Blocks:
+    """Of an executable's argument or result."""
+    tiling = xla_client.HloSharding.from_proto(sharding)
     if not tiling.is_tiled():
-        return []
+        return ()
     grid = np.reshape(tiling.tile_assignment_devices(), tiling.tile_assignment_dimensions())
-    places = np.argwhere(grid >= 0)[np.argsort(grid, axis=None)]
-    rank = grid.ndim - tiling.replicate_on_last_tile_dim()
-    return [place[:rank] for place in places.tolist()]
+    return blocks_of_grid(grid, tiling.replicate_on_last_tile_dim())

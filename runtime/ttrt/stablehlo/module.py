@@ -140,8 +140,7 @@ def add_op(
 
 def replace(op: Any, values: Sequence[Any]) -> None:
     if [each.type for each in op.results] != [each.type for each in values]:
-        place = origin_of(str(op.location)).place
-        raise Error(f"{place}the results of {target_of(op) or op.name} do not fit its operands")
+        raise Error(f"the results of {target_of(op) or op.name} do not fit its operands")
     for result, value in zip(op.results, list(values), strict=True):
         result.replace_all_uses_with(value)
     op.erase()

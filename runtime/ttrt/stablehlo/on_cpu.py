@@ -7,7 +7,7 @@ from typing import Any
 
 from jax.extend.mlir import ir
 
-from ttrt.errors import UnsupportedError, abridged, located
+from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.stablehlo import custom_calls, shardy
 from ttrt.stablehlo import module as modules
 from ttrt.stablehlo.loops import bound_loops
@@ -39,20 +39,35 @@ def for_cpu(module: Any) -> Any:
     meshes = map(shardy.mesh_shape, shardy.mesh_axes(module).values())
     mesh = max(meshes, key=math.prod, default=(1, 1))
     for op in reversed(list(modules.descendants(main))):
-        target = modules.target_of(op)
-        if is_hint(op):
-            modules.replace(op, op.operands)
-        elif type(modules.constant_of(op)) is ir.Attribute:  # Not a dense one.
-            raise UnsupportedError(
-                f"{modules.origin_of(str(op.location)).place}the values of a constant were left "
-                "out; dump it again without --mlir-elide-elementsattrs-if-larger"
-            )
-        elif _OUTSIDE.fullmatch(op.name) or (target and target not in _XLA_CALLS):
-            place = modules.origin_of(str(op.location)).place
-            with located(f"{place}{abridged(target or op.name, 80)}"):
+        target, location = modules.target_of(op), op.location
+        name = target or op.name
+        try:
+            if is_hint(op):
+                modules.replace(op, op.operands)
+            elif COLLECTIVE.fullmatch(op.name) and op.operands:
+                _require_devices(op, math.prod(mesh))
+            elif type(modules.constant_of(op)) is ir.Attribute:  # Not a dense one.
+                raise UnsupportedError(
+                    "its values were left out; dump it without --mlir-elide-elementsattrs-if-larger"
+                )
+            elif _OUTSIDE.fullmatch(op.name) or (target and target not in _XLA_CALLS):
                 custom_calls.expand(op, mesh if shardy.manual_around(op) else None)
+        except Error as error:
+            raise error.within(f"{modules.origin_of(str(location)).place}{abridged(name, 80)}")  # noqa: B904
     modules.drop_unused_functions(module)
     return main
+
+
+def _require_devices(op: Any, count: int) -> None:
+    """XLA would abort, or wait for ever, on a device that is missing."""
+    if not shardy.manual_around(op):
+        raise UnsupportedError("it is outside any manual computation")
+    is_permute = op.name == "stablehlo.collective_permute"
+    stated = op.attributes["source_target_pairs" if is_permute else "replica_groups"]
+    is_list = isinstance(stated, ir.DenseIntElementsAttr) and len(stated) <= 2 * count
+    named = {stated[at] for at in range(len(stated))} if is_list else {-1}
+    if named - set(range(count)) or (len(named) < count and not is_permute):
+        raise UnsupportedError(f"its groups are not lists of the mesh's {count} devices")
 
 
 def in_one_piece(module: Any) -> str:
@@ -77,9 +92,6 @@ def in_one_piece(module: Any) -> str:
 
 def _across_devices(op: Any, channel: int) -> None:
     """The compiler takes the numbers in a collective's groups for devices, whatever it says."""
-    if not shardy.manual_around(op):
-        place = modules.origin_of(str(op.location)).place
-        raise UnsupportedError(f"{place}{op.name} is outside any manual computation")
     handle = f"#stablehlo.channel_handle<handle = {channel}, type = 1>"
     op.attributes["channel_handle"] = ir.Attribute.parse(handle)
     if op.name in _WITH_GLOBAL_IDS:

@@ -23,11 +23,9 @@ from ttrt.ir.types import Shape
 from ttrt.stablehlo import module as modules
 from ttrt.stablehlo.dumped import MARK, Entry, entries, entries_of
 from ttrt.stablehlo.needs import Need, needs_of
-from ttrt.stablehlo.on_cpu import COLLECTIVE, for_cpu, in_one_piece
-from ttrt.stablehlo.on_cpu import is_hint as is_hint
+from ttrt.stablehlo.on_cpu import COLLECTIVE, for_cpu, in_one_piece, is_hint
 from ttrt.stablehlo.placement import Placement
-from ttrt.stablehlo.shardy import manual_axes, mesh_shape, placements_in
-from ttrt.stablehlo.shardy import mesh_axes as mesh_axes
+from ttrt.stablehlo.shardy import manual_axes, mesh_axes, mesh_shape, placements_in
 
 _ELEMENTS = {
     **{f"i{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
@@ -132,11 +130,6 @@ class Source:
             found = entries_of(choose(dumps, None, (VHLO, STABLEHLO)), name)
             return cls(found[program if program < len(found) else 0], name)
 
-    @cached_property
-    def is_float32(self) -> bool:
-        """Whether it computes in no narrower float."""
-        return not re.search(r"[<x]b?f16>", self.text)
-
     @property
     def whole(self) -> str:
         """The module as XLA runs it in one piece."""
@@ -182,11 +175,6 @@ def _marks(argument: Any) -> dict[str, str]:
         if op.name == "stablehlo.reshape" or is_hint(op):
             users += [use.owner.operation for result in op.results for use in result.uses]
     return {}
-
-
-def in_float64(function: str) -> str:
-    """A step's function, with every float type widened."""
-    return re.sub(r"(?<=[<x])(bf16|f16|f32)>", "f64>", function)
 
 
 def _type(type: Any) -> Type:

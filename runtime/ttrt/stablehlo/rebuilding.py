@@ -23,7 +23,8 @@ def rebuild(
     Ops of a manual computation get one around them, and the devices' values are stacked along
     dimension 0. Arguments and results that it had before keep their attributes.
     """
-    manual = None if on_one_device else shardy.manual_around(ops[-1].parent)
+    around = (shardy.manual_around(op.parent) for op in ops)
+    manual = None if on_one_device else next(filter(None, around), None)
     had = [*function.regions[0].blocks[0].arguments, *modules.children(function)[-1].operands]
     count = len(function.regions[0].blocks[0].arguments)
     ports = list(zip(map(ir.Value, had), modules.port_attributes(function), strict=True))
@@ -31,7 +32,7 @@ def rebuild(
 
     def port(value: Any, side: int) -> tuple[Any, dict[str, Any]]:
         if manual is None:
-            return before[side].get(value, (value.type, {}))  # type: ignore[no-any-return]
+            return before[side].get(ir.Value(value), (value.type, {}))  # type: ignore[no-any-return]
         type, sharding = _stacked(manual, value)
         return type, {"sdy.sharding": ir.Attribute.parse(f"#sdy.sharding{sharding}")}
 

@@ -71,10 +71,11 @@ def per_value(shardings: Sequence[str]) -> Any:
     return ir.Attribute.parse(f"#sdy.sharding_per_value<[{', '.join(shardings)}]>")
 
 
-def spelled(placement: Placement, rank: int, symbol: str, mesh: MeshAxes) -> str | None:
+def spelled(placement: Placement, type: Any, symbol: str, mesh: MeshAxes) -> str | None:
     """As `<@mesh, [{"x"}, {}]>`, if the mesh's axes can express it."""
-    axes = placement.axes(tuple(mesh.values())) if placement.blocks else [[]] * rank
-    if axes is None:
+    rank = getattr(type, "rank", None)
+    axes = placement.axes(tuple(mesh.values())) if placement.blocks else [[]] * (rank or 0)
+    if axes is None or len(axes) != rank:
         return None
     names = [f'"{name}"' for name in mesh]
     dims = ("{" + ", ".join(names[axis] for axis in each) + "}" for each in axes)

@@ -37,10 +37,10 @@ def _client(count: int) -> tuple[Any, list[Any], NamedSharding]:
 
 
 @lru_cache(maxsize=4096)
-def _executable(text: str, replicas: int, partitions: int, rounds_less: bool = False) -> Any:
+def _executable(text: str, replicas: int, partitions: int) -> Any:
     (client, devices, _), options = _client(replicas * partitions), jax_private.compile_options()
     options.num_replicas, options.num_partitions = replicas, partitions
-    options.env_option_overrides = [("xla_allow_excess_precision", rounds_less), *_PATIENCE]
+    options.env_option_overrides = [("xla_allow_excess_precision", False), *_PATIENCE]
     building = options.executable_build_options
     building.use_spmd_partitioning = building.use_shardy_partitioner = "sdy." in text
     try:
@@ -75,25 +75,22 @@ def _execute(executable: Any, operands: Sequence[Sequence[Shard]], count: int) -
         raise UnsupportedError(f"XLA failed to run it: {abridged(str(error), 300)}") from error
 
 
-def run(text: str, operands: Sequence[Shard], *, rounds_less: bool = False) -> list[Shard]:
-    """The results of a module's main function. `rounds_less` keeps float32 between narrower ops.
-
-    Tensors are whole. If the module has a mesh, its devices are XLA's.
-    """
-    results = _run_whole(text, operands, rounds_less)
+def run(text: str, operands: Sequence[Shard]) -> list[Shard]:
+    """The results of a module's main function. Tensors are whole, whatever mesh it has."""
+    results = _run_whole(text, operands)
     if f"module @{BOUNDED} " in text and results.pop() > limits.OPS:
         raise Error(f"its loops run past the limit of {limits.OPS:,} passes")
     return results
 
 
-def _run_whole(text: str, operands: Sequence[Shard], rounds_less: bool) -> list[Shard]:
+def _run_whole(text: str, operands: Sequence[Shard]) -> list[Shard]:
     meshes = re.findall(r"sdy\.mesh @.*", text)
     count = max((math.prod(axes_in(mesh).values()) for mesh in meshes), default=1)
-    executable = _executable(text, 1, count, rounds_less)
+    executable = _executable(text, 1, count)
     if count == 1:
         return [each[0] for each in _execute(executable, [[x] for x in operands], 1)]
     taken, given = (
-        [Placement(tuple(map(tuple, jax_private.blocks_of(each)))) for each in side or ()]
+        [Placement(jax_private.blocks_of(each)) for each in side or ()]
         for side in (executable.get_parameter_shardings(), executable.get_output_shardings())
     )
     shards = [(place.split(x) * count)[:count] for place, x in zip(taken, operands, strict=True)]
