@@ -124,10 +124,16 @@ def _list(binary: Binary, console: Console) -> None:
             whole = f", a shard of {list(port.whole_shape or ())}" if is_split else ""
             console.say(f"  {port}: {ref} {ref.type}{whole}")
         rows = [
-            (op.index, _call(op), "; ".join(str(r.type) for r in op.results), abridged(op.location))
+            (op.index, _call(op), "; ".join(str(r.type) for r in op.results), _place(op))
             for op in program.ops
         ]
         console.table(("#", "op", "result", "location"), rows)
+
+
+def _place(op: Op) -> str:
+    """In TTIR, the ops that are listed are the steps of those in the text."""
+    written = f"{op.origin} on {op.text_position.partition(',')[0]} " if op.text_position else ""
+    return abridged((written if op.origin else "") + op.location).rstrip()
 
 
 def _call(op: Op) -> str:
