@@ -155,6 +155,9 @@ class Launch:
                 rule = f"{name} that ttnn gives is {given}"
                 self.breach(rule, f"it is declared {describe(declared)}", _REDECLARE, Harm.RESULT)
 
+    def gives_like(self, type: TensorType) -> None:
+        self.gives(type.dtype, type.layout)
+
     def temporary(self, type: TensorType, role: str, key: Hashable = None) -> Temporary:
         """Allocate a tensor, which lives until it is released or the op ends."""
         self.steps.append(temporary := Temporary(type, role, key))

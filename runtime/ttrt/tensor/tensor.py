@@ -27,17 +27,10 @@ from ttrt.tensor.boundary import Array, as_torch, coerce, natural_dtype
 from ttrt.tensor.casts import cast
 from ttrt.tensor.contents import Contents
 from ttrt.tensor.indexing import look_up
-from ttrt.tensor.shards import (
-    Shard,
-    Shards,
-    joined,
-    map_shards,
-    once_each,
-    spread,
-)
+from ttrt.tensor.shards import Shard, Shards, joined, map_shards, once_each, spread
 
 
-class Allocation(Protocol):
+class Reserver(Protocol):
     def require_open(self) -> None: ...
 
     def reserve(self, type: TensorType, *, has_room: bool = False) -> object:
@@ -51,7 +44,7 @@ class Devices(Protocol):
     def shape(self) -> MeshShape: ...
 
     @property
-    def engine(self) -> Allocation: ...
+    def engine(self) -> Reserver: ...
 
 
 class Tensor:

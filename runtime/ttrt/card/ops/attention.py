@@ -103,7 +103,7 @@ def decode(card: Launch) -> None:
         rule = f"the length of the cache must be a multiple of {TILE}, and of k_chunk_size"
         card.require(key.shape[2] % max(decode_chunk(card), TILE) == 0, rule, RESHAPE)
     _check_decode_config(card)
-    card.gives(query.dtype, query.layout)
+    card.gives_like(query)
     card.run(decode_bytes(card))
 
 

@@ -12,8 +12,8 @@ from ttrt.card.ops.reshape import is_view, reshape_into_result, reshaped
 from ttrt.card.ops.sliding import (
     SHARDINGS,
     Image,
+    L1Plan,
     Split,
-    Spread,
     busy_cores,
     largest_divisor,
     most_cores,
@@ -87,14 +87,14 @@ def inner_blocks(card: Launch) -> InnerBlocks | None:
     return InnerBlocks(shard(chosen.input)[1], _taps(convolution.image, chosen.layout))
 
 
-def _chosen_plan(card: Launch, convolution: Convolving) -> Spread:
+def _chosen_plan(card: Launch, convolution: Convolving) -> L1Plan:
     if is_sharded(card["input"]):
         return plan(convolution, Split.of(card["input"]), card.chip)
     return best_plan(convolution, card.chip)
 
 
 @lru_cache(maxsize=1024)
-def best_plan(convolution: Convolving, chip: Chip) -> Spread:
+def best_plan(convolution: Convolving, chip: Chip) -> L1Plan:
     """Unless the config says, ttnn takes the sharding that needs the least L1."""
     if layout := convolution.sharding or (convolution.is_depthwise_line and HEIGHT):
         return plan(convolution, _split(convolution, layout, chip), chip)
@@ -105,7 +105,7 @@ def best_plan(convolution: Convolving, chip: Chip) -> Spread:
     return min(plans.values(), key=lambda each: each.kernel_bytes)
 
 
-def slice_plan(convolution: Convolving, chip: Chip, image: Image) -> Spread:
+def slice_plan(convolution: Convolving, chip: Chip, image: Image) -> L1Plan:
     """A slice is spread over as many cores as will take it, whatever the height of a block."""
     part = replace(convolution, image=image)
     layout = best_plan(part, chip).layout
@@ -129,7 +129,7 @@ def _split(convolution: Convolving, layout: MemoryLayout, chip: Chip) -> Split:
 
 
 @lru_cache(maxsize=1024)
-def plan(convolution: Convolving, split: Split, chip: Chip) -> Spread:
+def plan(convolution: Convolving, split: Split, chip: Chip) -> L1Plan:
     image, made, layout = convolution.image, tiles(convolution.out_channels), split.layout
     across = split.across
     if not convolution.is_matmul:
@@ -140,7 +140,7 @@ def plan(convolution: Convolving, split: Split, chip: Chip) -> Spread:
     rows = round_up(ceil_div(image.pixels, split.down), TILE)
     unpacked = F32 if convolution.dtype is F32 else BF16
     made_on = replace(split, across=across)
-    return Spread(
+    return L1Plan(
         split.tensor(rows, channels, convolution.dtype, convolution.layout),
         split.tensor(image.halo_pixels(height * TILE), channels, unpacked, ROW_MAJOR),
         made_on.tensor(height * TILE, width * TILE, convolution.result_dtype, TILED),
@@ -158,10 +158,8 @@ def _buffer_bytes(
 ) -> int:
     """A core makes `height` by `width` tiles, from blocks of windows that it gathers and tiles."""
     image, result_tile = convolution.image, convolution.result_dtype.tile_bytes
-    dtype, weight_tile = (
-        F32 if convolution.dtype is F32 else BF16,
-        convolution.weight_dtype.tile_bytes,
-    )
+    dtype = F32 if convolution.dtype is F32 else BF16
+    weight_tile = convolution.weight_dtype.tile_bytes
     block = largest_divisor(height, min(convolution.block_height or height, height))
     if convolution.is_depthwise_line and layout is HEIGHT:
         return block * (width * weight_tile + tiles(channels) * (result_tile + dtype.tile_bytes))
@@ -204,22 +202,7 @@ def _convolve(card: Launch) -> None:
         return
     card.gives(layout=LAYOUTS[_config(op).get("output_layout") or "Tile"])
     if _is_folded(card, convolution.image):
-        _prepare_weights(card, convolution)
-        if in_dram(card["input"]):
-            dtype = F32 if convolution.dtype is F32 else BF16
-            on_the_way(
-                card,
-                "folded input",
-                TensorType(
-                    (
-                        convolution.image.result_pixels,
-                        card["input"].volume // convolution.image.result_pixels,
-                    ),
-                    dtype,
-                    ROW_MAJOR,
-                    DRAM,
-                ),
-            )
+        _folded(card, convolution)
     elif is_sliced:
         _in_slices(card, convolution, slicing or {})
     else:
@@ -331,16 +314,22 @@ def _convolution(card: Launch) -> Convolving:
 
 def _prepare_weights(card: Launch, convolution: Convolving) -> None:
     """ttnn lays them out as a dense matrix in DRAM, however many groups there are."""
-    image = convolution.image
-    heights = {
-        "weight": image.down.kernel * image.across.kernel * convolution.in_channels,
-        "bias": 1,
-    }
+    heights = {"weight": _taps(convolution.image, WIDTH) * convolution.in_channels, "bias": 1}
     for name in filter(card.has, heights):
         if not _is_prepared(card, name) and not convolution.is_depthwise_line:
             shape = heights[name], convolution.out_channels
             type = TensorType(shape, convolution.weight_dtype, TILED, DRAM)
             card.temporary(type, f"prepared {name}")
+
+
+def _folded(card: Launch, convolution: Convolving) -> None:
+    """Each window becomes one row."""
+    input, rows = card["input"], convolution.image.result_pixels
+    _prepare_weights(card, convolution)
+    if in_dram(input):
+        dtype = F32 if input.dtype is F32 else BF16
+        folded = TensorType((rows, input.volume // rows), dtype, ROW_MAJOR, DRAM)
+        card.temporary(folded, "folded input")
 
 
 def _in_l1(card: Launch, convolution: Convolving) -> None:
@@ -394,11 +383,8 @@ def prepare(card: Launch) -> None:
 
 def _volume_blocks(card: Launch) -> tuple[int, int, int]:
     """How many patches, output channels and input channels a core takes at once."""
-    config = card.op.fields.get("conv3d_config")
-    outputs = (
-        (config.get("c_out_block") or round_up(card.op["out_channels"], TILE)) if config else TILE
-    )
-    config = config or {}
+    config = card.op.fields.get("conv3d_config") or {"c_out_block": TILE}
+    outputs = config.get("c_out_block") or round_up(card.op["out_channels"], TILE)
     patches = math.prod(config.get(f"{axis}_out_block") or 1 for axis in "twh")
     # By default, the fewest aligned channels whose patch is whole tiles.
     fewest = max(_VOLUME_CHANNELS, TILE // math.gcd(math.prod(card.op["kernel_size"]), TILE))

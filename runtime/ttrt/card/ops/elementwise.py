@@ -20,7 +20,7 @@ def unary(*integers: DType, field: str = "input") -> Launcher:
         card.expect(field, FLOATS + integers)
         if input.layout is ROW_MAJOR and is_sharded(input):
             card.require(len(input.shape) > 1, "a row-major vector cannot be sharded here", UNSHARD)
-        card.gives(input.dtype, input.layout)
+        card.gives_like(input)
 
     return launch
 

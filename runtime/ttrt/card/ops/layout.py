@@ -142,22 +142,15 @@ def bitcast(card: Launch) -> None:
     card.gives(layout=card["input"].layout)
 
 
-@launches("to_memory_config")
-def to_memory_config(card: Launch) -> None:
-    input = card["input"]
-    card.gives(input.dtype, input.layout)
+@launches("to_memory_config", "from_device")
+def move(card: Launch) -> None:
+    card.gives_like(card["input"])
 
 
 @launches("to_device")
 def to_device(card: Launch) -> None:
     input = card["input"]
     card.gives(input.dtype, input.layout, input.memory)
-
-
-@launches("from_device")
-def from_device(card: Launch) -> None:
-    input = card["input"]
-    card.gives(input.dtype, input.layout)
 
 
 @launches("assign")

@@ -215,19 +215,11 @@ def _check_blocks(card: Launch, product: Product, config: Record) -> None:
     card.require(fits, "the config's grid must fit the chip's", RECONFIGURE)
     rule = "in0_block_w must divide the inner dimension, in tiles"
     card.require(product.k % config["in0_block_w"] == 0, rule, RECONFIGURE)
-    (height, width), down, across = (
-        _blocks(config),
-        config["out_subblock_h"],
-        config["out_subblock_w"],
-    )
-    rest = (
-        config["per_core_m"] % height,
-        config["per_core_n"] % width,
-        height % down,
-        width % across,
-    )
+    height, width = _blocks(config)
+    down, across = config["out_subblock_h"], config["out_subblock_w"]
+    rest = config["per_core_m"] % height or config["per_core_n"] % width
     rule = "subblocks must divide blocks, and blocks the share of a core"
-    card.require(not any(rest), rule, RECONFIGURE)
+    card.require(not (rest or height % down or width % across), rule, RECONFIGURE)
     is_synced = bool((card.op.fields.get("compute_config") or {}).get("dst_full_sync_en"))
     registers = (4 if accumulates_in_float32(card.op, card.result.dtype is F32) else 8) << is_synced
     card.require(
@@ -281,13 +273,11 @@ def _check_line(card: Launch, product: Product, config: Record) -> None:
     if not (sharding(result) is BLOCK and grid(result)[along is HEIGHT] == 1):
         card.expect("result", sharding=(INTERLEAVED, along))
     if is_sharded(result):
-        whole = (
-            (product.all_rows, config["per_core_m"])
-            if along is WIDTH
-            else (product.n, config["per_core_n"])
+        whole, share = (
+            (product.all_rows, "per_core_m") if along is WIDTH else (product.n, "per_core_n")
         )
         rule = "a sharded result's other dimension must be exactly one core's share"
-        card.require(whole[0] == whole[1], rule, RECONFIGURE)
+        card.require(whole == config[share], rule, RECONFIGURE)
     if along is HEIGHT:
         card.expect("b", sharding=[INTERLEAVED])
     elif is_sharded(b) and not in_dram(b):

@@ -43,10 +43,6 @@ from ttrt.ir.types import TILE, TensorType
 _TILED_SCATTER_LENGTH = 256
 
 
-def _keeps_storage(card: Launch, input: TensorType) -> None:
-    card.gives(input.dtype, input.layout)
-
-
 def _require_no_tiled_vector(card: Launch) -> None:
     input = card["input"]
     is_vector = input.layout is TILED and len(input.shape) == 1 and input.volume > 1
@@ -61,7 +57,7 @@ def permute(card: Launch) -> None:
 
 def _reorder(card: Launch, *, keeps_rows: bool) -> None:
     input = card["input"]
-    _keeps_storage(card, input)
+    card.gives_like(input)
     if keeps_rows and input.layout is ROW_MAJOR and input.shape != card.result.shape:
         _run_on_rows(card, 2 * whole_row_bytes(input))
 
@@ -104,7 +100,7 @@ def concat(card: Launch) -> None:
         if not tiled and len(inputs) > 1:
             _join_rows(card, inputs, dim)
         dtypes = {type.dtype for type in inputs}
-        _keeps_storage(card, first)
+        card.gives_like(first)
     card.require(len(dtypes) == 1, "the inputs must have one dtype", RETYPE)
 
 
@@ -127,7 +123,7 @@ def slice_static(card: Launch) -> None:
     is_aligned = all(begin % max(size, 1) % TILE == 0 for begin, size in starts)
     is_whole = input.shape == card.result.shape
     if is_whole or (input.layout is TILED and is_dense and is_aligned and len(input.shape) > 1):
-        _keeps_storage(card, input)
+        card.gives_like(input)
     elif card.result.volume:
         start = op["begins"][-1] % width(input) * untilized(card, input).dtype.bits // 8
         if start % card.chip.l1.page_alignment:  # An aligned row can be read in parts.
@@ -138,7 +134,7 @@ def slice_static(card: Launch) -> None:
 @launches("slice_dynamic")
 def slice_dynamic(card: Launch) -> None:
     card.meets_host = True  # ttnn reads the bounds.
-    _keeps_storage(card, card["input"])
+    card.gives_like(card["input"])
 
 
 @launches("pad")
@@ -154,7 +150,7 @@ def pad(card: Launch) -> None:
         card.require(not any(padding[::2]), rule, "Pad it in row-major layout.")
         is_within = len(input.shape) > 1 or input.padded_shape == result.padded_shape
         card.require(is_within, "a tiled vector is padded only within its last tile", RESHAPE)
-    _keeps_storage(card, input)
+    card.gives_like(input)
 
 
 @launches("repeat")
@@ -171,26 +167,25 @@ def repeat(card: Launch) -> None:
         only_lengthens = result.volume // width(result) == input.volume // width(input)
         least = min(longer, math.lcm(row, alignment)) if only_lengthens else longer
         _run_on_rows(card, 2 * least)
-    _keeps_storage(card, input)
+    card.gives_like(input)
 
 
 @launches("repeat_interleave")
 def repeat_interleave(card: Launch) -> None:
-    """It joins row-major copies. To repeat along the last dimension, it transposes first."""
+    """Unless it can copy whole tiles, it joins rows. For the last dimension it transposes first."""
     input, result, dim = card["input"], card.result, card.op["dim"]
-    is_tiled_batch = input.layout is TILED and axis(dim, len(input.shape)) < len(input.shape) - 2
-    if card.op["repeats"] > 1 and not (is_tiled_batch or is_sharded(input) or is_sharded(result)):
-        if dim in (-1, len(input.shape) - 1):
-            columns = (
-                replace(t, shape=(1, 1, *t.shape)[-max(len(t.shape), 2) :]) for t in (input, result)
-            )
-            input, result = (turned(card, type, -1, -2) for type in columns)
+    rank = len(input.shape)
+    copies_tiles = input.layout is TILED and rank <= 4 and axis(dim, rank) < rank - 2
+    if card.op["repeats"] > 1 and not (copies_tiles or is_sharded(input) or is_sharded(result)):
+        if axis(dim, rank) == rank - 1:
+            input = turned(card, replace(input, shape=(1, *input.shape)), -1, -2)
+            result = swapped(replace(result, shape=(1, *result.shape)), -1, -2)
         if input.layout is TILED:
             dtype = BF16 if input.dtype.is_block_float else input.dtype
             for type in (input, result):
                 card.temporary(replace(type, dtype=dtype, layout=ROW_MAJOR), "row-major copy")
         card.kernel(whole_row_bytes(input))
-    _keeps_storage(card, card["input"])
+    card.gives_like(card["input"])
 
 
 @launches("embedding")
@@ -218,7 +213,7 @@ def gather(card: Launch) -> None:
         _run_on_rows(card, sum(rows))
     if input.shape and (card.op["dim"] + 1) % len(input.shape) and not is_sharded(card["index"]):
         card.gives(memory=card["index"].memory)  # Where it is transposed back to.
-    _keeps_storage(card, input)
+    card.gives_like(input)
 
 
 @launches("scatter")

@@ -71,7 +71,7 @@ def _row_norm(card: Launch, *, centres: bool) -> None:
         card.require(is_full, "each column of cores must hold part of `input`", RESHARD)
         rule = "the result must be sharded the way that `input` is"
         card.require(sharding(card.result) is sharding(input), rule, RESHARD)
-    card.gives(input.dtype, input.layout)
+    card.gives_like(input)
     card.run(row_norm_bytes(card, centres=centres))
 
 

@@ -10,8 +10,8 @@ from ttrt.card.ops.layout import untilized
 from ttrt.card.ops.sliding import (
     SHARDINGS,
     Image,
+    L1Plan,
     Split,
-    Spread,
     busy_cores,
     largest_divisor,
     most_cores,
@@ -97,7 +97,7 @@ def _best_layout(pool: _Pool, chip: Chip) -> MemoryLayout:
     return min((HEIGHT, WIDTH, BLOCK), key=size)
 
 
-def _plan_on_grid(pool: _Pool, layout: MemoryLayout, chip: Chip, image: Image) -> Spread:
+def _plan_on_grid(pool: _Pool, layout: MemoryLayout, chip: Chip, image: Image) -> L1Plan:
     rows, columns = most_cores(layout, chip)
     unit = TILE if pool.layout is TILED or layout is BLOCK else _FACE
     across = largest_divisor(ceil_div(pool.channels, unit), columns)
@@ -106,7 +106,7 @@ def _plan_on_grid(pool: _Pool, layout: MemoryLayout, chip: Chip, image: Image) -
 
 
 @lru_cache(maxsize=1024)
-def _plan(pool: _Pool, split: Split) -> Spread:
+def _plan(pool: _Pool, split: Split) -> L1Plan:
     """Two readers each gather two windows at a time."""
     image, is_tiled = pool.image, pool.layout is TILED
     own = ceil_div(pool.channels, split.across)
@@ -114,7 +114,7 @@ def _plan(pool: _Pool, split: Split) -> Spread:
     rows = round_up(ceil_div(image.pixels, split.down), TILE if is_tiled else 1)
     share, area = ceil_div(image.result_pixels, split.down), image.down.kernel * image.across.kernel
     window = tiles(min(tiles(own), _TILES_REDUCED_AT_ONCE) * (area if area <= _FACE else TILE))
-    return Spread(
+    return L1Plan(
         split.tensor(rows, channels, pool.dtype, pool.layout),
         split.tensor(image.halo_pixels(share), channels, BF16, ROW_MAJOR),
         split.tensor(share * pool.results, round_up(own, _FACE), BF16, ROW_MAJOR),

@@ -75,15 +75,14 @@ def prod(card: Launch) -> None:
 @launches("cumsum", "cumprod")
 def scan(card: Launch) -> None:
     card.expect("input", layout=TILED, sharding=[INTERLEAVED])
-    input, dim = card["input"], card.op["dim"]
-    within_tiles = axis(dim, len(input.shape)) >= len(input.shape) - 2
-    if not (within_tiles and card.op.name == "cumsum" and input.dtype is BF16):
-        rank = len(input.shape)
-        if rank - axis(dim, rank) < 4:  # It runs along the first of four dimensions.
-            type = replace(card.result, shape=(1,) * (4 - rank) + card.result.shape)
-            turned(card, type, axis(dim, rank) - rank, 0)
-            with card.briefly():
-                turned(card, replace(type, dtype=input.dtype), axis(dim, rank) - rank, 0)
+    input, rank = card["input"], len(card["input"].shape)
+    dim = axis(card.op["dim"], rank) - rank
+    runs_within_tiles = dim >= -2 and card.op.name == "cumsum" and input.dtype is BF16
+    if dim > -4 and not runs_within_tiles:  # It runs along the first of four dimensions.
+        type = replace(card.result, shape=(1,) * (4 - rank) + card.result.shape)
+        turned(card, type, dim, 0)
+        with card.briefly():
+            turned(card, replace(type, dtype=input.dtype), dim, 0)
 
 
 @launches("argmax")

@@ -24,7 +24,7 @@ def reshape(card: Launch) -> None:
     input = card["input"]
     if input.on_device and not is_view(input, card.result):
         _move(card, input, card.result, is_result=True)
-    card.gives(input.dtype, input.layout)
+    card.gives_like(input)
     require_stays_on_host(card, input)
 
 

@@ -90,7 +90,7 @@ class Split:
         return TensorType((rows * self.down, columns * self.across), dtype, layout, memory)
 
 
-class Spread(NamedTuple):
+class L1Plan(NamedTuple):
     """The tensors and circular buffers of an op in L1."""
 
     input: TensorType
@@ -119,7 +119,7 @@ def _shard_bytes(type: TensorType | None) -> int:
     return math.prod(shard(type)) * type.dtype.tile_bytes // (TILE * TILE) if type else 0
 
 
-def run_in_l1(card: Launch, plan: Spread, *, moves_halo: bool, frees_input: bool = False) -> None:
+def run_in_l1(card: Launch, plan: L1Plan, *, moves_halo: bool, frees_input: bool = False) -> None:
     sharded = None if is_sharded(card["input"]) else card.temporary(plan.input, "sharded input")
     if sharded and frees_input:
         card.consume("input")
@@ -142,7 +142,7 @@ def run_in_l1(card: Launch, plan: Spread, *, moves_halo: bool, frees_input: bool
 
 
 def require_room_for_slices(
-    card: Launch, image: Image, planner: Callable[[Image], Spread], slicing: Record, unit: int
+    card: Launch, image: Image, planner: Callable[[Image], L1Plan], slicing: Record, unit: int
 ) -> bool:
     """Unless `slicing` says how many, ttnn cuts as many slices as it needs. Says if one will do.
 
@@ -187,11 +187,7 @@ def _part(axis: Window, count: int) -> Window:
 
 
 def most_cores(layout: MemoryLayout, chip: Chip) -> tuple[int, int]:
-    sides = {
-        HEIGHT: (chip.cores, 1),
-        WIDTH: (1, chip.cores),
-        BLOCK: (chip.rows, chip.columns),
-    }
+    sides = {HEIGHT: (chip.cores, 1), WIDTH: (1, chip.cores), BLOCK: (chip.rows, chip.columns)}
     return sides[layout]
 
 
