@@ -5,13 +5,12 @@ It prints a table for each model, and writes its plan and a page with the plot i
 
 import argparse
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
+import psutil
 import torch
 import transformers
 
@@ -54,10 +53,15 @@ SUBJECTS = {
 }
 
 
-def _timed(work: Callable[[], Any]) -> tuple[Any, np.ndarray]:
-    """The result, and the seconds on the clock and of this process's CPU."""
-    start = np.array([time.perf_counter(), time.process_time()])
-    return work(), [time.perf_counter(), time.process_time()] - start
+def _cpu_seconds() -> float:
+    """Of this process and the compiler's."""
+    process = psutil.Process()
+    return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children(recursive=True)))
+
+
+def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = _cpu_seconds()
+    return work(), _cpu_seconds() - start
 
 
 def measure(name: str, folder: Path) -> None:
@@ -98,11 +102,11 @@ def measure(name: str, folder: Path) -> None:
     passes = [_timed(partial(model, seen))[1] for _ in range(8)][1:]
     plan, spent = _timed(partial(model.search_precision, seen, max_error=MARGIN * rows[-1][1]))
     passes += [_timed(partial(model, seen))[1] for _ in range(7)]
-    wall, cpu = spent / np.median(passes, axis=0)
     rows.append(report("the search", plan.weight_dtypes))
     print(f"\n{plan}")
-    print(f"It took {spent[0]:.0f} s, as long as {wall:.0f} forward passes.")
-    print(f"Without the compiler, it took {spent[1]:.0f} s of CPU, as much as {cpu:.0f} passes.")
+    print(
+        f"{spent:.0f} s of CPU, as much as {spent / statistics.median(passes):.0f} forward passes"
+    )
     plan.save(folder / f"{name}.json")
     caption = "<p>Named dots are on unseen texts. Grey ones are the search's tries, on its own.</p>"
     dots = [*(Dot(*each) for each in plan.tried), *(dot for dot, _ in rows)]
