@@ -53,10 +53,12 @@ def plot(dots: Sequence[Dot], budget: float | None = None) -> str:
         look = "r='5' fill='#d9622b'" if label else "r='3' opacity='.45'"
         tip = f"<title>{amount(size)}, error {error:.3g}</title>"
         parts.append(f"<circle cx='{x(size):.1f}' cy='{y(error):.1f}' {look}>{tip}</circle>")
-    for size, error, label in (dot for dot in dots if dot.label):
+    line = 0.0
+    for size, error, label in sorted((x for x in dots if x.label), key=lambda x: -x.error):
+        line = max(y(error) - 7, line + 14)  # Labels keep clear of each other.
         is_at_right = x(size) > (_LEFT + _RIGHT) / 2
         left, anchor = (x(size) - 9, "end") if is_at_right else (x(size) + 9, "start")
-        parts.append(_text(left, y(error) - 7, label, anchor))
+        parts.append(_text(left, line, label, anchor))
     return (
         f"<svg viewBox='0 0 {_WIDTH} {_HEIGHT}' width='{_WIDTH}' style='max-width:100%' role='img' "
         "aria-label='Error against bytes of weights' fill='currentColor' font-size='12' "
