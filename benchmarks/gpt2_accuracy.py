@@ -1,4 +1,4 @@
-"""The worked example of docs/reference/arithmetic.md: python -m benchmarks.gpt2_accuracy"""
+"""What costs GPT-2 its accuracy on the chip: python -m benchmarks.gpt2_accuracy"""
 
 import torch
 import transformers

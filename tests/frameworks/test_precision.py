@@ -147,6 +147,14 @@ def test_bad_arguments_are_refused(model, keywords, message):
         model.search_precision(batch(0), **keywords)
 
 
+def test_a_shared_weight_stays_wide_if_its_narrow_copies_would_take_more():
+    shared, last = (nn.Linear(WIDTH, WIDTH, bias=False).bfloat16() for _ in range(2))
+    module = nn.Sequential(*[shared, nn.Tanh()] * 4, last)
+    plan = ttrt.compile(module, batch(0)).search_precision(batch(0), max_error=1)
+    assert plan.weight_dtypes == {"0.weight": "bf16", "8.weight": "bfp_bf4"}
+    assert plan.bytes == BYTES["bf16"] + BYTES["bfp_bf4"]
+
+
 def test_a_model_with_nothing_to_narrow_is_refused():
     with pytest.raises(ttrt.Error, match="no weight of the model is the second operand"):
         ttrt.compile(torch.tanh, batch(0)).search_precision(batch(0), max_error=0.1)

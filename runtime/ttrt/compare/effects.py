@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
+from ttrt.compare.controls import Run
 from ttrt.compare.coverage import computing_ops
 from ttrt.compare.isolation import Isolation
 from ttrt.compare.wording import counted, place, wrapped
@@ -15,7 +15,6 @@ from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.ir.locations import module_path, source_line
 from ttrt.ir.program import Binary, Op
 from ttrt.ir.types import ceil_div
-from ttrt.tensor.tensor import Tensor
 
 _MOST_GROUPS = 32  # Each costs a run in float32.
 _SEARCHED_GROUPS = 3
@@ -89,14 +88,14 @@ def rank_ops(
     ops = [op for op in computing_ops(binary, program) if _gives_floats(op)]
     largest = max((ref.type.volume for op in ops for ref in op.results), default=1)
     at_once = max(_VARIANT_ELEMENTS // max(largest * mesh.engine.grid.size, 1), 1)
-    given, total = _on_host(inputs), 0.0
+    run, total = Run(binary, inputs, program, mesh), 0.0
 
     def measure(groups: Sequence[Sequence[Op]]) -> list[float]:
         nonlocal total
         errors = []
         for start in range(0, max(len(groups), 1), at_once):
             isolation = Isolation(groups[start : start + at_once])
-            mesh.submit(binary, given, program, hooks=[isolation])
+            run.submit([isolation])
             errors += isolation.effects
             total = isolation.total
         return errors
@@ -110,17 +109,6 @@ def rank_ops(
 
 def _gives_floats(op: Op) -> bool:
     return any(ref.dtype.is_float for ref in op.results or op.operands)
-
-
-def _on_host(inputs: Inputs) -> Any:
-    """A program may free or write to a tensor on the mesh, and there are several runs."""
-
-    def copied(data: Any) -> Any:
-        return data.shards() if isinstance(data, Tensor) and data.mesh else data
-
-    if isinstance(inputs, Mapping):
-        return {name: copied(data) for name, data in inputs.items()}
-    return list(map(copied, inputs)) if isinstance(inputs, list | tuple) else inputs
 
 
 def _module_pattern(op: Op) -> str | None:

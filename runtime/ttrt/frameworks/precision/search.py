@@ -89,10 +89,7 @@ def search_precision(
     choice = search.smallest(max_error)
     final = widest
     if choice:
-        narrowed = data.weight_dtypes(
-            {group: choice.get(group, group.dtype) for group in search.groups}
-        )
-        final = _Candidate(data, build(replace(settings, weight_dtypes=narrowed)))
+        final = _Candidate(data, build(replace(settings, weight_dtypes=data.weight_dtypes(choice))))
     with progress("confirming the plan"):
         error = final.error() if choice else search.error({})
         fidelities = search.lower_fidelities(choice)
@@ -160,10 +157,9 @@ class _Candidate:
 
     def error(self, *hooks: Hook, mesh: Mesh | None = None) -> float:
         """The mean over the batches."""
-        runs = ((mesh or self.mesh).submit(self.binary, x, hooks=hooks) for x in self.batches)
-        return fmean(
-            map(self.data.error, self.data.calls, map(self._whole, runs), self.data.expected)
-        )
+        data, mesh = self.data, mesh or self.mesh
+        found = (self._whole(mesh.submit(self.binary, x, hooks=hooks)) for x in self.batches)
+        return fmean(map(data.error, data.calls, found, data.expected))
 
     def _whole(self, outputs: list[Tensor]) -> list[Shard]:
         return [p.join(x.contents.shards()) for x, p in zip(outputs, self._outputs, strict=True)]
@@ -173,7 +169,7 @@ class _Search:
     """Tries choices on the binary with the widest weights."""
 
     def __init__(self, widest: _Candidate) -> None:
-        self._widest, self.groups = widest, widest.groups
+        self._widest, self._narrowable = widest, [x for x in widest.groups if x.narrower]
         self._weights = NarrowWeights()
         self._errors: dict[frozenset[tuple[WeightGroup, DType]], float] = {}
 
@@ -182,7 +178,7 @@ class _Search:
         return [(self.size(dict(choice)), error) for choice, error in self._errors.items()]
 
     def size(self, choice: Choice) -> int:
-        return sum(group.size(choice.get(group)) for group in self.groups)
+        return sum(group.size(choice.get(group)) for group in self._widest.groups)
 
     def error(self, choice: Choice) -> float:
         key = frozenset(choice.items())
@@ -191,7 +187,7 @@ class _Search:
         return self._errors[key]
 
     def smallest(self, max_error: float) -> Choice:
-        narrowest = dict.fromkeys(self.groups, DType.BFLOAT4_B)
+        narrowest = dict.fromkeys(self._narrowable, DType.BFLOAT4_B)
         with progress("trying the widest and the narrowest weights"):
             if self.error(narrowest) <= max_error:
                 return narrowest
@@ -202,26 +198,22 @@ class _Search:
             return smallest_choice(levels, lambda choice: self.error(choice) <= max_error)
 
     def lower_fidelities(self, choice: Choice) -> dict[str, float]:
-        """The compiler's option reaches the ops whose config it fills in, which lack this field."""
-        configs = (
-            (op, op.fields.get("compute_config")) for op in computing_ops(self._widest.binary, 0)
-        )
+        """The compiler's option reaches the configs that it fills in, which lack one field."""
         reached = {
             op.name: PHASES[config["math_fidelity"]]
-            for op, config in configs
-            if config and config["math_fidelity"] and config["math_approx_mode"] is None
+            for op in computing_ops(self._widest.binary, 0)
+            if (config := op.fields.get("compute_config"))
+            if config["math_fidelity"] and config["math_approx_mode"] is None
         }
-        errors = {}
+        errors, narrowing = {}, Narrowing(self._weights, choice)
         for name in (x for x in reversed(PHASES) if PHASES[x] < max(reached.values(), default=0)):
             with self._widest.open_mesh(f"fidelity={name}@{','.join(reached)}") as mesh:
-                errors[name.lower()] = self._widest.error(
-                    Narrowing(self._weights, choice), mesh=mesh
-                )
+                errors[name.lower()] = self._widest.error(narrowing, mesh=mesh)
         return errors
 
     def _levels(self) -> dict[WeightGroup, list[Level[DType]]]:
         """Only bfloat4_b's effect is measured. Another dtype's is in proportion to its rounding."""
-        binary, batches, groups = self._widest.binary, self._widest.batches, self.groups
+        binary, batches, groups = self._widest.binary, self._widest.batches, self._narrowable
         rounding, effects = RoundingShares(groups, self._weights), dict.fromkeys(groups, 0.0)
         with (
             progress("measuring each weight's effect", len(groups) * len(batches)) as advance,
@@ -235,14 +227,7 @@ class _Search:
                 mesh.submit(binary, inputs, hooks=[sensitivity])
                 for group, effect in sensitivity.effects.items():
                     effects[group] += min(effect, torch.finfo().max)
-        return {
-            group: [
-                Level(
-                    dtype,
-                    group.size(dtype),
-                    effects[group] * rounding.shares.get((group, dtype), 0),
-                )
-                for dtype in (group.dtype, *group.narrower)
-            ]
-            for group in groups
-        }
+        levels = {group: [Level(group.dtype, group.size(), 0.0)] for group in groups}
+        for (group, dtype), share in rounding.shares.items():
+            levels[group].append(Level(dtype, group.size(dtype), effects[group] * share))
+        return levels

@@ -46,12 +46,15 @@ class WeightGroup:
 
     @property
     def narrower(self) -> list[DType]:
-        return [each for each in DTYPE_NAMES if each.tile_bytes < self.dtype.tile_bytes]
+        """The dtypes that save bytes."""
+        return [each for each in DTYPE_NAMES if self.size(each) < self.size()]
 
     def size(self, dtype: DType | None = None) -> int:
-        """The bytes on one device. Products that read one tensor share it."""
+        """The bytes on one device. To change the dtype, the compiler makes each product a copy."""
+        if dtype and dtype is not self.dtype:
+            return sum(replace(use.operand.type, dtype=dtype).physical_bytes for use in self.uses)
         types = {(use.product.program, use.operand.id): use.operand.type for use in self.uses}
-        return sum(replace(x, dtype=dtype or x.dtype).physical_bytes for x in types.values())
+        return sum(each.physical_bytes for each in types.values())
 
 
 class _Following(Walk[_Sources]):

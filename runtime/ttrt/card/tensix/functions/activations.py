@@ -16,6 +16,7 @@ from ttrt.card.tensix.functions.unit import (
     floats,
     flushed,
     nearest,
+    with_sign,
 )
 
 # fmt: off
@@ -125,7 +126,7 @@ def tanh(unit: Unit, x: Floats) -> Floats:
     error = unit.mad(-bottom, inverse, 1)
     inverse = unit.mad(inverse, unit.mad(error, error, error) if unit.wormhole else error, inverse)
     quotient = unit.mad(unit.mad(-bottom, top * inverse, top), inverse, top * inverse)
-    return np.copysign(np.select([~(np.abs(x) >= 2**-12), count > 60], [x, 1], quotient), x)
+    return with_sign(np.select([~(np.abs(x) >= 2**-12), count > 60], [x, 1], quotient), x)
 
 
 @algorithm

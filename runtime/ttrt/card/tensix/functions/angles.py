@@ -14,6 +14,7 @@ from ttrt.card.tensix.functions.unit import (
     floats,
     hexadecimal,
     is_odd,
+    with_sign,
 )
 
 _HALF_PI_PARTS = hexadecimal("1.92 1.fbp-12 1.51p-22 1.0b4612p-34")
@@ -82,14 +83,14 @@ def _arcsine(unit: Unit, x: Floats, terms: list[float]) -> tuple[Floats, Floats]
 @algorithm
 def asin(unit: Unit, x: Floats) -> Floats:
     angle, is_near_one = _arcsine(unit, x, _ASIN)
-    return np.copysign(np.where(is_near_one, _HALF_PI - 2 * angle, angle), x)
+    return with_sign(np.where(is_near_one, _HALF_PI - 2 * angle, angle), x)
 
 
 @algorithm
 def acos(unit: Unit, x: Floats) -> Floats:
     angle, is_near_one = _arcsine(unit, x, _ACOS)
     far_end = np.where(np.signbit(x), _HALF_PI - angle, angle) * 2
-    return np.where(is_near_one, far_end, _HALF_PI - np.copysign(angle, x))
+    return np.where(is_near_one, far_end, _HALF_PI - with_sign(angle, x))
 
 
 def _positive_reciprocal(unit: Unit, x: Floats) -> Floats:
@@ -105,7 +106,7 @@ def atan(unit: Unit, x: Floats) -> Floats:
     slope = np.select([size >= 2**26, size >= 1], [0, _positive_reciprocal(unit, size)], size)
     square = slope * slope
     angle = unit.mad(unit.polynomial(square, *_ATAN), square * slope, slope)
-    return np.copysign(np.where(size >= 1, _HALF_PI - angle, angle), x)
+    return with_sign(np.where(size >= 1, _HALF_PI - angle, angle), x)
 
 
 @algorithm
@@ -117,7 +118,7 @@ def atan2(unit: Unit, y: Floats, x: Floats) -> Floats:
     angle = unit.mad(series * square, slope, slope)
     cases = bits(most) == 0, least == most, least == np.abs(x)
     angle = np.select(cases, [0, _HALF_PI / 2, _HALF_PI - angle], angle)
-    angle = np.copysign(unit.rounded(np.where(np.signbit(x), math.pi - angle, angle)), y)
+    angle = with_sign(unit.rounded(np.where(np.signbit(x), math.pi - angle, angle)), y)
     return np.where(np.isnan(most), np.nan, angle)
 
 
@@ -134,4 +135,4 @@ def asinh(unit: Unit, x: Floats) -> Floats:
     excess = unit.mad(square, _positive_reciprocal(unit, root + 1), size)
     logarithm = log1p(unit, np.where(is_huge, size - 1, excess))
     small = size * unit.polynomial(square, *_ASINH, *_ASINH_LOW_TERMS)
-    return np.copysign(np.select([size < 0.75, is_huge], [small, logarithm + LN2], logarithm), x)
+    return with_sign(np.select([size < 0.75, is_huge], [small, logarithm + LN2], logarithm), x)

@@ -71,7 +71,7 @@ def expm1(unit: Unit, x: Floats) -> Floats:
 
 def _octave(x: Floats) -> Words:
     """What to take from the bits of `x` to bring it between 0.75 and 1.5."""
-    return np.bitwise_and(bits(x) - bits(0.75), ~FRACTION)
+    return np.asarray(bits(x) - bits(0.75) & ~FRACTION)
 
 
 def _logarithm(unit: Unit, excess: Floats, octave: Words) -> Floats:

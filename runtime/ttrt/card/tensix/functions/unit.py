@@ -54,7 +54,7 @@ def flushed(x: Floats) -> Floats:
 def below(x: Floats | float, y: Floats | float) -> Words:
     """Floats are ordered by sign and magnitude, so a NaN lies beyond the infinity of its sign."""
     left, right = (words ^ words >> 31 & MAGNITUDE for words in (bits(x), bits(y)))
-    return np.less(left, right)
+    return np.asarray(left < right)
 
 
 def clamped(x: Floats, low: Floats | float, high: Floats | float) -> Floats:
@@ -72,6 +72,10 @@ def is_odd(whole: Floats) -> Words:
     return (bits(whole + _INTEGER_BIAS) & 1).astype(bool)
 
 
+def with_sign(x: Floats, sign: Floats) -> Floats:
+    return floats(bits(x) & MAGNITUDE | bits(sign) & SIGN)
+
+
 def hexadecimal(text: str) -> list[float]:
     return [float.fromhex(word) for word in text.split()]
 
@@ -84,9 +88,9 @@ class Unit:
 
     def mad(self, x: Floats | float, y: Floats | float, z: Floats | float) -> Floats:
         """x * y + z, nearly fused."""
-        operands = [bits(each).reshape(1, -1) for each in (x, y, z)]
-        out = np.empty(max(each.size for each in operands), np.int32)
-        loops.multiply_add(*operands, out, self.wormhole)
+        xs, ys, zs = (bits(each).reshape(1, -1) for each in (x, y, z))
+        out = np.empty(max(xs.size, ys.size, zs.size), np.int32)
+        loops.multiply_add(xs, ys, zs, out, self.wormhole)
         return floats(out)
 
     def times(self, x: Floats, y: Floats | float) -> Floats:
