@@ -29,8 +29,11 @@ from .executor.mesh import Mesh as Mesh
 from .executor.mesh import open_mesh as open_mesh
 from .formats.loader import load as load
 from .formats.tensors.reading import read_inputs as read_inputs
+from .frameworks.dynamo import CompiledGraph as CompiledGraph
+from .frameworks.dynamo import compiled_graphs as compiled_graphs
 from .frameworks.model import Model as Model
 from .frameworks.model import compile as compile
+from .frameworks.precision.plan import PrecisionPlan as PrecisionPlan
 from .ir.program import Binary as Binary
 from .ir.types import DType as DType
 from .ir.types import Layout as Layout

@@ -46,7 +46,9 @@ def test_a_compiled_program_matches_its_expected_outputs(cli):
     files = "--inputs", f"{case}.inputs.safetensors", "--expected", f"{case}.expected.safetensors"
     done = cli("run", f"{case}.ttnn", *files)
     assert "on a 1x2 mesh" in done.stdout and done.stdout.endswith("PASS\n")
-    assert done.stderr.count("\n") == 1 and "another schema" in done.stderr
+    assert len(done.stdout.splitlines()) <= 4 and not done.stderr
+    verbose = cli("run", f"{case}.ttnn", *files, "--verbose")
+    assert "another schema" in verbose.stderr and "limits: tolerance" in verbose.stdout
 
 
 def test_outputs_are_saved_by_device_only_where_devices_differ(cli, run):

@@ -2,7 +2,9 @@
 
 import re
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -193,3 +195,134 @@ def test_the_page_has_the_commands_verdict_time_and_words(
     assert abs(datetime.now(UTC) - written).total_seconds() < 600
     if "absent" not in flags:
         expect(page.locator("#detail .operands")).to_contain_text("input 0 (pixels)")
+
+
+def column(page, at=1):
+    return page.locator(f"#viewport td:nth-child({at})").all_inner_texts()
+
+
+def test_the_worst_device_is_the_causes_again_after_a_healthy_one(show, spoiled):
+    page = show("m", spoiled)
+    for label, standing in (("device 0", "ok"), ("worst device", "adds error")):
+        page.select_option("#device", label=label)
+        page.fill("#search", "#60")
+        assert column(page, 3) == [standing]
+    expect(page.locator("#detail")).to_contain_text("Device 1")
+
+
+def test_sorting_by_own_error_finds_the_worst_on_any_device(show):
+    class Faults(ttrt.Hook):
+        """Device 0 carries a large error to the last op, whose own error is on device 1."""
+
+        def after_op(self, event):
+            first, second = event.results[0].shards()
+            scales = {0: (1.5, 1), 2: (1, float("nan"))}.get(event.op.index, (1, 1))
+            event.replace_result([first * scales[0], second * scales[1]])
+
+    b = ttrt.Builder((1, 2))
+    b.output(b.op("tanh", b.op("neg", b.op("tanh", b.input((4, 8))))))
+    page = show("m", ttrt.compare_ops(b.build(), [normal(4, 8)], hooks=[Faults()]))
+    page.get_by_role("button", name="Own").click()
+    assert (column(page), column(page, 4)[:2]) == (["2", "0", "1"], ["1", "0"])
+    assert column(page, 5)[0] == "NaN/Inf"
+
+
+def test_the_table_fits_a_narrow_window(show, spoiled):
+    page = show("m", spoiled)
+    page.set_viewport_size({"width": 1024, "height": 768})
+    for part in ("html", "#viewport", "#outputs"):
+        assert page.locator(part).evaluate("e => e.scrollWidth <= e.clientWidth"), part
+    assert page.locator("#viewport th", has_text="Source").bounding_box()["width"] > 80
+
+
+@pytest.fixture
+def report(show, cli):
+    def write(*words, status):
+        said = cli(*words, "--report", "report.html", status=status).stdout
+        return show(), " ".join(said.split())
+
+    return write
+
+
+TTIR = """func.func @main(%x: tensor<4x8xf32>, %y: tensor<4x8xf32>) -> tensor<4x8xf32> {
+  %66 = "ttir.remainder"(%x, %y) : (tensor<4x8xf32>, tensor<4x8xf32>) -> tensor<4x8xf32> loc("phase.py":11:4)
+  return %66 : tensor<4x8xf32>
+}"""  # noqa: E501
+
+
+def test_a_miscompile_shows_both_ops_and_how_to_cut_it_out(report, cli):
+    """TTIR's remainder has the sign of the dividend, and TTNN's that of the divisor."""
+    b = ttrt.Builder()
+    b.output(b.op("remainder", b.input((4, 8)), b.input((4, 8)), location="phase.py:11"))
+    b.save("m.ttnn")
+    Path("m.mlir").write_text(TTIR)
+    np.savez("in.npz", input_0=normal(4, 8), input_1=np.full((4, 8), 0.5, "f"))
+    page, said = report("run", "m.ttnn", "--source", "m.mlir", "--inputs", "in.npz", status=42)
+    theirs, ours = page.locator("#cause .sides > div").all()
+    expect(theirs).to_contain_text(re.compile(r"phase\.py:11.*ttir\.remainder"))
+    expect(ours).to_contain_text("ttnn.remainder")
+    expect(page.locator("body")).not_to_contain_text("it would pass with", use_inner_text=True)
+    command = page.locator("#cause .command").inner_text()
+    assert command in said and "wrote cut.ttnn" in cli(*command.split()[1:]).stdout
+    assert page.locator("#outputs td.wide").last.inner_text().split(";")[0] in said
+    for name, found in (("ttnn.remainder", 1), ("%66", 1), ("%6", 0)):
+        page.fill("#search", name)
+        assert len(column(page)) == found, name
+
+
+def test_a_diff_leads_with_the_op_where_the_builds_part(report):
+    for path, ops in (
+        ("a.ttnn", ["neg", "neg", "abs", "tanh", "neg"]),
+        ("b.ttnn", ["abs", "sin", "neg"]),
+    ):
+        b = ttrt.Builder()
+        x = b.input((4, 8))
+        for at, name in enumerate(ops, -len(ops)):
+            x = b.op(name, x, location=f"model.py:{10 + at}")
+        b.output(x)
+        b.save(path)
+    page, _ = report("diff", "a.ttnn", "b.ttnn", status=42)
+    expect(page.locator("#findings h2")).to_contain_text("the builds first part at op 1 (sin)")
+    expect(page.locator("#viewport .selected")).to_contain_text("sin")
+    expect(page.locator("#detail")).to_contain_text("(op 3)")
+    page.fill("#search", "op 3")  # Its partner's number.
+    assert column(page) == ["1"]
+
+
+def test_the_peak_is_in_view_and_an_op_lists_what_is_live(report):
+    b = ttrt.Builder()
+    weights = [b.input((32, 32), name=f"layers.{n}.weight") for n in range(3)]
+    x = b.op("add", *weights[:2])
+    y = b.op("to_memory_config", x, memory=ttrt.MemoryConfig("l1"))
+    b.output(b.op("add", y, weights[2]))
+    b.save("m.ttnn")
+    page, _ = report("run", "m.ttnn", "--compare", status=0)
+    for name in ("DRAM", "L1"):
+        expect(page.locator("#peaks a", has_text=f"peak {name}")).to_be_in_viewport(ratio=1)
+    page.locator("#viewport tbody tr").first.click()
+    for part in ("#detail", "#live"):
+        expect(page.locator(part)).to_contain_text(
+            re.compile(r"3 . layers\.\*\.weight.*12\.00 KiB")
+        )
+
+
+def test_a_program_that_does_not_fit_gets_its_account(report):
+    b = ttrt.Builder()
+    b.output(b.op("to_memory_config", b.input((8192, 4096)), memory=ttrt.MemoryConfig("l1")))
+    b.save("m.ttnn")
+    page, said = report("run", "m.ttnn", "--memory", "--init", "zeros", status=1)
+    expect(page.locator("#findings h2")).to_contain_text("out of L1 memory")
+    expect(page.locator("#peaks .bad")).to_contain_text("too much")
+    assert page.locator("#peaks .bad").inner_text() in said
+
+
+def test_ten_thousand_ops_make_few_elements_and_can_be_found(show):
+    b = ttrt.Builder()
+    b.output(b.op("neg", b.input((2, 2))))
+    found = ttrt.compare_ops(b.build(), [normal(2, 2)])
+    (row,) = found.rows
+    found.rows = [replace(row, op=replace(row.op, index=at)) for at in range(10_000)]
+    page = show("m", found)
+    assert page.locator("*").count() < 1000
+    page.fill("#search", "op 9999")
+    assert column(page) == ["9999"]

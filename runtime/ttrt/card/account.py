@@ -16,6 +16,11 @@ from ttrt.ir.types import TensorType
 _LAYER_NUMBER = re.compile(r"(?<=[._/\[])\d+(?=[._/\] ]|$)")
 
 
+def group_name(name: str) -> str:
+    """What a tensor shares with its like in other layers."""
+    return _LAYER_NUMBER.sub("*", name)
+
+
 class Purpose(StrEnum):
     """What memory is used for. A tensor has one of the first five."""
 
@@ -110,7 +115,7 @@ class Usage:
         """The tensors at a step, or else at the peak. The largest group comes first."""
         alike: dict[tuple[str, Purpose, TensorType], list[LiveTensor]] = {}
         for tensor in self.tensors_at(self.step if step is None else step):
-            key = _LAYER_NUMBER.sub("*", tensor.name), tensor.kind, tensor.type
+            key = group_name(tensor.name), tensor.kind, tensor.type
             alike.setdefault(key, []).append(tensor)
         groups = (
             TensorGroup(name if more else one.name, kind, type, count, count * one.size)

@@ -89,21 +89,18 @@ def run_binary(
                 first_loop_hooks=[hook for hook in (recorder, debugs and _Debugger()) if hook],
                 ranks=ranks,
             )
-            assert outcome.execution
+            ran = outcome.execution
             with ranks.together():
                 if session.writes:
-                    _save_tensors(outcome.execution, recorder, options)
-                    if options.save_artifacts:
-                        run_artifacts.save_run(
-                            session.artifacts, outcome, options.save_golden_tensors
-                        )
+                    if ran:
+                        _save_tensors(ran, recorder, session, options)
                     print_summary(outcome, options, session.console)
                     reporter.write(outcome)
                     result.add(status_of(outcome), outcome.failures)
             _add_findings(entry, outcome)
-            times = outcome.execution.nanoseconds
+            times = ran.nanoseconds if ran else ()
             timings[f"program_index_{program.index}"] = _upstream_timings(times)
-            del outcome  # Its tensors must not be held through the next program's run.
+            del outcome, ran  # Their tensors must not be held through the next program's run.
         if result.passed:
             entry["program_results"] = timings
 
@@ -124,13 +121,17 @@ def _chosen_programs(binary: Binary, options: RunOptions) -> Sequence[Program]:
     return public[:1] if any((*read, *written)) else public
 
 
-def _save_tensors(ran: Execution, recorder: Recorder | None, options: RunOptions) -> None:
+def _save_tensors(
+    ran: Execution, recorder: Recorder | None, session: Session, options: RunOptions
+) -> None:
     if options.save_outputs:
         has_metadata = Path(options.save_outputs).suffix.lower() not in FOREIGN_SUFFIXES
         metadata = with_arithmetic({}, ran.mesh.arithmetic) if has_metadata else None
         save_outputs(options.save_outputs, ran.outputs, metadata)
     if recorder and options.save_intermediates:
         recorder.save(options.save_intermediates)
+    if options.save_artifacts:
+        run_artifacts.save_run(session.artifacts, ran, options)
 
 
 class _Debugger(Hook):

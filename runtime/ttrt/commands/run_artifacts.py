@@ -9,12 +9,14 @@ import torch
 
 from ttrt.card.system import describe, descriptor_of
 from ttrt.commands.artifacts import Artifacts, file_name
+from ttrt.commands.options import RunOptions
 from ttrt.compare.goldens import GoldenChecker
-from ttrt.executor.memory_profile import MemoryProfile
+from ttrt.executor.memory_profile import MemoryProfile, profile_memory
+from ttrt.executor.mesh import open_mesh
 from ttrt.formats.binaries.json_form import to_json
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Binary, Program
-from ttrt.pipeline.outcome import Outcome
+from ttrt.pipeline.outcome import Execution
 from ttrt.tensor.shards import Shard
 
 
@@ -32,18 +34,23 @@ def save_binary(artifacts: Artifacts, binary: Binary) -> None:
         artifacts.make_folder(_program_folder(artifacts, binary, program))
 
 
-def save_run(artifacts: Artifacts, outcome: Outcome, golden_tensors: bool) -> None:
-    ran = outcome.execution
-    assert ran
+def save_run(artifacts: Artifacts, ran: Execution, options: RunOptions) -> None:
     folder = _program_folder(artifacts, ran.binary, ran.program)
     inputs = map(ran.feed.shards, range(len(ran.program.inputs)))
     outputs = (output.contents.shards() for output in ran.outputs)
     _save_tensors(artifacts, folder, "input", inputs)
     _save_tensors(artifacts, folder, "device_output", outputs)
-    if outcome.memory:
-        _save_memory(artifacts, folder, outcome.memory)
+    if options.memory or options.check_memory_leak:
+        with open_mesh(
+            ran.mesh.shape,
+            system=options.system,
+            l1_small_size=options.l1_small_size,
+            trace_region_size=options.trace_region_size,
+        ) as mesh:
+            profile = profile_memory(mesh, ran.binary, ran.program.index, with_blocks=True)
+        _save_memory(artifacts, folder, profile)
     if ran.goldens:
-        _save_goldens(artifacts, folder, ran.goldens, golden_tensors)
+        _save_goldens(artifacts, folder, ran.goldens, options.save_golden_tensors)
 
 
 def _save_tensors(

@@ -14,23 +14,26 @@ _OUTPUTS_SHOWN = 8
 
 
 def print_summary(outcome: Outcome, options: RunOptions, console: Console) -> None:
-    ran = outcome.execution
-    assert ran
+    if not (ran := outcome.execution):
+        say_what_failed(outcome, console)
+        _print_memory(outcome, console)
+        return
     warn_of_idle(outcome.coverage.idle_overrides if outcome.coverage else (), console)
     _print_headline(ran, console)
     say_what_failed(outcome, console)
     _print_golden_misses(ran, options.golden_diff_topk, console)
     for line in outcome.ranking.lines() if outcome.ranking else ():
         console.say(f"  {line}")
-    if ran.feed.values:
+    is_judged = bool(outcome.checks or outcome.comparisons) and not console.verbose
+    if ran.feed.values and (ran.feed.generated or not is_judged):
         inputs = counted(len(ran.feed.values), "input")
         console.phrases(f"  {inputs}:", ran.feed.origin, tone="quiet")
-    _print_outputs(ran, console)
+    if not is_judged:
+        _print_outputs(ran, console)
     if options.loops > 1 and ran.mesh.stats:
         counts = ", ".join(f"{name} {count}" for name, count in sorted(ran.mesh.stats.items()))
         console.paragraph(f"caches: {counts}", "quiet")
-    for line in outcome.memory.summary() if outcome.memory else ():
-        console.paragraph(line)
+    _print_memory(outcome, console)
     if options.print_input_output_tensors:
         _print_tensors(ran, console)
     _log_upstream_checks(ran, options, console)
@@ -46,6 +49,11 @@ def _print_headline(ran: Execution, console: Console) -> None:
         phrases[0] += ","
         phrases.append(f"and {times[-1] / 1e6:,.1f} ms in the last of {len(times)} loops")
     console.phrases(f"{ran.binary.name}:", *phrases)
+
+
+def _print_memory(outcome: Outcome, console: Console) -> None:
+    for line in outcome.card.lines() if outcome.job.memory and outcome.card else ():
+        console.say(f"  {line}")
 
 
 def _print_golden_misses(ran: Execution, count: int, console: Console) -> None:

@@ -36,6 +36,11 @@ def say_what_passed(outcome: Outcome, console: Console) -> None:
             _say_lines(found.lines(verbose=console.verbose), tone, console)
     for warning in outcome.warnings:
         console.paragraph(f"warning: {warning}", "warning")
+    if outcome.parting:
+        console.paragraph(outcome.conclusions[0])
+    if command := outcome.extract_command:
+        console.say("  to cut the op out as a case:", "quiet")
+        console.say(f"    {command}")
     for note in outcome.notes:
         console.paragraph(note, "quiet")
     if outcome.passed is None:

@@ -1,8 +1,11 @@
 """Device memory along a program, as the model of the allocator gives it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
+from ttrt.card.check import Account
 from ttrt.device.memory import Allocation, Allocator
 from ttrt.errors import located
 from ttrt.executor.mesh import Mesh
@@ -27,6 +30,8 @@ class MemoryProfile:
     capacity: dict[BufferType, int]
     banks: dict[BufferType, int]
     leaks: list[Allocation]
+    account: Callable[[], Account]
+    """Makes the card's account, which also has what ttnn allocates within its ops."""
 
     def summary(self) -> list[str]:
         return [
@@ -57,4 +62,5 @@ def profile_memory(
         {buffer: region.size for buffer, region in regions.items()},
         {buffer: region.banks for buffer, region in regions.items()},
         footprint.leaks,
+        partial(mesh.engine.residency.account_of, binary, program),
     )

@@ -3,10 +3,12 @@
 import itertools
 from collections import deque
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ttrt import limits
+from ttrt.card.check import check_program
 from ttrt.card.chip import Chip
 from ttrt.card.footprint import Footprint, Watcher, simulate
 from ttrt.card.system import describe, resolve_system, system_for
@@ -45,6 +47,12 @@ class Residency:
         self, devices: int, system: PathLike | None, l1_small_size: int, trace_region_size: int
     ) -> None:
         self._sizes = l1_small_size, trace_region_size
+        self.account_of = partial(
+            check_program,
+            system=system,
+            l1_small_size=l1_small_size,
+            trace_region_size=trace_region_size,
+        )
         self._follows_binaries = system is None
         description = describe(system_for(devices)) if system is None else resolve_system(system)
         if system is not None and len(description["chip_desc_indices"] or ()) < devices:

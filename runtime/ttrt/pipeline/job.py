@@ -29,7 +29,6 @@ class Job:
     loops: int = 1
     dirty_tensor_schedule: str = ""
     memory: bool = False
-    save_artifacts: bool = False
 
     # What it is judged by.
     limits: Limits = field(default_factory=Limits)

@@ -1,16 +1,18 @@
 """What came of a job. The exit status, the terminal, JUnit and the page only show it."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ttrt.card.check import CardWarning, summary
+from ttrt.card.check import Account, CardWarning, summary
 from ttrt.compare.coverage import Coverage
 from ttrt.compare.effects import Ranking
 from ttrt.compare.findings import Comparison
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.compare.outputs import OutputCheck
+from ttrt.compare.rows import Finding
 from ttrt.compare.wording import counted, place
-from ttrt.executor.memory_profile import MemoryProfile
+from ttrt.device.memory import Allocation
 from ttrt.executor.mesh import Mesh
 from ttrt.ir.program import Binary, Op, Program
 from ttrt.pipeline.inputs import Feed
@@ -43,8 +45,7 @@ class Outcome:
     """Against expected outputs or goldens."""
     comparisons: list[Comparison] = field(default_factory=list)
     """That with the source comes first."""
-    card_warnings: list[CardWarning] = field(default_factory=list)
-    memory: MemoryProfile | None = None
+    card: Account | None = None
     coverage: Coverage | None = None
     """In the chip's arithmetic."""
     ranking: Ranking | None = None
@@ -55,15 +56,17 @@ class Outcome:
         return self.execution.outputs if self.execution else []
 
     @property
+    def card_warnings(self) -> list[CardWarning]:
+        return self.card.warnings if self.card else []
+
+    @property
     def faults(self) -> list[str]:
         """Failures that are not numeric."""
         faults = [self.error] if self.error else []
-        if self.job.check_memory_leak and self.memory and self.memory.leaks:
-            faults.append(_leak(self.memory))
+        if self.job.check_memory_leak and self.card and self.card.leaks:
+            faults.append(_leak(self.card.leaks))
         if self.job.strict and self.card_warnings:
-            first = self.card_warnings[0]
-            rule = f"{first.rule} (ttnn {first.release}); {first.found}. {first.remedy}"
-            faults.append(f"{summary(self.card_warnings)}: {rule}")
+            faults.append(summary(self.card_warnings, with_rule=True))
         return faults
 
     @property
@@ -79,24 +82,51 @@ class Outcome:
     def notes(self) -> list[str]:
         """What helps to read the verdict, and does not change it."""
         job, notes = self.job, []
-        if job.first_build and self.comparisons:
-            parting, cause = self.comparisons[0].first_difference, self.comparisons[0].cause
-            # An earlier difference that does no harm would only distract from a cause.
-            if parting and (not cause or cause.op is parting.op):
-                notes.append(f"they first part at {place(parting.op)}")
-        if command := self.extract_command:
-            notes.append(f"to cut the op out as a case: {command}")
-        elif self.failing_outputs and not (self.comparisons or self.diagnosis):
+        if self.failing_outputs and not (self.comparisons or self.diagnosis):
             notes.append(
                 "to find the op, add --source with the StableHLO or TTIR that was compiled"
             )
-        if job.strict and not self.card_warnings:
+        if (job.strict or job.check_memory_leak) and self.card and not self.card.usages:
+            notes.append(self.card.headline)
+        elif job.strict and not self.card_warnings:
             notes.append("it breaks none of the card's rules that ttrt knows")
         if self.coverage:
             notes.append(" ".join(map(str.strip, self.coverage.lines())))
             if job.compare and not self.ranking:
                 notes.append("ops are not ranked by their effect under torchrun")
         return notes
+
+    @property
+    def parting(self) -> Finding | None:
+        """Where two builds first differ, unless that would only distract from a later cause."""
+        if not (self.job.first_build and self.comparisons):
+            return None
+        parting, cause = self.comparisons[0].first_difference, self.comparisons[0].cause
+        return parting if parting and (not cause or cause.op is parting.op) else None
+
+    @property
+    def shown(self) -> Comparison | None:
+        """The comparison that tells the most."""
+        return next(iter([*self.failing_comparisons, *self.comparisons]), None)
+
+    @property
+    def focus(self) -> Finding | None:
+        """The op of that comparison to look at first. Drift that does no harm gives none."""
+        found = self.shown
+        return None if found is None else found.cause or self.parting or found.first_failure
+
+    @property
+    def conclusions(self) -> list[str]:
+        """The answer in whole sentences, with the most telling first."""
+        parting = [f"the builds first part at {place(self.parting.op)}"] if self.parting else []
+        return parting + (self.reasons or [self._why_it_passes()])
+
+    def _why_it_passes(self) -> str:
+        if self.passed is None:
+            return "it ran, with nothing to compare with"
+        if not (self.checks or any(found.checks for found in self.comparisons)):
+            return "no op is past its limit"
+        return "the outputs are within their limits"
 
     @property
     def extract_command(self) -> str | None:
@@ -177,8 +207,8 @@ class Outcome:
         return [str(line) for line in (*lines, *self.failing_outputs) if line is not None]
 
 
-def _leak(memory: MemoryProfile) -> str:
-    first, count = memory.leaks[0], counted(len(memory.leaks), "tensor")
+def _leak(leaks: Sequence[Allocation]) -> str:
+    first, count = leaks[0], counted(len(leaks), "tensor")
     owner = place(first.owner) if isinstance(first.owner, Op) else first.owner
     return (
         f"memory leak: the program neither frees nor returns {count}; "

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ttrt.card.check import check_card
 from ttrt.compare.checker import FileChecker
 from ttrt.compare.controls import Run
 from ttrt.compare.coverage import coverage
@@ -16,10 +15,9 @@ from ttrt.compare.interface import Interface, read_reference
 from ttrt.compare.outputs import check_outputs, read_expected
 from ttrt.compare.stages import compare_stages
 from ttrt.device.transport import Transport
-from ttrt.errors import Error, located
+from ttrt.errors import Error, OutOfMemoryError, located
 from ttrt.executor.hooks import Hook
 from ttrt.executor.inputs import Input
-from ttrt.executor.memory_profile import profile_memory
 from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.ir.program import Binary, Program
 from ttrt.pipeline.inputs import Feed, choose_inputs
@@ -72,10 +70,14 @@ def run(
 
     execution = outcome.execution = Execution(binary, chosen, mesh, feed, goldens)
     checkers = (intermediates, None if job.disable_ttrt_callbacks else goldens)
-    with ranks.together():
-        _execute(
-            outcome, execution, comparisons, hooks, [*first_loop_hooks, *filter(None, checkers)]
-        )
+    try:
+        with ranks.together():
+            watching = [*first_loop_hooks, *filter(None, checkers)]
+            _execute(outcome, execution, comparisons, hooks, watching)
+    except OutOfMemoryError as error:
+        if not job.memory:
+            raise
+        return Outcome(job=job, error=str(error), card=outcome.card)  # It says what fills the card.
     if not (hooks or first_loop_hooks):
         repeatable.note_plain(execution.outputs)
 
@@ -113,16 +115,7 @@ def _open_mesh(binary: Binary, program: Program, job: Job, *, distributed: bool 
 
 def _foresee(binary: Binary, program: Program, job: Job, mesh: Mesh) -> Outcome:
     """What is known without values."""
-    outcome = Outcome(job=job)
-    if job.memory or job.check_memory_leak:
-        outcome.memory = profile_memory(mesh, binary, program.index, with_blocks=job.save_artifacts)
-    outcome.card_warnings = check_card(
-        binary,
-        program.index,
-        system=job.system,
-        l1_small_size=job.l1_small_size,
-        trace_region_size=job.trace_region_size,
-    )
+    outcome = Outcome(job=job, card=mesh.engine.residency.account_of(binary, program.index))
     if mesh.arithmetic.models_chip:
         outcome.coverage = coverage(binary, program.index, mesh=mesh)
     return outcome

@@ -2,17 +2,16 @@
 
 import math
 import shlex
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from ttrt.compare.effects import Ranking
 from ttrt.compare.findings import Comparison, Row
 from ttrt.compare.outputs import OutputCheck
-from ttrt.compare.verdict import Verdict
-from ttrt.compare.wording import counted, place
-from ttrt.errors import abridged
-from ttrt.executor.memory_profile import MemoryProfile
+from ttrt.compare.verdict import Verdict, worst_of
+from ttrt.errors import abridged, printable
 from ttrt.ir.calls import CachedCall, Linker
 from ttrt.ir.fields import Record
 from ttrt.ir.locations import source_line
@@ -21,6 +20,7 @@ from ttrt.ir.program import Binary, Op, Program
 from ttrt.ir.specs import spec_of
 from ttrt.ir.types import TensorRef
 from ttrt.pipeline.outcome import Outcome
+from ttrt.report.memory import memory_data
 
 _LONGEST_TEXT = 2000  # A constant's MLIR can run to megabytes.
 
@@ -29,9 +29,10 @@ _Place = tuple[str, int]
 
 
 def report_data(outcome: Outcome, command: Sequence[str]) -> Record:
-    ran, pool = outcome.execution, _VerdictPool()
+    ran = outcome.execution
     # The charts and the table have room for the ops of one comparison.
-    shown, *_ = *outcome.failing_comparisons, *outcome.comparisons, Comparison("", [])
+    shown = Comparison("", []) if outcome.shown is None else outcome.shown
+    pool = _VerdictPool(with_remedies=not shown.suspects)
     devices = sorted({device for row in shown.rows for device in (*row.accumulated, *row.own)})
     checks = [(check, "the expected outputs") for check in outcome.checks]
     checks += [(c, found.reference) for found in outcome.comparisons for c in found.checks]
@@ -40,15 +41,15 @@ def report_data(outcome: Outcome, command: Sequence[str]) -> Record:
         "passed": outcome.passed,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "command": _text(shlex.join(command)),
-        "conclusions": list(map(_text, outcome.reasons)) or [_why_it_passes(outcome)],
+        "conclusions": list(map(_text, outcome.conclusions)),
         "warnings": list(map(_text, outcome.warnings)),
         "notes": list(map(_text, outcome.notes)),
         "reference": _text(shown.reference),
-        "focus": _focus(shown),
+        "focus": _focus(outcome, shown),
         "devices": devices,
         "rows": list(_rows(shown.rows, names, devices, pool)),
         "checks": [_check(check, against, pool) for check, against in checks],
-        "memory": _memory(outcome.memory, shown.rows) if outcome.memory else None,
+        "memory": memory_data(outcome.card, shown.rows) if outcome.card else None,
         "ranking": _ranking(outcome.ranking, shown.rows) if outcome.ranking else None,
         "verdicts": list(pool.verdicts),
         "limits": list(pool.limits),
@@ -58,20 +59,21 @@ def report_data(outcome: Outcome, command: Sequence[str]) -> Record:
 class _VerdictPool:
     """Numbers verdicts and limits, so that those which many devices share are written once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_remedies: bool) -> None:
+        """Where an op is at fault, a looser limit is no remedy."""
+        self._with_remedies = with_remedies
         self.verdicts: dict[tuple[object, ...], int] = {}
         self.limits: dict[str, int] = {}
 
     def number(self, verdict: Verdict) -> int:
-        top1 = verdict.top1 and "top-1 agrees in {:,} of {:,} rows".format(*verdict.top1)
+        verdict = verdict if self._with_remedies else replace(verdict, remedy="")
         entry = (
             _figure(verdict.severity),
             _figure(verdict.metrics.max_abs),
             round(verdict.metrics.pcc, 6),
-            _figure(verdict.metrics.rms),
             self.limits.setdefault(_text(verdict.limit_text), len(self.limits)),
-            verdict.failure,
-            top1 or "",
+            verdict.passed,
+            "; ".join(verdict.parts()),
         )
         return self.verdicts.setdefault(entry, len(self.verdicts))
 
@@ -89,26 +91,16 @@ def _text(text: str) -> str:
     return abridged(text, _LONGEST_TEXT)
 
 
-def _why_it_passes(outcome: Outcome) -> str:
-    if outcome.passed is None:
-        return "there was nothing to compare with"
-    if not (outcome.checks or any(found.checks for found in outcome.comparisons)):
-        return "no op is past its limit"
-    drifting = sum(not row.passed for found in outcome.comparisons for row in found.rows)
-    harmless = f", so the drift in {counted(drifting, 'result')} does no harm" if drifting else ""
-    return f"the outputs are within their limits{harmless}"
-
-
-def _focus(found: Comparison) -> Record | None:
-    """The op to look at first. Drift that does no harm gives none."""
-    finding = found.cause or found.first_failure
-    if finding is None:
+def _focus(outcome: Outcome, found: Comparison) -> Record | None:
+    if (finding := outcome.focus) is None:
         return None
     return {
         "step": found.rows.index(finding.row),
         "device": finding.device,
         "kind": finding.kind.removesuffix(" error"),
-        "isCause": found.cause is not None,
+        "isCause": finding is found.cause,
+        "evidence": list(map(_text, finding.row.account[1:])),
+        "command": outcome.extract_command and printable(outcome.extract_command),
     }
 
 
@@ -149,20 +141,35 @@ def _rows(
             "id": str(target),
             "type": str(target.type) + ", in place" * (target not in op.results),
             "operands": operands,
-            "source": _source(op.location),
+            "title": _title(op),
+            "source": _source(*(each.location for each in (row.counterpart, op) if each)),
+            "counterpart": row.counterpart and _counterpart(row.counterpart),
             "location": _text(op.location),
             "mlir": _text(op.text),
             "note": _text(row.note),
-            "overflowed": row.is_harmless,
+            "isHarmless": row.is_harmless,
+            "worst": {
+                kind: devices.index(worst_of(verdicts))
+                for kind, verdicts in (("own", row.own), ("accumulated", row.accumulated))
+                if verdicts
+            },
             "own": pool.by_device(row.own, devices),
             "accumulated": pool.by_device(row.accumulated, devices),
         }
 
 
-def _source(location: str) -> str:
-    """The user's own line, or else the location's first name."""
-    _, _, quoted = location.partition('"')
-    return abridged(source_line(location) or quoted.partition('"')[0])
+def _title(op: Op) -> str:
+    return _text(op.origin or f"ttnn.{op.name}")
+
+
+def _counterpart(op: Op) -> Record:
+    return {"title": _title(op), "index": op.index, "mlir": _text(op.text)}
+
+
+def _source(*locations: str) -> str:
+    """The user's own line, or else the first name in the last location."""
+    _, _, quoted = locations[-1].partition('"')
+    return abridged(next(filter(None, map(source_line, locations)), quoted.partition('"')[0]))
 
 
 def _target(row: Row) -> TensorRef:
@@ -199,31 +206,4 @@ def _ranking(ranking: Ranking, rows: list[Row]) -> Record:
             for effect in ranking.effects
             for worst in [effect.worst or effect]
         ],
-    }
-
-
-def _memory(memory: MemoryProfile, rows: list[Row]) -> Record:
-    steps: defaultdict[Op, deque[int]] = defaultdict(deque)  # An op runs once for each call.
-    for step, row in enumerate(rows):
-        if row.result == 0:
-            steps[row.op].append(step)
-    return {
-        "samples": [
-            {"op": place(op), "step": steps[op].popleft() if steps[op] else None}
-            for op, _ in memory.samples
-        ],
-        "regions": [
-            {
-                "name": buffer.upper(),
-                "peak": peak,
-                "capacity": memory.capacity[buffer],
-                "banks": memory.banks[buffer],
-                "used": [
-                    views[buffer]["total_bytes_allocated_per_bank"] for _, views in memory.samples
-                ],
-            }
-            for buffer, peak in memory.peak.items()
-            if peak
-        ],
-        "leaks": [_text(f"{block.type}, from {block.owner}") for block in memory.leaks],
     }

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import resources
 from string import Template
 
+from ttrt.card.check import Account
 from ttrt.compare.findings import Comparison
 from ttrt.compare.outputs import OutputCheck
 from ttrt.errors import printable
@@ -19,7 +20,7 @@ from ttrt.report.data import report_data
 
 _SCRIPTS = (
     *("report_model.js", "report_charts.js", "report_table.js", "report_detail.js"),
-    *("report_navigation.js", "report.js"),
+    *("report_memory.js", "report_navigation.js", "report.js"),
 )
 
 
@@ -28,14 +29,15 @@ def write_report(
     title: str,
     comparison: Comparison | None = None,
     checks: Sequence[OutputCheck] = (),
-    memory: MemoryProfile | None = None,
+    memory: Account | MemoryProfile | None = None,
 ) -> None:
     """Write a page that needs no other file and no network. Parts not given are left out.
 
     `checks` are those against expected outputs; a comparison brings its own.
     """
     comparisons = [] if comparison is None else [comparison]
-    write_page(path, title, Outcome(checks=list(checks), comparisons=comparisons, memory=memory))
+    card = memory.account() if isinstance(memory, MemoryProfile) else memory
+    write_page(path, title, Outcome(checks=list(checks), comparisons=comparisons, card=card))
 
 
 def write_page(path: PathLike, title: str, outcome: Outcome, command: Sequence[str] = ()) -> None:

@@ -14,7 +14,7 @@ function showHeader() {
 
 function pointer({ step, device, isCause }) {
   const target = link(rows[step], devices.indexOf(device), `${opText(rows[step])}, device ${device}`);
-  return element("p", "", isCause ? "the cause: " : "it first shows in ", target);
+  return element("p", "", isCause ? "the cause: " : "look first at ", target);
 }
 
 function showFindings() {
@@ -37,31 +37,44 @@ function showFindings() {
   $("#scope").textContent = phrases.filter(Boolean).join("; ");
 }
 
-function outputLines({ name, against, device, verdicts }) {
+/** The op that departs beside the one that it stands for, and what to do next. */
+function showCause({ step, evidence, command }) {
+  const row = rows[step];
+  const side = (heading, { title, mlir }) =>
+    element("div", "", element("h4", "", heading), element("pre", "", mlir || title));
+  const sides = row.counterpart && [
+    side(`In ${data.reference}${row.source && `, from ${row.source}`}`, row.counterpart),
+    side("In the binary", row),
+  ];
+  const parts = [
+    ...evidence.map((text) => element("p", "", text)),
+    sides && element("div", "sides", ...sides),
+    command && element("p", "", "To cut it out as a case: ", element("code", "command", command)),
+  ].filter(Boolean);
+  Object.assign($("#cause"), { hidden: !parts.length }).append(...parts);
+}
+
+function outputLine({ name, against, device, verdicts }) {
   const verdict = verdicts[device];
   const cell = (text, className = "") => element("td", className, text);
-  const line = element(
+  const failing = [...verdicts.keys()].filter((each) => verdicts[each].failure);
+  const others = failing.length > 1 ? `; devices ${runs(failing)} fail` : "";
+  return element(
     "tr",
     "",
     cell(name),
     verdict.failure ? cell("fail", "bad") : cell("pass", "good"),
-    cell(against),
+    cell(against, "wide"),
     cell(device, "number"),
-    ...Object.values(FIGURES).map((text) => cell(text(verdict), "number")),
-    cell(verdict.limits, "wide"),
+    element("td", "wide", ...prose(verdict.finding + others)),
   );
-  const failing = [...verdicts.keys()].filter((each) => verdicts[each].failure);
-  const remarks = [verdict.failure, failing.length > 1 && `devices ${runs(failing)} fail`];
-  const text = [...remarks, verdict.remark].filter(Boolean).join("; ");
-  const why = Object.assign(element("td", "wide quiet", ...prose(text)), { colSpan: 7 });
-  return text ? [line, element("tr", "", cell(""), why)] : [line];
 }
 
 function showOutputs() {
   $("#outputs").hidden = false;
-  const fails = (check) => Boolean(check.verdicts[check.device].failure);
-  const failuresFirst = data.checks.toSorted((a, b) => fails(b) - fails(a));
-  $("#outputs tbody").append(...failuresFirst.flatMap(outputLines));
+  const badness = ({ verdicts, device }) => rank(verdicts[device]);
+  const worstFirst = data.checks.toSorted((a, b) => badness(b) - badness(a));
+  $("#outputs tbody").append(...worstFirst.map(outputLine));
 }
 
 function showRanking({ total, effects }) {
@@ -99,31 +112,10 @@ function showOps() {
   if (!followAddress() && first) select(rows[first.step], devices.indexOf(first.device));
 }
 
-function showMemory({ regions, samples, leaks }) {
-  const section = Object.assign($("#memory"), { hidden: false });
-  if (!regions.length) section.append(element("p", "", "The program uses no device memory."));
-  for (const region of regions) {
-    const { name, peak, capacity, banks, used } = region;
-    const percent = Number(((100 * peak) / capacity).toPrecision(2));
-    const at = samples[used.indexOf(peak)];
-    const summary =
-      `${bytesText(peak)} of ${bytesText(capacity)} (${percent}%) ` +
-      `in each of ${count(banks, "bank")}${at ? `, at ${at.op}` : ""}`;
-    section.append(element("p", "", element("b", "", `Peak ${name}: `), summary));
-    if (!samples.length) continue;
-    const ariaLabel = `${name} in use. Left and right arrows go through the ops`;
-    const canvas = Object.assign(element("canvas", ""), { role: "img", tabIndex: 0, ariaLabel });
-    new MemoryPlot(section.appendChild(canvas), region, samples);
-  }
-  if (leaks.length) {
-    const text = `The program neither frees nor returns ${count(leaks.length, "tensor")}`;
-    section.append(element("p", "", `${text}; the first is ${leaks[0]}.`));
-  }
-}
-
 showHeader();
 showFindings();
+if (data.focus) showCause(data.focus);
 if (data.checks.length) showOutputs();
 if (data.ranking) showRanking(data.ranking);
 if (rows.length) showOps();
-if (data.memory) showMemory(data.memory);
+if (regions.length) showMemory();

@@ -1,4 +1,4 @@
-// The error plot, the heat map and the memory timeline, drawn on canvases.
+// The error plot and the heat map, drawn on canvases.
 
 const LEFT = 68; // Room for labels. It is the same in all charts, so that they line up.
 const RIGHT = 8;
@@ -265,65 +265,5 @@ class HeatMap extends RowChart {
     const slot = clamp(Math.floor((y - 3) / this.lane), 0, devices.length - 1);
     const step = this.stepAt(x);
     return this.target(this.cell(step - ((step - this.span[0]) % this.opsPerCell), slot).row, slot);
-  }
-}
-
-function bytesText(bytes) {
-  const power = clamp(Math.floor(Math.log2(bytes) / 10), 0, 3);
-  return `${Number((bytes / 1024 ** power).toPrecision(3))} ${["B", "KiB", "MiB", "GiB"][power]}`;
-}
-
-class MemoryPlot extends Chart {
-  constructor(canvas, region, samples) {
-    super(canvas);
-    Object.assign(this, { region, samples, span: [0, samples.length] });
-    this.at = this.highest(...this.span); // Where the keyboard is.
-    canvas.onkeydown = (event) => this.press(event);
-  }
-
-  press(event) {
-    const moves = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
-    if (!(event.key in moves) || event.altKey || event.metaKey) return;
-    event.preventDefault();
-    this.at = clamp(this.at + moves[event.key], 0, this.samples.length - 1);
-    const { row, text } = this.target(this.at);
-    const { left, top } = this.canvas.getBoundingClientRect();
-    this.showTip(text, left + this.x(this.at), top + this.height / 2);
-    if (row) select(row);
-  }
-
-  paint() {
-    const { pen, region } = this;
-    const y = (bytes) => 8 + (this.height - 16) * (1 - bytes / region.peak);
-    for (const bytes of [0, region.peak / 2, region.peak]) this.rule(bytesText(bytes), y(bytes));
-    pen.beginPath();
-    pen.moveTo(LEFT, y(0));
-    region.used.forEach((bytes, at) => {
-      pen.lineTo(this.x(at - 0.5), y(bytes));
-      pen.lineTo(this.x(at + 0.5), y(bytes));
-    });
-    pen.lineTo(this.width - RIGHT, y(0));
-    Object.assign(pen, { strokeStyle: colours.accumulated, fillStyle: colours.accumulated });
-    pen.stroke();
-    pen.globalAlpha = 0.14;
-    pen.fill();
-    this.box("own", this.x(this.highest(...this.span)) - 3, 5, 6, 6);
-    if (state.step !== null) {
-      this.cursor(this.samples.findIndex(({ step }) => step === state.step), this.height);
-    }
-  }
-
-  highest(from, to) {
-    const { used } = this.region;
-    return range(from, to).reduce((best, at) => (used[at] > used[best] ? at : best));
-  }
-
-  pick({ offsetX: x }) {
-    return this.target(this.highest(this.stepAt(x - 1), this.stepAt(x + 1) + 1));
-  }
-
-  target(at) {
-    const { op, step } = this.samples[at];
-    return { row: rows[step], text: `${count(this.region.used[at], "byte")} after ${op}` };
   }
 }

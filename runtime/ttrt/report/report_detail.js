@@ -10,10 +10,11 @@ function showDetail() {
     : [
         element("h3", "", opText(row)),
         element("p", "", element("code", "", row.source), element("div", "quiet", row.type)),
-        row.note && element("p", "", `${row.note}.`),
+        row.note && element("p", "", `${row.note}${row.counterpart ? ` (op ${row.counterpart.index})` : ""}.`),
         figures(row, slot),
         row.operands.length && operands(row, slot),
         ...kinds.map((kind) => explanation(row, kind, slot)),
+        ...allLiveTensors(row.moment),
         fullText(row),
       ];
   // An operand's link is about to go, and the keyboard must not lose its place.
@@ -28,8 +29,7 @@ function figures(row, slot) {
     const cells = present.map((kind) => element(tag, "number", text(row[kind][slot], kind)));
     return element("tr", "", element("th", "", title), ...cells);
   };
-  const rowError = (verdict) => (verdict.rowError === null ? "–" : figure(verdict.rowError));
-  const lines = Object.entries({ ...FIGURES, "Row error": rowError });
+  const lines = Object.entries(FIGURES);
   const heading = line("th", `Device ${devices[slot]}`, (_, kind) => kind);
   return element("table", "", heading, ...lines.map(([title, text]) => line("td", title, text)));
 }
@@ -61,15 +61,15 @@ function explanation(row, kind, slot) {
     "",
     verdict.failure
       ? element("span", "bad", `The ${kind} error is past its limit: `)
-      : `The ${kind} error is within its limit. `,
-    ...prose(verdict.failure ? `${verdict.failure}. ` : ""),
+      : `The ${kind} error is within its limit: `,
+    ...prose(`${verdict.finding}. `),
     others && `It is past it on device${failing.length > 1 ? "s" : ""} ${runs(failing)}. `,
     element("span", "quiet", `Limit: ${verdict.limits}.`),
   );
 }
 
 function fullText(row) {
-  const texts = [row.mlir, row.location].filter(Boolean).map((text) => element("pre", "", text));
+  const texts = [row.mlir, row.location, row.counterpart?.mlir].filter(Boolean).map((text) => element("pre", "", text));
   if (!texts.length) return null;
   const details = element("details", "", element("summary", "", "MLIR and location"), ...texts);
   details.ontoggle = () => (textIsOpen = details.open);

@@ -13,24 +13,24 @@ function element(tag, className, ...children) {
 const data = JSON.parse($("#data").textContent);
 const { rows, devices } = data;
 
-const verdicts = data.verdicts.map(([severity, maxAbs, pcc, rowError, limits, failure, remark]) => ({
+const verdicts = data.verdicts.map(([severity, maxAbs, pcc, limits, passed, finding]) => ({
   severity: severity ?? Infinity, // The error as a multiple of its limit.
   maxAbs: maxAbs ?? Infinity,
   nonfinite: maxAbs === null,
   limits: data.limits[limits],
-  ...{ pcc, rowError, failure, remark },
+  failure: !passed,
+  ...{ pcc, finding },
 }));
 const lookUp = (numbers) => numbers.map((number) => verdicts[number]);
 
-/** Whether verdict `a` is worse than `b`. Either may be missing. */
-function worse(a, b) {
-  if (!a || !b) return Boolean(a);
-  if (Boolean(a.failure) !== Boolean(b.failure)) return Boolean(a.failure);
-  return a.severity === b.severity ? a.maxAbs > b.maxAbs : a.severity > b.severity;
+/** Orders verdicts from the missing and the best to the worst: any failure is above any pass. */
+function rank(verdict) {
+  if (!verdict) return -1;
+  return 2 * verdict.failure + Math.atan(Math.log1p(verdict.severity));
 }
 
 /** The position of the worst verdict; the first, among equals. */
-const worstAt = (list) => list.reduce((at, each, next) => (worse(each, list[at]) ? next : at), 0);
+const worstAt = (list) => list.reduce((at, each, next) => (rank(each) > rank(list[at]) ? next : at), 0);
 
 // A slot is a position in `devices`. A row has a verdict in each, unless it was not compared there.
 for (const check of data.checks) check.verdicts = lookUp(check.verdicts);
@@ -41,8 +41,8 @@ rows.forEach((row, step) => {
   row.isCause = data.focus?.isCause && data.focus.step === step;
   row.label = row.result ? `${row.name}, result ${row.result}` : row.name;
   // An op's own fault says more than the error that it inherited.
-  const ownTells = row.own.some((verdict) => verdict?.failure) || !row.accumulated.some(Boolean);
-  row.worstSlot = worstAt(ownTells ? row.own : row.accumulated);
+  const ownTells = row.own.some((verdict) => verdict?.failure);
+  row.worstSlot = (ownTells ? row.worst.own : row.worst.accumulated) ?? row.worst.own ?? 0;
 });
 const hasOwn = rows.some((row) => row.own.some(Boolean));
 const kinds = hasOwn ? ["own", "accumulated"] : ["accumulated"];
@@ -51,6 +51,8 @@ const state = {
   step: null, // The selected row,
   slot: 0, // and the selected device.
   onlySlot: null, // The device that the plot and the table show, or null for each row's worst.
+  sortedKind: null, // The kind of error that the table is sorted by, which then chooses that worst.
+  moment: null, // The op whose tensors are listed, as report_memory.js numbers them.
   listed: rows, // The rows that pass the filter, in the table's order.
   matches: new Set(rows),
   zoom: [0, rows.length],
@@ -63,9 +65,10 @@ function update(change) {
 }
 
 /** The one device that all of a row's figures come from. */
-const slotOf = (row) => state.onlySlot ?? row.worstSlot;
+const slotOf = (row) => state.onlySlot ?? row.worst[state.sortedKind] ?? row.worstSlot;
 const isPastLimit = (row, slot = slotOf(row)) => kinds.some((kind) => row[kind][slot]?.failure);
-const select = (row, slot = slotOf(row)) => update({ step: row.step, slot });
+const select = (row, slot = slotOf(row)) =>
+  update({ step: row.step, slot, ...(state.moment !== null && row.moment >= 0 && { moment: row.moment }) });
 
 /** Text in which no flag is broken over two lines. */
 const prose = (text) =>

@@ -6,18 +6,18 @@ const errorColumn = (title, kind, width) => ({
   title,
   width,
   number: true,
-  worstFirst: -1,
-  key: (row, slot) => row[kind][slot]?.severity ?? -1,
+  kind,
+  key: (row, slot) => rank(row[kind][slot]),
   text: (row, slot) => severityText(row[kind][slot]),
   tone: (row, slot) => tone(row[kind][slot]),
 });
 
 function standing(row, slot) {
-  if (row.own[slot]?.failure) return row.overflowed ? "overflow" : "adds error";
+  if (row.own[slot]?.failure) return row.isHarmless ? "harmless" : "adds error";
   const verdict = row.accumulated[slot] ?? row.own[slot];
   return !verdict ? "–" : verdict.failure ? "past limit" : "ok";
 }
-const STANDINGS = ["adds error", "overflow", "past limit", "ok", "–"];
+const STANDINGS = ["adds error", "past limit", "harmless", "ok", "–"];
 
 const COLUMNS = [
   { title: "#", width: 48, number: true, key: (row) => row.step },
@@ -40,14 +40,16 @@ const COLUMNS = [
   errorColumn("Accumulated", "accumulated", 112),
   {
     title: "PCC",
+    minor: true,
     width: 80,
     number: true,
     key: (row, slot) => row.accumulated[slot]?.pcc ?? 2,
     text: (row, slot) => row.accumulated[slot]?.pcc.toFixed(6) ?? "–",
   },
   { title: "Source", key: (row) => row.source },
-  { title: "Type", width: 170, key: (row) => row.type },
+  { title: "Type", minor: true, width: 170, key: (row) => row.type },
 ].filter(Boolean);
+const classOf = ({ number, minor }) => `${number ? "number" : ""} ${minor ? "minor" : ""}`;
 
 /** Any name that the page or the console prints for an op finds it. Numbers must match whole. */
 function parseFilter(text) {
@@ -59,15 +61,20 @@ function parseFilter(text) {
   const words = rest.split(/[\s(),]+/).map((word) => word.replace(/:$/, ""));
   const matches = (row) =>
     (numbers["#"] ?? row.step) === row.step &&
-    (numbers.op ?? row.index) === row.index &&
-    words.every((word) => ["", "#", "op", "of", "at"].includes(word) || wordsOf(row).includes(word));
+    [row.index, row.counterpart?.index].includes(numbers.op ?? row.index) &&
+    words.every((word) => ["", "#", "op", "of", "at"].includes(word) || has(row, word));
   return { matches, slot: devices.includes(numbers.device) ? devices.indexOf(numbers.device) : null };
 }
+
+/** `%66` is not `%660`. */
+const has = (row, word) =>
+  word.startsWith("%") ? wordsOf(row).match(/%\w+/g)?.includes(word) : wordsOf(row).includes(word);
 
 function wordsOf(row) {
   const operands = row.operands.map((operand) => operand.name);
   const names = [row.label, `program ${row.program}:${row.index}`, row.id, ...operands];
   const facts = [row.type, row.source, row.location, row.note, standing(row, row.worstSlot)];
+  for (const op of [row, row.counterpart]) facts.push(op?.title, ...(op?.mlir.match(/%\w+/g) ?? []));
   if (row.isCause) facts.push("the cause");
   return (row.words ??= [...names, ...facts].join(" ").toLowerCase());
 }
@@ -89,23 +96,27 @@ class OpTable {
     const button = element("button", "", column.title);
     button.onclick = () => {
       const again = this.sorting.column === column;
-      const direction = again ? -this.sorting.direction : (column.worstFirst ?? 1);
+      const direction = again ? -this.sorting.direction : column.kind ? -1 : 1;
       this.sorting = { column, direction };
+      update({ sortedKind: column.kind ?? null });
       this.sort();
     };
-    column.heading = element("th", column.number ? "number" : "", button);
+    column.heading = element("th", classOf(column), button);
     if (column.width) column.heading.style.width = `${column.width}px`;
     return column.heading;
   }
 
   filter() {
     const { matches, slot } = parseFilter($("#search").value);
+    const before = state.onlySlot;
     state.onlySlot = $("#device").value ? Number($("#device").value) : slot;
+    const selected = rows[state.step];
+    if (selected && state.onlySlot !== before) state.slot = slotOf(selected);
     const anyVerdict = !$("#failing").checked;
     const kept = rows.filter((row) => matches(row) && (anyVerdict || isPastLimit(row)));
     const some = kept.length < rows.length ? `${kept.length.toLocaleString("en")} of ` : "";
     $("#count").textContent = some + count(rows.length, "result");
-    update({ matches: new Set(kept), slot: state.onlySlot ?? state.slot });
+    update({ matches: new Set(kept) });
     this.sort();
   }
 
@@ -138,8 +149,9 @@ class OpTable {
   line(row) {
     const selected = row.step === state.step;
     const slot = selected ? state.slot : slotOf(row);
-    const cells = COLUMNS.map(({ key, text = key, number, tone }) => {
-      const className = `${number ? "number" : ""} ${tone?.(row, slot) ?? ""}`;
+    const cells = COLUMNS.map((column) => {
+      const { key, text = key, tone } = column;
+      const className = `${classOf(column)} ${tone?.(row, slot) ?? ""}`;
       return Object.assign(element("td", className, text(row, slot)), { title: text(row, slot) });
     });
     const line = element("tr", selected ? "selected" : "", ...cells);
