@@ -12,12 +12,25 @@ import click
 import ttrt
 from ttrt.commands.console import WIDTH
 from ttrt.errors import out_of_memory, printable
-from ttrt_cli import build, check, compile, diff, extract, perf, query, read, run, test
+from ttrt_cli import (
+    bisect,
+    build,
+    check,
+    compile,
+    diff,
+    extract,
+    perf,
+    query,
+    read,
+    reduce,
+    run,
+    test,
+)
 
 _YOUNG_OBJECTS = 500_000
 _JOBS = {
     "Run and check": (run, test, check),
-    "Find a miscompile": (diff, extract),
+    "Find a miscompile": (diff, bisect, reduce, extract),
     "Make a binary": (compile, build),
     "Inspect": (read, query, perf),
 }

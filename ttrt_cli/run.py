@@ -20,7 +20,7 @@ from ttrt_cli.terminal import open_console
 @click.option("--save-outputs", type=flags.PATH, help="Write the outputs, as the extension says.")
 @flags.switch("--compare", "Check each op on each device against a float64 execution.")
 @click.option("--source", type=flags.PATH, help="Check each op against an earlier stage.")
-@click.option("--source-stage", help="As --stage, for --source. Default: the earliest stage.")
+@click.option("--source-stage", help="As --stage, for --source. Default: the earliest.")
 @click.option("--save-intermediates", type=flags.PATH, help="Write every op's results.")
 @click.option(
     "--expected-intermediates", type=flags.PATH, help="Check each op against such a file."

@@ -41,5 +41,8 @@ from .ir.types import MemoryConfig as MemoryConfig
 from .report.page import write_report as write_report
 from .tensor.tensor import Tensor as Tensor
 from .tensor.tensor import embedding as embedding
+from .triage.bisection import Bisection as Bisection
+from .triage.bisection import bisect as bisect
+from .triage.reduction import reduce as reduce
 
 __version__: str

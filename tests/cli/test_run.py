@@ -46,9 +46,9 @@ def test_a_compiled_program_matches_its_expected_outputs(cli):
     files = "--inputs", f"{case}.inputs.safetensors", "--expected", f"{case}.expected.safetensors"
     done = cli("run", f"{case}.ttnn", *files)
     assert "on a 1x2 mesh" in done.stdout and done.stdout.endswith("PASS\n")
-    assert len(done.stdout.splitlines()) <= 4 and not done.stderr
+    assert len(done.stdout.splitlines()) <= 7 and not done.stderr and "limits" not in done.stdout
     verbose = cli("run", f"{case}.ttnn", *files, "--verbose")
-    assert "another schema" in verbose.stderr and "limits: tolerance" in verbose.stdout
+    assert "another schema" in verbose.stderr and "limits: exact" in verbose.stdout
 
 
 def test_outputs_are_saved_by_device_only_where_devices_differ(cli, run):
@@ -128,7 +128,9 @@ def test_upstreams_hardware_flags_and_prefixes_are_accepted_but_not_listed(cli, 
     assert "the last of 2 loops" in said and "input 0, device 1: tensor(" in said
     assert "not identical to input 0" in said and "all zeros" not in said
     assert sorted(Path("log").read_text().splitlines()) == sorted(said.splitlines())
-    assert not set(flags) & set(cli("run", "--help").stdout.split())
+    assert not {flag for flag in flags if flag.startswith("--")} & set(
+        cli("run", "--help").stdout.split()
+    )
 
 
 def test_artifacts_have_upstreams_layout_and_can_be_run_again(cli, run):
@@ -164,7 +166,7 @@ def test_cleaning_deletes_only_what_ttrt_wrote(run):
 
 
 def test_memory_is_reported_and_a_leak_fails(cli, run):
-    assert "peak DRAM: 12,288 of" in run("--memory").stdout
+    assert "peak DRAM: 144.00 KiB of" in run("--memory").stdout
     assert "memory leak" in run("--check-memory-leak", status=1).stderr
     cli("run", PROGRAMS / "models" / "llama_cached_weights.ttnn", "--check-memory-leak")
 

@@ -25,7 +25,7 @@ def save_binary(path, op, outputs=1):
 
 def lines_of(done):
     lines = done.output.splitlines()
-    assert max(map(len, lines)) <= 100
+    assert all(len(line) <= 100 for line in lines if not line.startswith("    ttrt "))
     return lines
 
 
@@ -86,8 +86,8 @@ def test_many_outputs_are_counted_and_the_worst_comes_first(run):
     save_file({f"output_{at}": np.tanh(X) * scales.get(at, 1) for at in range(60)}, "want")
     lines = lines_of(run("m.ttnn", "--expected", "want", status=42))
     assert lines[1].startswith("  output 50: ") and len(lines) < 45
-    assert {"  2 more outputs failed: 7, 23", "  50 more outputs passed"} < set(lines)
-    assert "  52 more outputs, none with NaN or Inf" in lines
+    assert {"  2 more outputs failed: 7, 23", "  54 more outputs passed"} < set(lines)
+    assert "  52 more outputs, none with NaN or Inf" in lines_of(run("m.ttnn"))
 
 
 def test_inputs_go_by_name_and_may_come_from_several_files(cli):

@@ -13,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import ttrt
 from support import normal
+from ttrt.builder import tensor_type
 from ttrt_cli.main import cli
 
 CHROMIUM = shutil.which("chromium")
@@ -293,7 +294,7 @@ def test_the_peak_is_in_view_and_an_op_lists_what_is_live(report):
     b = ttrt.Builder()
     weights = [b.input((32, 32), name=f"layers.{n}.weight") for n in range(3)]
     x = b.op("add", *weights[:2])
-    y = b.op("to_memory_config", x, memory=ttrt.MemoryConfig("l1"))
+    y = b.op("to_memory_config", x, out=tensor_type((32, 32), place="l1"))
     b.output(b.op("add", y, weights[2]))
     b.save("m.ttnn")
     page, _ = report("run", "m.ttnn", "--compare", status=0)
@@ -308,7 +309,9 @@ def test_the_peak_is_in_view_and_an_op_lists_what_is_live(report):
 
 def test_a_program_that_does_not_fit_gets_its_account(report):
     b = ttrt.Builder()
-    b.output(b.op("to_memory_config", b.input((8192, 4096)), memory=ttrt.MemoryConfig("l1")))
+    b.output(
+        b.op("to_memory_config", b.input((8192, 4096)), out=tensor_type((8192, 4096), place="l1"))
+    )
     b.save("m.ttnn")
     page, said = report("run", "m.ttnn", "--memory", "--init", "zeros", status=1)
     expect(page.locator("#findings h2")).to_contain_text("out of L1 memory")

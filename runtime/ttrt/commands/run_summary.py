@@ -24,11 +24,10 @@ def print_summary(outcome: Outcome, options: RunOptions, console: Console) -> No
     _print_golden_misses(ran, options.golden_diff_topk, console)
     for line in outcome.ranking.lines() if outcome.ranking else ():
         console.say(f"  {line}")
-    is_judged = bool(outcome.checks or outcome.comparisons) and not console.verbose
-    if ran.feed.values and (ran.feed.generated or not is_judged):
+    if ran.feed.values:
         inputs = counted(len(ran.feed.values), "input")
         console.phrases(f"  {inputs}:", ran.feed.origin, tone="quiet")
-    if not is_judged:
+    if console.verbose or not (outcome.checks or outcome.comparisons):
         _print_outputs(ran, console)
     if options.loops > 1 and ran.mesh.stats:
         counts = ", ".join(f"{name} {count}" for name, count in sorted(ran.mesh.stats.items()))

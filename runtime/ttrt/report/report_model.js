@@ -65,8 +65,12 @@ function update(change) {
 }
 
 /** The one device that all of a row's figures come from. */
-const slotOf = (row) => state.onlySlot ?? row.worst[state.sortedKind] ?? row.worstSlot;
-const isPastLimit = (row, slot = slotOf(row)) => kinds.some((kind) => row[kind][slot]?.failure);
+function slotOf(row) {
+  const [sorted, at] = [row[state.sortedKind] ?? [], row.worst[state.sortedKind]];
+  return state.onlySlot ?? (rank(sorted[at]) > rank(sorted[row.worstSlot]) ? at : row.worstSlot);
+}
+const isPastLimit = (row, slot = state.onlySlot ?? row.worstSlot) =>
+  kinds.some((kind) => row[kind][slot]?.failure);
 const select = (row, slot = slotOf(row)) =>
   update({ step: row.step, slot, ...(state.moment !== null && row.moment >= 0 && { moment: row.moment }) });
 
