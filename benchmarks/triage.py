@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from jax import lax
+from jax.extend.core.primitives import select_and_scatter_add_p
 
 from benchmarks import planted
 from ttrt.stablehlo.compiler import CompilerError
@@ -21,12 +22,12 @@ HEADER = "| Plant | First wrong stage | Its op | Ops before | Ops after | Tries 
 
 
 def crash(x: jax.Array) -> jax.Array:
-    """The gradient of a maximum over windows, with three dimensions."""
-
-    def pooled(y: jax.Array) -> jax.Array:
-        return lax.reduce_window(y, -np.inf, lax.max, (1, 3, 1), (1, 2, 1), "VALID").sum()
-
-    return x + jax.grad(pooled)(x)
+    """The gradient of a maximum over windows, in integers."""
+    integers = x.astype(np.int32)
+    window = {"window_dimensions": (1, 2, 1), "window_strides": (1, 2, 1), "padding": ((0, 0),) * 3}
+    return x + select_and_scatter_add_p.bind(
+        integers[:, ::2], integers, select_prim=lax.ge_p, **window
+    )
 
 
 def cells(plant: planted.Plant, folder: Path) -> list[object]:
