@@ -42,6 +42,7 @@ CASES = [
     *((name, "", getattr(torch, name), ROWS) for name in ("square", "exp2", "trunc", "frac")),
     ("signbit", "", lambda x: x.signbit().float(), np.float32([-0.0, 0.0, -2, 3])),
     ("softsign", "", functional.softsign, ROWS),
+    ("gelu", 'approximate = "tanh"', lambda x: functional.gelu(x, approximate="tanh"), ROWS),
     ("selu", "", functional.selu, ROWS),
     ("remainder", "", torch.fmod, *INTEGERS),
     ("remainder", "", torch.fmod, ROWS, normal(2, 3, 12, seed=1)),

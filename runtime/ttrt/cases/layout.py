@@ -9,6 +9,7 @@ from ttrt.errors import Error, abridged, located
 from ttrt.files import PathLike
 
 INPUTS, EXPECTED, XFAIL = ".inputs.safetensors", ".expected.safetensors", ".xfail"
+SOURCE = ".stablehlo.mlir"
 
 
 def beside(binary: PathLike, ending: str) -> Path:

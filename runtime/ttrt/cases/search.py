@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ttrt.cases.layout import EXPECTED, INPUTS, XFAIL
+from ttrt.cases.layout import EXPECTED, INPUTS, SOURCE, XFAIL
 from ttrt.errors import Error, located
 from ttrt.files import PathLike
 from ttrt.formats.loader import NoProgramError, read_dumps
@@ -55,7 +55,8 @@ class Folder:
     def dumps(self, note: Note) -> dict[Path, str]:
         """The programs here that are text, with their stages. Each counts at its latest."""
         binaries = {binary.stem: binary for binary in self.named(".ttnn")}
-        texts = self.named(*_TEXT_SUFFIXES)
+        own = {name + SOURCE for name in self._case_names}
+        texts = (file for file in self.named(*_TEXT_SUFFIXES) if file.name not in own)
         stages = {file: stage for file in texts if (stage := self._stage(file))}
         latest = TTNN if binaries else max(stages.values(), key=STAGES.index, default=TTNN)
         found = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache, partial
+from typing import cast
 
 import torch
 
@@ -14,7 +15,7 @@ from ttrt.executor.host.llvm.linker import Linked
 from ttrt.executor.host.llvm.sandbox import Sandbox
 from ttrt.executor.host.native import native_function
 from ttrt.executor.host.support import host_call
-from ttrt.executor.step import Pool, Step
+from ttrt.executor.step import Pool, Step, Submission
 from ttrt.ir.program import HostFunction, Op, Program
 from ttrt.ir.specs import spec_of
 from ttrt.ir.types import TensorRef
@@ -83,7 +84,7 @@ class _Formulas:
         inputs = zip(self._function.inputs, shards, strict=True)
         pool: Pool = {ref.id: _viewed_as(shard, ref) for ref, shard in inputs}
         for step in self._steps:
-            step.run(pool, None)
+            step.run(pool, cast(Submission, None))  # Only a step that calls a program needs one.
         outputs = zip(self._function.outputs, self._results, strict=True)
         return [_viewed_as(spread(pool[ref.id], 1)[0], result) for ref, result in outputs]
 

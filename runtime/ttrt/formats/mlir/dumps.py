@@ -176,7 +176,7 @@ def placed(dumps: Sequence[Dump]) -> str:
 
 
 def _only(items: Iterable[_Item], text: str, start: int, end: int) -> str:
-    parts = []
+    parts: list[str] = []
     for item in (*items, _Item(end, end, "", "")):
         gap = text[start : item.start]
         parts += (

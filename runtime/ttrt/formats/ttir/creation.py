@@ -66,7 +66,7 @@ def integers(dense: Dense) -> list[list[int]]:
 
 def _decoded(data: bytes, element: str) -> np.ndarray:
     if element == FLAG:
-        return np.frombuffer(data, np.uint8) != 0
+        return np.frombuffer(data, np.uint8).astype(bool)
     if element == "bf16":
         return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
     return np.frombuffer(data, f"<{element.lstrip('s')[0]}{bits(element) // 8}")

@@ -1,5 +1,6 @@
 """The rules for elementwise ops, casts and quantization."""
 
+import math
 from array import array
 from collections.abc import Sequence
 
@@ -11,10 +12,10 @@ from ttrt.formats.ttir.types import FLAG, Quantization, bits, element_of, quanti
 from ttrt.ir.types import DType, TensorRef, TensorType
 
 same_as("""
-    abs acos asin asinh atan cbrt ceil cos erf erfc exp expm1 floor gelu hardsigmoid isfinite
-    leaky_relu log log1p logical_not mish neg reciprocal relu relu6 round rsqrt sigmoid sign silu
-    sin sqrt tan tanh add atan2 eq ge gelu_bw gt le logical_and logical_left_shift logical_or
-    logical_xor lt maximum minimum multiply ne subtract where clamp_scalar clamp_tensor
+    abs acos asin asinh atan cbrt ceil cos erf erfc exp expm1 floor hardsigmoid isfinite leaky_relu
+    log log1p logical_not mish neg reciprocal relu relu6 round rsqrt sigmoid sign silu sin sqrt tan
+    tanh add atan2 eq ge gelu_bw gt le logical_and logical_left_shift logical_or logical_xor lt
+    maximum minimum multiply ne subtract where clamp_scalar clamp_tensor
 """)
 same_as("div", "divide")
 same_as("pow", "pow_tensor")
@@ -50,6 +51,18 @@ def _remainder(site: Site, lhs: TensorRef, rhs: TensorRef) -> TensorRef:
         magnitude = site.op("remainder", site.op("abs", lhs), site.op("abs", rhs))
         return site.result("multiply", magnitude, site.op("sign", lhs))
     return site.result("subtract", lhs, site.op("multiply", site.op("divide", lhs, rhs), rhs))
+
+
+@lowers("gelu")
+def _gelu(site: Site, input: TensorRef, *, approximate: str = "none") -> TensorRef:
+    if approximate == "none":
+        return site.result("gelu", input)
+    if approximate != "tanh":
+        raise UnsupportedError(f"ttrt does not know the approximation {approximate!r:.40}")
+    x, slope = site.wide(input), math.sqrt(8 / math.pi)  # (1 + tanh(y)) / 2 is sigmoid(2y).
+    bend = site.op("multiply", site.op("multiply", x, x), site.scalar(0.044715 * slope, x.dtype))
+    gate = site.op("multiply", x, site.op("add", bend, site.scalar(slope, x.dtype)))
+    return site.result("multiply", x, site.op("sigmoid", gate))
 
 
 @lowers("square")
