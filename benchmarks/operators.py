@@ -5,6 +5,7 @@ Usage: python -m benchmarks.operators [--route xla] [--samples N] [--seed N] [NA
 
 import argparse
 import enum
+import gc
 import itertools
 import random
 import warnings
@@ -191,6 +192,7 @@ def main() -> None:
     options = parser.parse_args()
     compile = ttrt.compile if options.route == "compiler" else in_xla
     infos = [each for each in op_db if each.full_name in options.names or not options.names]
+    gc.freeze()  # OpInfo is a great many objects.
     rows = []
     for name in options.dtype or DTYPES:
         operators, tried = Counter(), 0

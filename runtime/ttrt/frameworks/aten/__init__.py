@@ -1,6 +1,7 @@
 """PyTorch's operators in JAX. torch's own decompositions reduce most of them to a core."""
 
 from ttrt.frameworks.aten import (  # noqa: F401  They fill the tables.
+    attention,
     backward,
     counting,
     custom,

@@ -9,7 +9,7 @@ import torch
 from jax import lax
 from torch import Tensor
 
-from ttrt.frameworks.aten import networks, torch_private, windows
+from ttrt.frameworks.aten import torch_private, windows
 from ttrt.frameworks.aten.rewrites import grouped_mm
 from ttrt.frameworks.aten.table import (
     LOWERINGS,
@@ -49,27 +49,6 @@ def convolution_backward(
         return jnp.einsum("bgop,bgipk->goik", narrow, windows.patches(wide, tables, groups))
 
     return [of_operand, of_weight, lambda: gradient.sum([0, *range(2, x.ndim)])]
-
-
-@lowers("_scaled_dot_product_flash_attention_for_cpu_backward")
-def attention_backward(
-    out: Out, gradient: Array, query: Array, key: Array, value: Array, *saved: Any, **settings: Any
-) -> list[Array]:
-    attended, log_sums, _, is_causal = saved
-    copies = query.shape[-3] // key.shape[-3]
-    key, value = (widened(jnp.repeat(each, copies, -3)) for each in (key, value))
-    scale = settings.get("scale")
-    scores = networks.scores(query, key, is_causal, scale)
-    if (mask := settings.get("attn_mask")) is not None:
-        scores = scores + mask
-    weights, gradient = jnp.exp(scores - log_sums[..., None]), widened(gradient)
-    of_scores = weights * (gradient @ value.mT - (gradient * attended).sum(-1, keepdims=True))
-    of_scores *= query.shape[-1] ** -0.5 if scale is None else scale
-    shared = (of_scores.mT @ widened(query), weights.mT @ gradient)
-    return [
-        of_scores @ key,
-        *(each.reshape(len(each), -1, copies, *each.shape[-2:]).sum(2) for each in shared),
-    ]
 
 
 def _max_pool_backward(rank: int) -> Callable[..., Tensor]:

@@ -19,10 +19,7 @@ _SWEEPS = 12
 
 
 def _loop(count: int, step: Callable[[Array, Any], Any], state: Any) -> Any:
-    """The compiler refuses a loop of one step."""
-    if count > 1:
-        return lax.fori_loop(0, count, step, state)
-    return step(0, state) if count else state
+    return lax.fori_loop(0, count, step, state) if count else state
 
 
 def _counters(x: Array) -> tuple[Array, Array]:

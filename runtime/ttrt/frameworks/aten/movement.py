@@ -6,6 +6,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import torch
 from jax import lax
 
 from ttrt.errors import UnsupportedError
@@ -20,6 +21,13 @@ SAME_ELEMENTS = named("""
 def same_elements(_: Out, x: Array, *settings: object) -> Array:
     """All that changes is the shape or the dtype, which every result is given."""
     return x
+
+
+@lowers("view.dtype")
+def reinterpreted(out: Out, x: Array, dtype: torch.dtype) -> Array:
+    if dtype.itemsize != 4 or out.examples[0].dtype.itemsize != 4:
+        raise UnsupportedError("only types of 32 bits lie in a card's memory as they do in PyTorch")
+    return lax.bitcast_convert_type(x, out.dtype)
 
 
 @lowers("expand")

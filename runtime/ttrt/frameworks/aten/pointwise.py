@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from jax import lax
 
+from ttrt.errors import UnsupportedError
 from ttrt.frameworks.aten.table import (
     INT32,
     INT64,
@@ -56,11 +57,6 @@ def scaled(x: Array, factor: float) -> Array:
     return x if factor == 1 else x * cast(factor, x.dtype)
 
 
-def _is_negative(x: Array) -> Array:
-    """The sign bit, with no use of bits, which the compiler cannot get at."""
-    return x < 0 if is_integer(x.dtype) else (x < 0) | (1 / x < 0)
-
-
 def _fmod(x: Array, y: Array) -> Array:
     """The compiler gives a remainder the divisor's sign. This is right with either sign."""
     if is_integer(x.dtype):
@@ -93,10 +89,7 @@ def _shift_left(x: Array, count: Array) -> Array:
 
 
 def _shift_right(x: Array, count: Array) -> Array:
-    """The compiler has only the logical shift."""
-    x, count = jnp.broadcast_arrays(x, jnp.where((count < 0) | (count > 31), 31, count))
-    sign = jnp.where(x < 0, ~jnp.zeros_like(x), 0)
-    return lax.shift_right_logical(x ^ sign, count) ^ sign
+    return x >> jnp.where((count < 0) | (count > 31), 31, count)
 
 
 def _gcd(x: Array, y: Array) -> Array:
@@ -164,7 +157,7 @@ for _names, _lowering in {
     "rsqrt": _simple(lax.rsqrt),
     "sigmoid": _simple(lax.logistic),
     "sign": lambda _, x: (x > 0).astype(jnp.int32) - (x < 0).astype(jnp.int32),
-    "signbit": lambda _, x: _is_negative(x if x.dtype != bool else x.astype(jnp.int32)),
+    "signbit": lambda _, x: jnp.signbit(widened(x)),
     "silu": _simple(lambda x: x * lax.logistic(x)),
     "trunc": _simple(jnp.trunc),
 }.items():
@@ -229,6 +222,13 @@ def round_(_: Out, x: Array, decimals: int = 0) -> Array:
         return jnp.round(x)
     x, scale = widened(x), 10.0 ** abs(decimals)
     return jnp.round(x * scale) / scale if decimals > 0 else jnp.round(x / scale) * scale
+
+
+@lowers("nextafter")
+def nextafter(out: Out, x: Array, y: Array) -> Array:
+    if torch.result_type(*out.examples) != torch.float32:
+        raise UnsupportedError("only float32 is supported")
+    return _simple(jnp.nextafter)(out, x, y)
 
 
 @lowers("where.self")

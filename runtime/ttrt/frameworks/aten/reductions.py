@@ -92,7 +92,7 @@ lowers("min.dim")(_extreme(jnp.min, jnp.argmin))
 
 
 def _scan(function: Function, x: Array, dim: int) -> Array:
-    """By doubling. The compiler has only a running sum, and takes that of integers as floats."""
+    """By doubling, which takes any function. The compiler's own sum of integers rounds."""
     x, dim = lifted(x, dim)
     size, reach = x.shape[dim], 1
     while reach < size:

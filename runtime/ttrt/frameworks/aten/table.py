@@ -44,6 +44,8 @@ class Out(NamedTuple):
     dtype: Any
     node: Any = None
     """The graph's node that is being lowered."""
+    is_optimized: bool = False
+    """Whether the compiler will keep the card's fused ops, as it does above level 0."""
 
     @property
     def examples(self) -> Any:

@@ -33,10 +33,14 @@ _STORAGE_SETTINGS = ("dtype", "layout", "device", "pin_memory", "memory_format",
 class Translation:
     """A graph with no side effects, as a function of its placeholders.
 
-    `origin` says where in the model each node of `graph` comes from.
+    `origin` says where in the model each node of `graph` comes from. `is_optimized` is whether
+    the compiler's optimization level is above 0.
     """
 
-    def __init__(self, graph: Graph, origin: Callable[[Node], Origin]) -> None:
+    def __init__(
+        self, graph: Graph, origin: Callable[[Node], Origin], is_optimized: bool = False
+    ) -> None:
+        self._is_optimized = is_optimized
         core = expanded(graph)
         self._nodes: list[Node] = list(core.nodes)
         self._origin = lambda node: origin(node.meta[SOURCE])
@@ -69,7 +73,7 @@ class Translation:
 
     def _translated(self, node: Node, value_of: Callable[[Node], Any]) -> Any:
         try:
-            return _lowered(node, value_of)
+            return _lowered(node, value_of, self._is_optimized)
         except Error as error:
             error.within(self._place(node))
             raise
@@ -80,7 +84,7 @@ class Translation:
             ) from error
 
 
-def _lowered(node: Node, value_of: Callable[[Node], Any]) -> Any:
+def _lowered(node: Node, value_of: Callable[[Node], Any], is_optimized: bool) -> Any:
     args: Any
     args, kwargs = map_arg((node.args, node.kwargs), value_of)
     example = node.meta["val"]
@@ -95,7 +99,7 @@ def _lowered(node: Node, value_of: Callable[[Node], Any]) -> Any:
     lowering = _lowering(node)
     several = isinstance(example, list | tuple)
     examples = [each for each in example if each is not None] if several else [example]
-    out = _out(examples[0])._replace(node=node)
+    out = _out(examples[0])._replace(node=node, is_optimized=is_optimized)
     if all(0 in each.shape for each in examples):
         return None if several else jnp.zeros(out.shape, out.dtype)
     settings = {name: each for name, each in kwargs.items() if name not in _STORAGE_SETTINGS}
