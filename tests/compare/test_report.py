@@ -301,9 +301,9 @@ def test_the_peak_is_in_view_and_an_op_lists_what_is_live(report):
     for name in ("DRAM", "L1"):
         expect(page.locator("#peaks a", has_text=f"peak {name}")).to_be_in_viewport(ratio=1)
     page.locator("#viewport tbody tr").first.click()
-    for part in ("#detail", "#live"):
+    for part in ("#detail", "#live"):  # Each takes a tile of 4 KiB in each of 12 banks.
         expect(page.locator(part)).to_contain_text(
-            re.compile(r"3 . layers\.\*\.weight.*12\.00 KiB")
+            re.compile(r"3 . layers\.\*\.weight.*144\.00 KiB")
         )
 
 

@@ -64,7 +64,7 @@ function outputLine({ name, against, device, verdicts }) {
     "",
     cell(name),
     verdict.failure ? cell("fail", "bad") : cell("pass", "good"),
-    cell(against, "wide"),
+    cell(against),
     cell(device, "number"),
     element("td", "wide", ...prose(verdict.finding + others)),
   );

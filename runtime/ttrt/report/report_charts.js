@@ -1,6 +1,6 @@
 // The error plot and the heat map, drawn on canvases.
 
-const LEFT = 68; // Room for labels. It is the same in all charts, so that they line up.
+const LEFT = 76; // Room for labels. It is the same in all charts, so that they line up.
 const RIGHT = 8;
 const AXIS = 20;
 const theme = getComputedStyle(document.documentElement);

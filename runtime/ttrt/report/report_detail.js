@@ -13,7 +13,8 @@ function showDetail() {
         row.note && element("p", "", `${row.note}${row.counterpart ? ` (op ${row.counterpart.index})` : ""}.`),
         figures(row, slot),
         row.operands.length && operands(row, slot),
-        ...kinds.map((kind) => explanation(row, kind, slot)),
+        // An op's own fault explains its accumulated error too.
+        ...(row.own[slot]?.failure ? ["own"] : kinds).map((kind) => explanation(row, kind, slot)),
         ...allLiveTensors(row.moment),
         fullText(row),
       ];
