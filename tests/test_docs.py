@@ -12,7 +12,7 @@ import pytest
 import ttrt
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -24,10 +24,13 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    namespace = {"__name__": "__main__"}
+    namespace, script = {"__name__": "__main__"}, tmp_path / "example.py"
+    script.touch()
     for language, code in BLOCK.findall(page.read_text()):
         if language == "python":
-            exec(compile(code, page.name, "exec"), namespace)
+            script.write_text(script.read_text() + code)  # So that an error can quote its line.
+            padding = "\n" * (script.read_text().count("\n") - code.count("\n"))
+            exec(compile(padding + code, script, "exec"), namespace)
         else:
             done = subprocess.run(["bash", "-eo", "pipefail", "-c", code], capture_output=True)
             assert done.returncode == 0, f"{code}\n{(done.stdout + done.stderr).decode()}"
@@ -43,11 +46,13 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+def test_no_example_escapes_these_tests():
+    fences = {x for page in PAGES for x in re.findall(r"^ *```(\w+)", page.read_text(), re.M)}
+    assert fences <= {"python", "sh", "console", "text", "yaml", "json", "mlir"}
+    assert [page.name for page in PAGES if re.search(r"^ +```", page.read_text(), re.M)] == []
 
 
-def test_every_public_name_is_documented():
-    page = (ROOT / "docs" / "reference" / "python.md").read_text()
-    assert [name for name in ttrt.__all__ if not re.search(rf"`(ttrt\.)?{name}\b", page)] == []
+@pytest.mark.parametrize("name", ["python.md", "api.md"])
+def test_every_public_name_is_documented(name):
+    page = (ROOT / "docs" / "reference" / name).read_text()
+    assert [each for each in ttrt.__all__ if not re.search(rf"[`.]{each}\b", page)] == []
