@@ -75,9 +75,8 @@ def memory(_: Peers) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = LARGE / "gpt2_124m_f32.ttnn"
         file = weights.save(Path(folder, "gpt2"), weights.gpt2(torch.float32)[1])
-        ours, idle = interleaved(
-            3, whole_process(*TTRT, "run", path, "--inputs", file), IMPORT_TORCH
-        )
+        run = whole_process(*TTRT, "run", path, "--inputs", file, "--loops", 5)  # Some are fused.
+        ours, idle = interleaved(3, run, IMPORT_TORCH)
         tensors = file.stat().st_size + _live_bytes(ttrt.load(path))
         mine, floor = [u.peak_bytes for u in ours], [u.peak_bytes + tensors for u in idle]
         yield Row("GPT-2 f32, peak memory", mine, "idle torch + weights + live", floor, 1.2, "MB")

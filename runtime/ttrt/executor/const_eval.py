@@ -1,5 +1,6 @@
 """The cache behind `load_cached`: a function runs again when its inputs change, and only then."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -26,8 +27,14 @@ from ttrt.tensor.shards import (
 class _Entry:
     outputs: list[Shards]
     storage: set[int]
-    copied: set[int]  # The storage of the inputs, unless the outputs are only views of it.
-    known_by_identity: list[Shard]  # Kept alive, so that their ids are not used again.
+    known_by_identity: list[Shard | None]
+    """The inputs' shards, kept alive so that their ids are not used again. None for the others."""
+    sources: set[int]  # Their storage.
+
+    def is_for(self, inputs: Sequence[Shards | Deferred], borrowed: set[int]) -> bool:
+        known = self.known_by_identity
+        is_same = len(known) == len(inputs) and all(map(operator.is_, known, inputs))
+        return is_same and self.sources.isdisjoint(borrowed)
 
 
 class ConstEvalCache:
@@ -49,7 +56,8 @@ class ConstEvalCache:
     def copied(self) -> frozenset[int]:
         """The addresses of inputs that it would not follow, if they were written to."""
         sources = (storage_address(source) for source, _ in self._derived.values())
-        return frozenset(sources).union(*(entry.copied for entry in self._latest.values()))
+        copies = (entry for entry in self._latest.values() if entry.storage != entry.sources)
+        return frozenset(sources).union(*(entry.sources for entry in copies))
 
     def clear(self) -> None:
         self._latest.clear()
@@ -66,9 +74,10 @@ class ConstEvalCache:
         evaluate: Callable[[list[Shards]], list[Shards]],
     ) -> list[Shards]:
         """`borrowed` has the addresses of storage that the caller can write to."""
-        if not inputs and op in self._latest:  # The commonest kind: a constant.
+        latest, needs_no_vote = self._latest.get(op), not inputs or self._transport.ranks == 1
+        if latest and needs_no_vote and latest.is_for(inputs, borrowed):  # Nearly every call.
             self._stats["ConstEvalCacheHit"] += 1
-            return self._latest[op].outputs
+            return latest.outputs
         key = function, *(_fingerprint(value, borrowed) for value in inputs)
         entry = self._entries.get(key)
         # The function may hold a collective, so all ranks must decide alike.
@@ -127,7 +136,8 @@ def _entry(
 
     outputs = [map_shards(owned, value) for value in results]
     storage = {storage_address(shard) for value in outputs for shard in distinct(value)}
-    given = (value for value in inputs if not isinstance(value, Deferred))
-    kept = [shard for value in given for shard in distinct(value) if not is_borrowed(shard)]
-    sources = set(map(storage_address, kept))
-    return _Entry(outputs, storage, set() if storage == sources else sources, kept)
+    given = (
+        s for value in inputs for s in ([None] if isinstance(value, Deferred) else distinct(value))
+    )
+    kept = [None if shard is None or is_borrowed(shard) else shard for shard in given]
+    return _Entry(outputs, storage, kept, {storage_address(s) for s in kept if s is not None})

@@ -55,7 +55,7 @@ class FusedSteps:
     def __call__(self, submission: Submission, *values: Shards) -> list[Shards]:
         try:
             results = self._attempt(values, submission)
-        except (RuntimeError, MemoryError):  # The steps can say which op it was.
+        except Exception:  # The steps can say which op it was.
             results = None
         return self._steps(values, submission) if results is None else results
 
