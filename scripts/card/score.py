@@ -2,15 +2,21 @@
 
 import argparse
 from collections import Counter
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 import ttrt
 from scripts.card.records import Case, read_cases
+from ttrt.card.chip import Chip
 from ttrt.card.launch import describe
+from ttrt.card.storage import in_dram
+from ttrt.card.system import describe as describe_system
+from ttrt.device.memory import bytes_per_bank
 from ttrt.ir.types import TensorType
 
 REFUSED, RETYPED, ACCEPTED = "refused", "ran, with a result of another type", "ran as declared"
+_LEAST_BYTES_A_BANK = 20_000  # Below this, small tables and rounding to pages decide.
 _FATAL = {"refused", "memory"}
 
 
@@ -54,6 +60,19 @@ def judge(case: Case) -> Judged:
     return Judged(case, verdict, ttrt.check_card(case.builder().build()))
 
 
+def dram_ratio(case: Case) -> float | None:
+    """The most DRAM that the op takes beyond its operands, as a share of what it took in ttnn."""
+    changes = (event[1] for event in case.events if event[0] == "dram")
+    theirs = max(accumulate(changes), default=0)
+    if case.refusal or theirs <= _LEAST_BYTES_A_BANK:
+        return None
+    binary, region = case.builder().build(), Chip.of(describe_system(case.system)).dram
+    given = [ref.type for ref in binary.programs[0].inputs if ref.type.on_device]
+    operands = sum(bytes_per_bank(type, region) for type in given if in_dram(type))
+    held = sum(each.size for each in ttrt.check_program(binary).dram.tensors_at(0))
+    return (held / region.banks - operands) / theirs
+
+
 def _stored(type: TensorType) -> tuple:
     """Without the shard spec, which ttnn often works out anew."""
     return type.dtype, type.layout, type.memory and (type.memory.buffer, type.memory.layout)
@@ -79,6 +98,11 @@ def main() -> None:
         print(f"ttnn {verdict}: {totals[verdict]:,}; ttrt said so of {flagged:,}")
     alarms = sum(each.is_false_alarm for each in judged)
     print(f"ttnn ran: {totals[RETYPED] + totals[ACCEPTED]:,}; ttrt warned wrongly of {alarms:,}")
+    ratios = [ratio for each in judged if (ratio := dram_ratio(each.case)) is not None]
+    near, over = sum(abs(r - 1) <= 0.1 for r in ratios), sum(r > 1.1 for r in ratios)
+    print(
+        f"DRAM within the op: {len(ratios):,}; ttrt is within 10% of {near:,}, and above {over:,}"
+    )
 
 
 if __name__ == "__main__":

@@ -2,18 +2,29 @@
 
 import re
 
+import pytest
+
 import ttrt
 from scripts.card.records import read_cases
-from scripts.card.score import REFUSED, judge
+from scripts.card.score import REFUSED, dram_ratio, judge
 from support import DATA, PROGRAMS
 
 
-def test_the_warnings_agree_with_the_verdicts_set_aside():
-    judged = [judge(case) for case in read_cases(DATA / "card" / "set_aside.jsonl.xz")[::2]]
+@pytest.mark.parametrize(("name", "step"), [("regression", 2), ("studied_large", 4)])
+def test_the_warnings_agree_with_ttnns_verdicts(name, step):
+    """No test reads `fresh/`: what gates a change can no longer measure it."""
+    judged = [judge(case) for case in read_cases(DATA / "card" / f"{name}.jsonl.xz")[::step]]
     refused = [each for each in judged if each.verdict == REFUSED]
-    assert len(refused) > 500
+    assert len(refused) > 250
     assert sum(each.is_flagged for each in refused) >= 0.95 * len(refused)
     assert sum(each.is_false_alarm for each in judged) <= 0.01 * (len(judged) - len(refused))
+
+
+def test_the_dram_that_an_op_takes_is_mostly_what_ttnn_took():
+    cases = read_cases(DATA / "card" / "studied_large.jsonl.xz")[::8]
+    ratios = [ratio for ratio in map(dram_ratio, cases) if ratio is not None]
+    assert len(ratios) > 200
+    assert sum(abs(ratio - 1) <= 0.1 for ratio in ratios) >= 0.8 * len(ratios)
 
 
 def test_the_compiled_cases_draw_just_the_warnings_that_their_readme_lists():

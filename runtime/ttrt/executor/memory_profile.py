@@ -33,14 +33,6 @@ class MemoryProfile:
     account: Callable[[], Account]
     """Makes the card's account, which also has what ttnn allocates within its ops."""
 
-    def summary(self) -> list[str]:
-        return [
-            f"peak {buffer.upper()}: {self.peak[buffer]:,} of {size:,} bytes in each of "
-            f"{self.banks[buffer]} banks ({self.peak[buffer] / (size or 1):.1%})"
-            for buffer, size in self.capacity.items()
-            if self.peak[buffer] or buffer in (BufferType.DRAM, BufferType.L1)
-        ]
-
 
 def profile_memory(
     mesh: Mesh, binary: Binary, program: int | str = 0, *, with_blocks: bool = False
