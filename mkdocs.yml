@@ -3,9 +3,8 @@ site_description: Run Tenstorrent programs on a simulated mesh, on any CPU
 copyright: An independent project, not Tenstorrent's. Apache 2.0.
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false
 
 validation:
   omitted_files: warn
@@ -15,7 +14,7 @@ validation:
 markdown_extensions:
   - attr_list
   - mkdocs-click
-  - pymdownx.highlight
+  - pymdownx.highlight: {noclasses: true}
   - pymdownx.snippets: {check_paths: true}
   - pymdownx.superfences
   - toc: {permalink: true}

@@ -110,7 +110,8 @@ inputs = click.option(
     "--inputs",
     type=PATH,
     multiple=True,
-    help="A .safetensors, .npz or .pt file, or a folder; may be repeated. Default: generated.",
+    help="A .safetensors, .npz, .npy, .pt or .tensorbin file, a checkpoint or a folder; may be "
+    "repeated. Default: generated.",
 )
 verbose = click.option(
     "-v",
