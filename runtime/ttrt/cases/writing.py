@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ttrt.cases.layout import EXPECTED, INPUTS, beside
+from ttrt.cases.layout import EXPECTED, INPUTS, SOURCE, beside
 from ttrt.errors import Error
 from ttrt.files import PathLike, write_file
 from ttrt.formats.tensors.files import write_tensors
 from ttrt.formats.tensors.keys import numbered
 from ttrt.tensor.shards import Shard, joined
-
-SOURCE = ".stablehlo.mlir"
 
 
 class Contents(NamedTuple):
