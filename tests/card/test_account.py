@@ -135,3 +135,11 @@ def test_ttir_has_no_layouts_to_check(tmp_path):
     (path := tmp_path / "a.mlir").write_text(f"module {{ {text}\n return %0 : {type} }} }}")
     found = ttrt.check_program(ttrt.load(path))
     assert found.fits is None and not found.warnings and "is TTIR" in str(found)
+
+
+def test_layers_are_grouped_wherever_their_numbers_stand():
+    b = ttrt.Builder()
+    for name in ("0.up", "1.up", "fc1", "fc2", "w[0]", "w[1]"):
+        rows(b, 1, name=name)
+    groups = ttrt.check_program(b.build()).dram.live()
+    assert [group.name for group in groups] == ["*.up", "w[*]", "fc1", "fc2"]

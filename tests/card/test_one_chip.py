@@ -62,3 +62,13 @@ def test_the_exact_matmul_follows_the_grid(system):
     assert product(8).equal(product(8, block=3))
     assert product(6).equal(product(6, block=4))
     assert not product(8).equal(product(6))
+
+
+def test_a_convolution_of_no_images_can_be_laid_out():
+    b = ttrt.Builder()
+    x, weight = (b.input(shape, layout="row_major") for shape in ((1, 1, 0, 4), (4, 4, 3, 3)))
+    sizes = {"batch_size": 0, "input_height": 4, "input_width": 4, "groups": 1}
+    window = {"kernel_size": [3, 3], "stride": [1, 1], "padding": [1, 1], "dilation": [1, 1]}
+    b.output(b.op("conv2d", x, weight, in_channels=4, out_channels=4, **sizes, **window))
+    inputs = [torch.ones(ref.shape) for ref in (x, weight)]
+    assert ttrt.open_mesh(arithmetic="chip").submit(b.build(), inputs)[0].shape == (1, 1, 0, 4)

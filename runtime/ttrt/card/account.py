@@ -13,7 +13,7 @@ from ttrt.ir.locations import source_line
 from ttrt.ir.program import Op
 from ttrt.ir.types import TensorType
 
-_LAYER_NUMBER = re.compile(r"(?<=[._/\[])\d+(?=[._/\] ]|$)")
+_LAYER_NUMBER = re.compile(r"(?<![^._/\[])\d+(?=[._/\] ]|$)")
 
 
 def group_name(name: str) -> str:
@@ -96,7 +96,7 @@ class Usage:
 
     @property
     def source(self) -> str | None:
-        return self.op and source_line(self.op.location)
+        return source_line(self.op.location) if self.op else None
 
     @cached_property
     def kinds(self) -> dict[Purpose, int]:

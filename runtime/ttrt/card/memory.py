@@ -123,8 +123,8 @@ class Ledger(Simulation):
         if fresh := [buffer for buffer in made if buffer not in self._labels]:
             sources = [self._labels[buffer] for buffer in operands]
             label = labels.of_results(op, sources, is_cached=bool(self._caching))
-            for buffer in fresh:
-                self._mark(buffer, label)
+            for result in fresh:
+                self._mark(result, label)
         return made
 
     def _note_uses(self, op: Op, operands: list[Buffer]) -> None:

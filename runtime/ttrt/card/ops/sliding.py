@@ -54,6 +54,8 @@ class Image:
 
     def halo_pixels(self, share: int) -> int:
         """The most padded pixels that a core reads for its `share` of the result's."""
+        if not self.result_pixels:
+            return 0
         starts = range(0, self.result_pixels, share)[:MOST_CORES]
         ends = (min(start + share, self.result_pixels) - 1 for start in starts)
         reach = max(
