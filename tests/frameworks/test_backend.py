@@ -38,6 +38,16 @@ def test_gradients_pass_through_a_compiled_layer():
     assert "0.weight" in graphs[0].model.binary.programs[0].input_names
 
 
+def test_dropout_draws_the_masks_that_eager_does():
+    module = nn.Sequential(nn.Linear(32, 8), nn.Dropout(0.25))
+    results = []
+    for each in torch.compile(module, backend="ttrt", dynamic=True), module:
+        torch.manual_seed(1)
+        outputs = [each(X), each(X)]
+        results.append((outputs, torch.autograd.grad(sum(outputs).sum(), module[0].weight)))
+    assert_close(*results)
+
+
 def test_floats_and_sizes_may_change_between_calls():
     def function(x, scale):
         return torch.relu(x * scale)

@@ -176,6 +176,7 @@ def test_a_gradient_is_never_dropped_on_the_way():
     [
         (lambda x: x.unsqueeze_(0) * 2, "changes the shape or storage of x"),
         (lambda x: setattr(x, "data", x[0]), "setting .data to another shape"),
+        (lambda x: x if X.grad is None else x - X.grad, "reading .grad is not supported"),
         (lambda x: (x * 2, nn.Linear(2, 2)), "makes a module or function that keeps its tensors"),
     ],
 )

@@ -20,7 +20,7 @@ from ttrt.stablehlo.module import Origin
 
 _ORIGIN = "ttrt_origin"
 _TRACE_LINE = re.compile(r'File "(.*)", line (\d+)')
-_SET_DATA = torch.Tensor.data.__set__  # type: ignore[attr-defined]
+_SET_DATA, _GET_GRAD = torch.Tensor.data.__set__, torch.Tensor.grad.__get__  # type: ignore[attr-defined]
 
 
 class Substitution(TorchFunctionMode):
@@ -119,6 +119,8 @@ class Capture(Substitution):
     ) -> Any:
         if self._recorder.is_busy:
             return func(*args, **(kwargs or {}))
+        if func == _GET_GRAD and not torch_private.is_recorded(args[0]):
+            raise ValueError("reading .grad is not supported; pass the gradient as an argument")
         result = super().__torch_function__(func, types, args, kwargs)
         nodes = reversed(self._recorder.graph.nodes)
         if new := list(takewhile(lambda node: _ORIGIN not in node.meta, nodes)):

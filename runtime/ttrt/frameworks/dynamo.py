@@ -13,6 +13,7 @@ import torch
 from torch.fx import GraphModule
 
 from ttrt.frameworks import torch_private
+from ttrt.frameworks.dropout import DropoutMasks
 from ttrt.frameworks.model import Model
 from ttrt.frameworks.settings import Settings, mesh_shape_of
 from ttrt.frameworks.weight_dtypes import DEFAULT, read_weight_dtypes
@@ -122,6 +123,7 @@ class _Runner:
     def __init__(
         self, names: Sequence[str], settings: Settings, plan: object, graph: GraphModule, role: str
     ) -> None:
+        self._masks = DropoutMasks(graph)
         own = [_name(node.name, names) for node in graph.graph.find_nodes(op="placeholder")]
         self._names = [f"{name}_{at}" if name in own[:at] else name for at, name in enumerate(own)]
         self._settings, self._graph, self._role = _only(self._names, settings), graph, role
@@ -130,7 +132,7 @@ class _Runner:
 
     def __call__(self, *args: Any) -> Any:
         with torch.no_grad(), torch_private.outside_modes():
-            return self._run(args)
+            return self._run((*args, *self._masks.drawn(args)))
 
     def _run(self, args: tuple[Any, ...]) -> Any:
         sizes = tuple(each.shape if isinstance(each, torch.Tensor) else each for each in args)

@@ -170,6 +170,7 @@ class ModelState:
     def _parts(self, path: str, value: Any) -> _Parts:
         kind = type(value)
         if isinstance(value, torch.Tensor):
+            yield from self._table(path, vars(value), partial(_refill, vars(value)))
             return
         if isinstance(value, dict):
             yield from self._table(path, value, partial(_refill, value))

@@ -211,6 +211,13 @@ def through_autograd(
     return compiled
 
 
+def sizes_given(sizes: Sequence[Any], symbols: Sequence[Any], values: Sequence[Any]) -> list[int]:
+    """Sizes that Dynamo has left open, when a graph's inputs `symbols` have these values."""
+    pairs = zip(symbols, values, strict=True)
+    known = {each.node.expr: value for each, value in pairs if isinstance(each, torch.SymInt)}
+    return [size if isinstance(size, int) else int(size.node.expr.subs(known)) for size in sizes]
+
+
 def dynamo_input_name(node: Node) -> str:
     source = getattr(node, "_dynamo_source", None)
     text = source.name if source else node.name
