@@ -15,9 +15,9 @@ import psutil
 import transformers
 
 import ttrt
+from benchmarks.measuring import ROOT
 from examples.will_it_fit import compile_step
 
-SHAPES = {"8B": (32, 4096, 14336, 32), "70B": (80, 8192, 28672, 64)}
 CONTEXT = 2048
 ROWS = [
     ("8B", "n150", "bfp_bf8", CONTEXT),
@@ -27,18 +27,6 @@ ROWS = [
     ("70B", "t3k", "bfp_bf8", CONTEXT),
     ("70B", "t3k", "bfp_bf8", 1),
 ]
-
-
-def _config(layers: int, width: int, inner: int, heads: int) -> Any:
-    return transformers.LlamaConfig(
-        num_hidden_layers=layers,
-        hidden_size=width,
-        intermediate_size=inner,
-        num_attention_heads=heads,
-        num_key_value_heads=8,
-        vocab_size=128256,
-        max_position_embeddings=131072,
-    )
 
 
 def _compilers_seconds() -> float:
@@ -69,13 +57,16 @@ def _row(size: str, system: str, weights: str | None, tokens: int, samples: list
         return call
 
     recording, compiling = torch_model.Recording, ttrt.compile
+    config = transformers.AutoConfig.from_pretrained(
+        ROOT / f"examples/llama-3.1-{size.lower()}.json"
+    )
     samples.clear()
     before, settings = _compilers_seconds(), {"batch": 1, "context": CONTEXT, "tokens": tokens}
     with (
         mock.patch.object(torch_model, "Recording", timed(recording)),
         mock.patch.object(ttrt, "compile", timed(compiling)),
     ):
-        model = compile_step(_config(*SHAPES[size]), system=system, weights=weights, **settings)
+        model = compile_step(config, system=system, weights=weights, **settings)
     found = timed(ttrt.Model.check)(model)
     own = spent[compiling] - spent[recording] + spent[ttrt.Model.check]
     shares = spent[recording], own, _compilers_seconds() - before

@@ -1,7 +1,7 @@
 """Will a language model fit a Tenstorrent system? No card is needed, and no weights are fetched.
 
     python examples/will_it_fit.py HuggingFaceTB/SmolLM2-135M --system n150 --context 2048
-    python examples/will_it_fit.py config.json --system t3k --batch 32 --weights bfp_bf8
+    python examples/will_it_fit.py examples/llama-3.1-70b.json --system t3k --weights bfp_bf8
 
 It exits with 1 if prefill or decode does not fit.
 """
@@ -15,7 +15,7 @@ import transformers
 import ttrt
 
 
-def compile_step(config, *, system, batch, context, tokens, weights=None):
+def compile_step(config, *, system, batch, context, tokens, weights=None, level=0):
     """The model on `tokens` new tokens, split over all of the system's chips."""
     with torch.device("meta"):
         module = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
@@ -26,11 +26,12 @@ def compile_step(config, *, system, batch, context, tokens, weights=None):
     return ttrt.compile(
         module,
         torch.empty(batch, tokens, dtype=torch.int64, device="meta"),
-        past_key_values=cache,
+        cache=cache,
         logits_to_keep=1,
         system=system,
         shardings="auto",
         weight_dtypes=weights,
+        options={"optimization_level": level},
     )
 
 
@@ -42,6 +43,7 @@ def main():
     parser.add_argument("--context", type=int, default=2048, help="the tokens that the cache holds")
     parser.add_argument("--prompt", type=int, help="the tokens of a prefill; default: the context")
     parser.add_argument("--weights", help="bfp_bf8, bfp_bf4, or a JSON file of dtypes by name")
+    parser.add_argument("--level", type=int, default=0, help="the compiler's; 1 fuses attention")
     flags = vars(parser.parse_args())
     config = transformers.AutoConfig.from_pretrained(flags.pop("config"))
     steps = {"prefill": flags.pop("prompt") or flags["context"], "decode": 1}

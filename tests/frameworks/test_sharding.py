@@ -1,6 +1,7 @@
 """Meshes, block floats and models without weights. Expected values are eager PyTorch's."""
 
 import json
+import runpy
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import ttrt
+from support import ROOT
 
 X = torch.linspace(-2, 2, 256).reshape(4, 64)
 
@@ -115,11 +117,24 @@ def test_tensor_parallel_decoding(family, mesh_shape):
     ids = torch.randint(64, (mesh_shape[0], 5))
     for steps in 1, 3:
         settings = {"mesh_shape": mesh_shape, "shardings": "auto"}
-        model = ttrt.compile(module, ids, past_key_values=ours, **settings)
-        assert model.compare(ids, past_key_values=ours)
+        model = ttrt.compile(module, ids, cache=ours, **settings)
+        assert model.compare(ids, cache=ours)
         for _ in range(steps):
-            logits = model(ids, past_key_values=ours).logits
-            assert_close(logits, module(ids, past_key_values=theirs).logits)
+            logits = model(ids, cache=ours).logits
+            assert_close(logits, module(ids, cache=theirs).logits)
             ids = logits[:, -1:].argmax(-1)
     assert_close(ours.layers[0].keys, theirs.layers[0].keys)
-    assert input_shapes(model)["past_key_values.layers.0.keys"] == (1, 8 // mesh_shape[1], 32, 32)
+    assert input_shapes(model)["cache.layers.0.keys"] == (1, 8 // mesh_shape[1], 32, 32)
+
+
+def test_the_example_says_what_does_not_fit(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("transformers")
+    config = json.loads((ROOT / "examples/llama-3.1-8b.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 1}))
+    monkeypatch.setattr("sys.argv", ["", str(tmp_path / "config.json"), "--context", "16384"])
+    with pytest.raises(SystemExit, match="1"):
+        runpy.run_path(str(ROOT / "examples/will_it_fit.py"), run_name="__main__")
+    output = capsys.readouterr().out
+    # A prefill's scores are 32 heads of 16384 x 16384 floats, or 32 GiB.
+    assert "prefill: program main does not fit" in output and "32.00 GiB" in output
+    assert "decode: program main fits" in output and "cache.layers.0.keys" in output

@@ -38,6 +38,7 @@ def test_a_miscompile_is_blamed_on_its_line_and_module(line_of):
     assert not found
     assert found.cause.source == line_of("miscompiled")
     assert "blocks.1" in found.reason
+    assert "first goes wrong in TTNN" in found.stage
 
 
 def test_a_healthy_module_agrees_and_keeps_its_names():

@@ -22,6 +22,8 @@ from ttrt.formats.loader import load
 from ttrt.frameworks.feeding import Feeder
 from ttrt.frameworks.settings import Settings, Shardings, WeightDtypes
 from ttrt.frameworks.structures import Flattener
+from ttrt.pipeline.job import Job
+from ttrt.pipeline.run import run
 from ttrt.stablehlo.extra import defer_plugin, require_jax
 from ttrt.stablehlo.placement import Placement
 
@@ -127,14 +129,19 @@ class Model:
 
     def compare(self, *args: Any, limits: Limits | None = None, **kwargs: Any) -> Comparison:
         """Check the binary against its source on these arguments, which are left as they are."""
-        from ttrt.compare.stages import compare_stages
+        from ttrt.triage.recompiling import wrong_stage
 
         call, traced, source = self._call(args, kwargs), self._traced, self._parsed_source()
         eager = (traced.framework, call.expected()) if traced.is_translated else None
+        job = Job(source=source, framework=eager, limits=limits or Limits())
         with self._feeder.admitted(call.inputs) as inputs:
-            return compare_stages(
-                source, self.binary, inputs, limits=limits, mesh=self.mesh, framework=eager
-            )
+            (found,) = run(self.binary, job, values=inputs, mesh=self.mesh).comparisons
+            if not found and (found.first_failure or not all(x.passed for x in found.checks)):
+                system, options = traced.settings.system, traced.settings.options
+                found.stage = wrong_stage(
+                    self.source, self.binary, inputs, found, system, options, limits
+                )
+        return found
 
     def rank_ops(self, *args: Any, **kwargs: Any) -> Ranking:
         """Which ops cost most accuracy: in the model's arithmetic if that is a chip's, or else in

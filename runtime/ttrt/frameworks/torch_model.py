@@ -15,6 +15,7 @@ from ttrt.frameworks.settings import Leaf, Role, Settings
 from ttrt.frameworks.sharding import with_names
 from ttrt.frameworks.state import ModelState
 from ttrt.frameworks.structures import Flattener, Structure, difference, rebuild
+from ttrt.gc_pause import gc_paused
 from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
 
@@ -23,6 +24,7 @@ class TorchModel:
     framework = "PyTorch"
     is_translated = True
 
+    @gc_paused()
     def __init__(
         self,
         function: Callable[..., Any],
@@ -38,7 +40,8 @@ class TorchModel:
         self.state = ModelState(self._roots)
         self.recording = Recording(function, len(args), structure, given.tensors, self.state)
         self._held = self.recording.held(self.state)
-        self.translation = Translation(self.recording.graph, origin_of_node)
+        is_optimized = str((settings.options or {}).get("optimization_level", 0)) != "0"
+        self.translation = Translation(self.recording.graph, origin_of_node, is_optimized)
 
         self.leaves = [_as_weight(leaf, settings.weights) for leaf in self.recording.leaves]
         results = [self.leaves[at] for at in self.recording.written] + self.recording.made

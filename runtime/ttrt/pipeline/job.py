@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ttrt.compare.limits import Limits
 from ttrt.device.memory import DEFAULT_L1_SMALL_BYTES
 from ttrt.files import PathLike
 from ttrt.ir.program import Binary
+
+if TYPE_CHECKING:
+    from ttrt.stablehlo.program import Source
+    from ttrt.tensor.shards import Shard
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +42,10 @@ class Job:
     enable_golden: bool = False
     disable_ttrt_callbacks: bool = False
     compare: bool = False
-    source: PathLike | None = None
+    source: "PathLike | Source | None" = None
     source_stage: str | None = None
+    framework: "tuple[str, Sequence[Shard]] | None" = None
+    """No flag: the framework that the source was translated from, and the outputs that it gives."""
     first_build: Binary | None = None
     """No flag: the first file of `ttrt diff`."""
     check_memory_leak: bool = False

@@ -1,5 +1,6 @@
 """From a program and a job to an outcome. Each `together()` block fails on all ranks or on none."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -153,12 +154,16 @@ def _comparisons(binary: Binary, feed: Feed, job: Job) -> list[Callable[..., Com
     found: list[Callable[..., Comparison]] = []
     program = feed.program
     settings = {"program": program.index, "limits": job.limits}
-    source = read_reference(job.source, program, job.source_stage) if job.source else None
+    source = (
+        read_reference(job.source, program, job.source_stage)
+        if isinstance(job.source, str | os.PathLike)
+        else job.source
+    )
     for reference in filter(None, (source, job.first_build)):
         if feed.generated:
             feed.values = Interface(reference, binary, program).with_equal_replicas(feed.values)
-        as_source = reference is source
-        found.append(partial(compare_stages, reference, binary, as_source=as_source, **settings))
+        role = {"framework": job.framework} if reference is source else {"as_source": False}
+        found.append(partial(compare_stages, reference, binary, **role, **settings))
     if job.compare:
         found.append(partial(compare_ops, binary, **settings))
     return found
