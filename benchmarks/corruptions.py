@@ -19,10 +19,6 @@ _ACTIVATIONS = ("gelu", "relu", "silu", "tanh")
 class Corrupted(NamedTuple):
     kind: str
     output: Values
-    fault: "Fault | None" = None
-    """The hook that planted it, if one did."""
-    inputs: list[Values] | None = None
-    """The wrong inputs that caused it, if some did."""
 
 
 def _rows(values: Values) -> Values:
@@ -142,10 +138,9 @@ def corrupted(binary: Binary, inputs: list[Values], seed: str) -> Iterator[Corru
             return mesh.submit(binary, given, hooks=hooks)[0].to_torch()
 
         healthy = run(inputs)
-        found = [Corrupted(kind, run(inputs, hook), hook) for kind, hook in faults(binary, chance)]
+        found = [Corrupted(kind, run(inputs, hook)) for kind, hook in faults(binary, chance)]
         found += [
-            Corrupted(kind, run(given), inputs=given)
-            for kind, given in wrong_inputs(binary, inputs, chance)
+            Corrupted(kind, run(given)) for kind, given in wrong_inputs(binary, inputs, chance)
         ]
     found += [Corrupted(*each) for each in wrong_outputs(healthy, chance)]
     return (each for each in found if not torch.equal(each.output, healthy))

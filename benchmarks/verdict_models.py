@@ -31,7 +31,7 @@ class Source(NamedTuple):
     arguments: Callable[[str, int], Arguments]
     """From the repository, and the number of a set of inputs."""
     output: Callable[[Any], torch.Tensor]
-    precisions: tuple[str, ...] = ("float32", "bfloat16")
+    precisions: tuple[str, ...] = ("bfloat16",)
 
 
 class Run(NamedTuple):
@@ -95,21 +95,27 @@ def _probabilities(output: Any) -> Any:
     return output.logits.softmax(-1)
 
 
-_ALL = ("float32", "bfloat16", "bfloat8_b")
+_BOTH, _ALL = ("float32", "bfloat16"), ("float32", "bfloat16", "bfloat8_b")
 _CAUSAL, _IMAGES = "AutoModelForCausalLM", "AutoModelForImageClassification"
 
-SOURCES = {
+STUDIED = {
     "MiniLM": Source("sentence-transformers/all-MiniLM-L6-v2", "AutoModel", _text, _states, _ALL),
-    "GPT-2": Source("openai-community/gpt2", _CAUSAL, _text, _logits, _ALL),
-    "ResNet-18": Source("microsoft/resnet-18", _IMAGES, _image, _logits),
-    "T5-small": Source("google-t5/t5-small", "AutoModelForSeq2SeqLM", _text_to_text, _logits),
-    "SmolLM2": Source("HuggingFaceTB/SmolLM2-135M", _CAUSAL, _text, _logits, ("bfloat16",)),
     "DistilGPT-2": Source("distilbert/distilgpt2", _CAUSAL, _text, _allowed_logits),
+    "ResNet-18": Source("microsoft/resnet-18", _IMAGES, _image, _logits, _BOTH),
     "BERT-NER": Source("dslim/bert-base-NER", "AutoModelForTokenClassification", _text, _logits),
-    "E5-small": Source("intfloat/e5-small-v2", "AutoModel", _text, _embedding),
+}
+"""The limits were set on these."""
+
+SET_ASIDE = {
+    "E5-small": Source("intfloat/e5-small-v2", "AutoModel", _text, _embedding, _BOTH),
+    "T5-small": Source(
+        "google-t5/t5-small", "AutoModelForSeq2SeqLM", _text_to_text, _logits, _BOTH
+    ),
     "DINOv2": Source("facebook/dinov2-small", "AutoModel", _image, _states),
     "ResNet-50": Source("microsoft/resnet-50", _IMAGES, _image, _probabilities),
+    "GPT-2": Source("openai-community/gpt2", _CAUSAL, _text, _logits, _ALL[1:]),
 }
+SOURCES = STUDIED | SET_ASIDE
 
 
 class _OneOutput(torch.nn.Module):

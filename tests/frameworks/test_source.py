@@ -1,16 +1,22 @@
 """Blame against the source, on real miscompiles and on faults that a hook plants."""
 
 import re
+import weakref
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 import torch
+from jax.sharding import PartitionSpec as P
 
+import support
 import ttrt
 from benchmarks import planted
 from support import PROGRAMS
 from ttrt.compare.stages import compare_stages
+from ttrt.stablehlo import xla
 from ttrt.stablehlo.compiler import compile_stablehlo
 from ttrt.stablehlo.program import Source
 
@@ -99,6 +105,67 @@ def test_another_programs_source_is_refused(exported):
         compare_stages(exported[0], binary, ttrt.generate_inputs(binary))
 
 
+def normal(*shape, dtype="float32"):
+    return jnp.asarray(support.normal(*shape), dtype)
+
+
+def test_a_miscompile_is_found_beside_values_that_dwarf_it():
+    def function(x, y):
+        return jnp.concatenate([1e5 * y, jax.lax.rem(x, 0.7)], -1)
+
+    args = normal(4, 8), normal(4, 24)
+    found = ttrt.compile(function, *args).compare(*args)
+    assert not found and found.cause.op.name == "remainder"
+    assert "stablehlo.remainder" in found.cause.counterpart.text
+
+
+def test_the_gelu_of_a_gated_block_is_blamed_and_not_the_op_after_it(line_of):
+    def block(x, gate, up, down):
+        hidden = jax.nn.gelu(x @ gate, approximate=True)  # gelu
+        return x + (hidden * (x @ up)) @ down
+
+    args = normal(8, 32), normal(32, 48) / 16, normal(32, 48)[::-1] / 16, normal(48, 32) / 16
+    assert ttrt.compile(block, *args).compare(*args).cause.source == line_of("gelu")
+
+
+def test_a_cast_that_the_compiler_inserts_is_told_of_and_can_be_the_cause():
+    def pool(x):
+        return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+
+    model = ttrt.compile(pool, x := normal(1, 8, 8, 32))
+    found = model.compare(x)
+    assert found and "the compiler narrowed a value" in str(found)
+    assert model.compare(x, limits=ttrt.Limits(tolerance=1e-4)).cause.op.name == "typecast"
+
+
+def test_generated_inputs_suit_a_tensor_parallel_source_at_each_stage(cli):
+    def layer(x, up, down):
+        return x + jnp.tanh(x @ up) @ down, jnp.tanh(2 * x @ up) @ down, x
+
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:2]).reshape(1, 2), ("x", "y"))
+    specs = P(), P(None, "y"), P("y")
+    arrays = normal(4, 32), normal(32, 64), normal(64, 32)
+    args = jax.device_put(arrays, tuple(jax.NamedSharding(mesh, spec) for spec in specs))
+    ttrt.compile(layer, *args, options={"export_path": "dumps"}).save("layer", *args)
+    (ttir,) = Path("dumps").glob("irs/ttir_*.mlir")
+    for source in ("layer.stablehlo.mlir", ttir):
+        assert "op results on 2 devices" in cli("run", "layer.ttnn", "--source", source).stdout
+    assert "op results on 2 devices" in cli("run", ttir, "--source", "layer.stablehlo.mlir").stdout
+
+
+def test_a_comparison_holds_only_a_window_of_both_runs(exported, monkeypatch):
+    made, most, compute = [], 0, xla.run
+
+    def counting(*args):
+        nonlocal most
+        made.extend(map(weakref.ref, results := compute(*args)))
+        most = max(most, sum(result() is not None for result in made))
+        return results
+
+    monkeypatch.setattr(xla, "run", counting)
+    assert compare_stages(*exported) and most < 40 < len(made) / 4
+
+
 ADD = """func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
   %0 = stablehlo.add %x, %x : tensor<2x3xf32>
   return %0 : tensor<2x3xf32>
@@ -112,6 +179,8 @@ def test_the_compile_command_locates_ops_in_a_file_that_has_no_locations(cli):
     cli("run", "add.ttnn", "--source", "add.mlir")
     Path("add.mlir").write_text(ADD.replace("stablehlo.add", "stablehlo.multiply"))
     output = cli("run", "add.ttnn", "--source", "add.mlir", status=42).output
+    Path("stub.mlir").write_text(ADD.replace("add %x, %x", "constant dense<0.0>"))
+    assert "a stub" in cli("run", "add.ttnn", "--source", "stub.mlir", status=1).output
     assert re.search(r"add\.mlir:2: ttnn\.add \(op \d\) departs from stablehlo\.multiply", output)
 
 

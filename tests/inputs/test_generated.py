@@ -191,3 +191,20 @@ def test_host_code_gets_positive_vectors_and_scaled_weights():
     up, down, variance, _ = ttrt.generate_inputs(b.build())
     assert [up.std(), down.std()] == pytest.approx([400**-0.5, 50**-0.5], rel=0.05)
     assert variance.min() > 0
+
+
+def test_the_activation_of_a_tensor_parallel_layer_is_replicated_with_no_residual():
+    b = ttrt.Builder((1, 2))
+    x, up, down = b.input((2, 8)), b.input((8, 4)), b.input((4, 8))
+    partial = b.op("matmul", b.op("tanh", b.op("matmul", x, up)), down)
+    b.output(b.op("all_reduce", partial, cluster_axis=1))
+    assert list(map(distinct_shards, ttrt.generate_inputs(b.build()))) == [1, 2, 2]
+
+
+def test_the_scores_that_a_top_k_chooses_among_are_no_indices():
+    b = ttrt.Builder()
+    scores = b.op("matmul", b.input((1, 16)), b.input((16, 40)))
+    _, chosen = b.add("topk", scores, k=4, dim=1, largest=True)
+    b.output(b.embedding(b.typecast(chosen, "uint32"), b.input((40, 4))))
+    x, weight, _ = ttrt.generate_inputs(b.build())
+    assert x.min() < 0 < x.max() < 6 and weight.abs().max() < 2

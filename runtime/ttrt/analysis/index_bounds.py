@@ -47,7 +47,9 @@ def index_bounds(flow: Dataflow, only: Op | None = None) -> list[Bound | None]:
     bounds: dict[Value, Bound] = {}
     for node in reversed(flow.nodes):
         wanted = list(_own_bounds(node)) if only in (None, node.op) else []
-        if carried := _carried(node, next(filter(None, map(bounds.get, node.results)), None)):
+        # The positions that a sort gives are in range, whatever it sorts.
+        values = (x for at, x in enumerate(node.results) if at not in node.spec.index_results)
+        if carried := _carried(node, next(filter(None, map(bounds.get, values)), None)):
             wanted += [(value, carried) for value in node.data]
         for value, bound in wanted:
             bounds[value] = bound & bounds.get(value)

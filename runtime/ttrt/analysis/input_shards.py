@@ -28,17 +28,22 @@ def sharded_axes(flow: Dataflow, ports: list[Port]) -> list[Axes]:
 def _combined(flow: Dataflow, axis: int) -> int:
     """A bit for each input that a collective along `axis` must see differ to be tested at all.
 
-    Where a collective has a choice, inputs that also go round it stay alike, as a residual does.
+    Any input may be alike on all devices, and a replica must be. So where there is a choice, a sum
+    gets only weights that differ, and inputs that also go round it stay alike, as a residual does.
     """
     sources = {value: 1 << position for position, value in enumerate(flow.inputs)}
     direct = dict(sources)  # Those that have passed no collective on the way.
-    feeds, replicated = [], 0
+    feeds, replicated, weights = [], 0, 0
     for node in flow.nodes:
         reaching = _union(direct, node.operands)
+        if weight := node.operand(node.spec.weight and node.spec.weight[0]):
+            is_activation = weight.producer and sources[weight] & weights
+            weights |= 0 if is_activation else sources[weight]
         if node.spec.splits_replicas:
             replicated, reaching = replicated | reaching, 0
         elif axis in _crossed_axes(node):
-            feeds.append(_union(direct, node.data))
+            fed = _union(direct, node.data)
+            feeds.append(fed if node.spec.moves_data else fed & weights or fed)
             reaching = 0
         sources.update(dict.fromkeys(node.results, _union(sources, node.operands)))
         direct.update(dict.fromkeys(node.results, reaching))

@@ -8,6 +8,7 @@ from ttrt.compare.graph import Graph, RunStep, RunValue
 from ttrt.compare.matching import Match
 from ttrt.compare.rows import Row
 from ttrt.errors import abridged
+from ttrt.ir.fields import ACTIVATION_FIELDS
 from ttrt.ir.locations import source_line
 from ttrt.ir.program import Op
 from ttrt.ir.specs import keeps_values
@@ -39,7 +40,9 @@ def tell(
         if len(row.suspects) == 1 and row.suspects[0] is not row.op:
             row.op, row.result = row.suspects[0], 0
     steps = [lost.step] if lost and lost.step else fused or match.cone
-    row.counterpart = _counterpart(row.op, steps, candidates, is_located=not (fused or lost))
+    row.counterpart = _counterpart(
+        row.op, steps, candidates, is_located=not (fused or lost), departs=row.departs
+    )
     title = reference.title(row.counterpart) if row.counterpart else "the value that it was given"
     row.note = f"It stands for {title}" if row.counterpart else ""
     if not row.departs:
@@ -58,7 +61,9 @@ def tell(
     elif match.agrees:
         sentence = f"{last} narrows a value to {row.op.results[0].dtype}, for {title}"
     elif row.is_proven and len(row.suspects) == 1:
-        sentence = f"{'the activation fused into ' * bool(fused)}{last} departs from {title}"
+        on_operands = any(row.op.fields.get(name) for name in ACTIVATION_FIELDS[1:])
+        part = "the activation fused into " * bool(fused or on_operands)
+        sentence = f"{part}{last} departs from {title}"
     else:
         where = f"in {first}" if first == last else f"between {first} and {last}"
         sentence = f"they part {where}" + f", from {lines}" * bool(lines)
@@ -68,7 +73,7 @@ def tell(
     row.account = [
         f"{finding.source}: {sentence}" if finding.source and is_precise else sentence,
         f"on operands that agree, element {finding.verdict.element}{device}",
-        f"the reference's {names}{f', at {lines},' * (',' in lines)} became "
+        f"the {reference.role}'s {names}{f', at {lines},' * (',' in lines)} became "
         + _listed(_named(step.op) for step in ours),
     ]
 
@@ -77,15 +82,17 @@ _MANUAL = "sdy.manual_computation"
 
 
 def _counterpart(
-    op: Op, steps: Sequence[RunStep], candidates: Candidates, *, is_located: bool
+    op: Op, steps: Sequence[RunStep], candidates: Candidates, *, is_located: bool, departs: bool
 ) -> Op | None:
     """The op that ours is located at, or else the last that it should have done."""
     steps = [step for step in steps if step.op.origin != _MANUAL]
     steps = [step for step in steps if step.computes] or steps
     located = [x for step in steps if is_located and (x := candidates.named_by(op, step))]
-    ops = located or [step.op for step in steps]
-    telling = [each for each in ops if not _COMMON.fullmatch(each.name)] or ops
-    return telling[-1] if telling else None
+    ops = [step.op for step in steps]
+    telling = [[x for x in each if not _COMMON.fullmatch(x.name)] for each in (located, ops)]
+    # An op with a function fused into it is located at its own add or multiply.
+    choices = (*telling, located, ops) if departs else (telling[0], located, telling[1], ops)
+    return next((each[-1] for each in choices if each), None)
 
 
 def _named(op: Op) -> str:

@@ -22,7 +22,7 @@ from ttrt.compare.candidates import Candidates
 from ttrt.compare.graph import Graph, RunStep, RunValue, Stretch, computed, held, replay
 from ttrt.compare.jitter import Rounding
 from ttrt.compare.limits import Limits
-from ttrt.compare.matching import Anchor, Match, Question, in_reference_form
+from ttrt.compare.matching import Anchor, Match, Question, Replays, in_reference_form
 from ttrt.compare.noise import Steps, narrowest
 from ttrt.compare.rows import Row, by_dtype
 from ttrt.ir.specs import spec_of
@@ -59,6 +59,7 @@ class Alignment:
         self._mesh, self._steps, self._limits = mesh, steps, limits
         self._without_activation = without_activation
         self._live: WeakValueDictionary[RunValue, RunValue] = WeakValueDictionary()
+        self._replays = Replays()
         self._passed: set[RunStep] = set()
         self._explained: WeakSet[RunValue] = WeakSet()
 
@@ -74,7 +75,10 @@ class Alignment:
 
     def add(self, value: RunValue) -> None:
         """Results that are only moved, or constant, are checked with the ops that use them."""
-        if not _is_computed(value) or self._align(value):
+        if not _is_computed(value):
+            return
+        if self._align(value):
+            self._replays.clear()
             return
         if sum(map(_is_computed, Stretch.behind(value).values)) > _LONGEST_GAP:
             self._explain(value)
@@ -112,30 +116,31 @@ class Alignment:
         before = Stretch.behind(value).anchors
         return [each.notes.row for each in before if each.notes and each.notes.row]
 
-    def theirs(self, target: RunValue, question: Question | None = None) -> Shards:
+    def theirs(self, target: RunValue) -> Shards:
         """The reference's own value."""
-        boundary = question.boundary if question else dict(self._live)
+        self._replays.clear()
+        live = dict(self._live)
 
         def given(each: RunValue) -> Shards:
-            if (ours := boundary.get(each)) is None:
+            if (ours := live.get(each)) is None:
                 return held(each)
             return in_reference_form(ours) if ours.notes.theirs is None else ours.notes.theirs
 
-        return replay([target], boundary, given, computed)[0]
+        return replay([target], live, given, computed)[0]
 
     def _question(self, value: RunValue) -> Question:
-        return Question(value, self._live, self._mesh, self._steps)
+        return Question(value, self._live, self._replays, self._mesh, self._steps)
 
     def _targets(self, question: Question) -> list[RunValue]:
-        value = question.value
-        targets = self._candidates.likeliest(question.op, value.inputs, [*question.anchors])
-        return [x for x in targets if bool(x.inputs) == bool(value.inputs)]
+        anchors, inputs = [*question.anchors], question.value.inputs
+        return self._candidates.likeliest(question.op, inputs, anchors, question.could_be)
 
     def _find(self, value: RunValue) -> Match | None:
         """A moved result must be in the reference's order: a wrong permute would match too."""
         question, is_computed = self._question(value), _is_computed(value)
+        computes = any(map(_is_computed, question.stretch.values))
         for match in question.answers(self._targets(question), permuted=is_computed):
-            if (not is_computed or any(step.computes for step in match.cone)) and match.agrees:
+            if (not computes or any(step.computes for step in match.cone)) and match.agrees:
                 return match
         return None
 
@@ -159,10 +164,7 @@ class Alignment:
             row,
             narrowest(*match.precisions, *(x.precision for x in before)),
         )
-        read = (x for step in match.cone for x in step.operands)
-        ours = filter(None, map(question.boundary.get, (match.target, *read)))
-        is_exact = all(each.notes.theirs is None for each in ours)
-        theirs = match.wanted if is_exact else self.theirs(match.target, question)
+        theirs = question.wanted(match.target, on_its_own=True)
         row.accumulated = by_dtype(match.pairs(theirs, anchor.precision, self._limits))
         anchor.theirs = theirs if row.differs else None
         if cast := match.narrowing:
@@ -253,6 +255,7 @@ class Alignment:
     def _give_up(self, value: RunValue) -> None:
         """Start afresh from the likeliest value, or from none, so that memory stays bounded."""
         question = self._question(value)
+        self._replays.clear()
         if match := next(question.answers(self._targets(question), near=False), None):
             self._accept(match, is_proven=False)
         else:

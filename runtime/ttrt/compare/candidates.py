@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from operator import or_
 
@@ -13,6 +13,7 @@ from ttrt.ir.program import Binary, Op
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"(?::\d+(?::\d+)?)?')
 _LABEL = re.compile(r'"[^"]*#\d+"')
 _LOCATED, _NEIGHBOURS = 10, 24  # How many of each are tried.
+_SEARCHED = 160
 
 
 def is_labelled(binary: Binary) -> bool:
@@ -49,7 +50,9 @@ class Candidates:
         named = (x for x in self.ops(step) if (needs := _tokens(x.location)) and tokens >= {*needs})
         return next(named, None)
 
-    def likeliest(self, op: Op, inputs: int, anchors: Sequence[RunValue]) -> list[RunValue]:
+    def likeliest(
+        self, op: Op, inputs: int, anchors: Sequence[RunValue], fits: Callable[[RunValue], bool]
+    ) -> list[RunValue]:
         """For a result of `op` that follows from these inputs, by way of these values."""
         anchors = sorted(anchors, key=_number, reverse=True)
         newest = _number(anchors[0]) if anchors else 0
@@ -60,8 +63,9 @@ class Candidates:
             return value.inputs != inputs, distance <= 0, abs(distance)
 
         located = sorted(dict.fromkeys(self.located(op)), key=remoteness)[:_LOCATED]
-        after = itertools.islice(self._following([*located[:2], *anchors], inputs), _NEIGHBOURS)
-        found = dict.fromkeys([*located, *after, *anchors])
+        after = itertools.islice(self._following([*located[:2], *anchors], inputs), _SEARCHED)
+        neighbours = sorted(filter(fits, after), key=lambda value: value.inputs != inputs)
+        found = filter(fits, dict.fromkeys([*located, *neighbours[:_NEIGHBOURS], *anchors]))
         return sorted(found, key=lambda value: value.inputs != inputs)
 
     def _following(self, values: Sequence[RunValue], inputs: int) -> Iterator[RunValue]:

@@ -33,6 +33,8 @@ class Comparison:
     """Whether the run had a chip's arithmetic, in which an op may add much more than rounding."""
     known_outputs: Sequence[OutputCheck] = ()
     """Checks that are reported elsewhere, but tell which outputs suffer."""
+    stage: str = ""
+    """Where in the compiler it goes wrong, in words, if that was looked for."""
     framework: str = ""
     framework_checks: Sequence[OutputCheck] = ()
     """The reference's outputs against those of the framework that it was translated from."""
@@ -108,18 +110,19 @@ class Comparison:
             lines += [x for each in list(sentences)[:_MORE_CAUSES] for x in wrapped(f"also {each}")]
         elif first:
             lines += first.lines("" if first.kind == "own error" else "it first shows in ")
+        lines += wrapped(self.stage)
         if not all(check.passed for check in self.framework_checks):
             lines += wrapped(f"also {self._framework_reason}") if self._blame.reason else []
             lines += [f"  {line}" for line in check_lines(self.framework_checks, verbose=verbose)]
             lines.append("the binary against that StableHLO:")
-        return lines + check_lines(self.checks, verbose=verbose)
+        return lines + check_lines(self.checks, verbose=verbose, remedies=not self.suspects)
 
     def summary(self) -> list[str]:
         return [self.heading, *self.lines()]
 
     def __str__(self) -> str:
         warnings = (line for each in self.warnings for line in wrapped(f"warning: {each}"))
-        return "\n".join([*self.lines(), *warnings, self.heading])
+        return "\n".join([*self.lines(), *warnings, self.heading, "PASS" if self else "FAIL"])
 
     __repr__ = __str__
 

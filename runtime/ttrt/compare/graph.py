@@ -78,6 +78,7 @@ class Graph(NamedTuple):
     returned: Mapping[Key, RunValue]
     twins: Mapping[RunStep, Sequence[Op]] = {}
     """Further ops that do the same to the same operands, and so share a step."""
+    role: str = "reference"
     title: Callable[[Op], str] = lambda op: op.origin or f"ttnn.{op.name}"
 
 

@@ -24,7 +24,7 @@ from ttrt.stablehlo.binary import STUB
 from ttrt.stablehlo.extra import require_jax
 from ttrt.stablehlo.placement import Placement, placements
 from ttrt.tensor.casts import CARRIERS
-from ttrt.tensor.shards import Shard, Shards, joined, spread
+from ttrt.tensor.shards import Shard, Shards, joined, map_shards, spread
 
 if TYPE_CHECKING:
     from ttrt.stablehlo.program import Source
@@ -36,6 +36,7 @@ class _Slot(NamedTuple):
     shape: Shape
     dtype: torch.dtype
     stated: Placement | None = None
+    is_flag: bool = False
 
 
 def read_reference(path: PathLike, program: Program, stage: str | None) -> "Source | Binary":
@@ -83,18 +84,21 @@ class Interface:
         return values
 
     def with_equal_replicas(self, inputs: Sequence[Input]) -> list[Input]:
-        """Generated inputs, where only the reference says which devices hold the same."""
+        """Generated inputs, where only the reference says which are replicas, or truth values."""
 
-        def evened(data: Input, choices: Sequence[Placement], value: Shards) -> Input:
-            if not isinstance(value, tuple) or self._placement(choices, value).fits(value):
+        def suited(data: Input, slot: _Slot, choices: Sequence[Placement], value: Shards) -> Input:
+            if slot.is_flag:
+                data = value = map_shards(lambda x: (x.double() > 0).to(x.dtype), value)
+            if not (is_source and isinstance(value, tuple)):
                 return data
             first: dict[object, Shard] = {}
-            blocks = choices[0].blocks or [()] * len(value)
+            blocks = self._placement(choices, value).blocks or [()] * len(value)
             return joined(list(map(first.setdefault, blocks, value)))
 
-        if isinstance(self.reference, tuple):
+        is_source = not isinstance(self.reference, tuple)
+        if not is_source and not any(slot.is_flag for slot in self._inputs):
             return list(inputs)
-        return list(map(evened, inputs, self._input_choices, self.loaded(inputs)))
+        return list(map(suited, inputs, self._inputs, self._input_choices, self.loaded(inputs)))
 
     def reference_inputs(self, values: Sequence[Shards]) -> list[Shards]:
         converted = []
@@ -147,11 +151,16 @@ class Interface:
                 [_Slot(ref.shape, CARRIERS[ref.dtype]) for ref in side]
                 for side in (program.inputs, program.outputs)
             )
+            for at in program.flag_inputs:
+                inputs[at] = inputs[at]._replace(is_flag=True)
             return inputs, outputs
         if source.is_stub:
             raise UnsupportedError(f"{self.name} is {STUB}; take an earlier dump")
         inputs, outputs = (
-            [_Slot(type.shape, type.dtype, stated) for type, stated in zip(*side, strict=True)]
+            [
+                _Slot(type.shape, type.dtype, stated, type.dtype is torch.bool)
+                for type, stated in zip(*side, strict=True)
+            ]
             for side in (
                 (source.inputs, source.input_placements),
                 (source.outputs, source.output_placements),

@@ -13,7 +13,7 @@ from ttrt.arithmetic.base import Arithmetic
 from ttrt.compare.noise import STEPS, Steps, narrowest
 from ttrt.ir.program import Op
 from ttrt.ir.specs import Work, spec_of
-from ttrt.ir.types import DType
+from ttrt.ir.types import DType, Shape
 from ttrt.tensor.block_float import Packed
 from ttrt.tensor.shards import Shard, Shards, distinct, map_shards
 
@@ -34,6 +34,8 @@ class Rounding(NamedTuple):
     """How many terms it sums, if it does."""
     operands: DType = DType.FLOAT32
     """The narrowest type among those terms."""
+    is_product: bool = False
+    """Whether its terms lie along the last dimension, with the same weights for every row."""
     orders: bool = False
     """Whether it gives the positions of values, with equal ones in any order."""
 
@@ -52,11 +54,14 @@ def rounding_of(op: Op) -> Rounding:
         return Rounding(coarsest if narrows or read.is_block_float else None)
     if spec.elementwise:
         return Rounding(coarsest)
-    first = op.operands[0].type
-    terms = max(first.volume // max(targets[0].type.volume, 1), *first.shape[-1:], 1)
-    return (
-        Rounding(made, spec.weight[1](op), read) if spec.weight else Rounding(coarsest, terms, read)
-    )
+    if spec.weight:
+        return Rounding(made, spec.weight[1](op), read, not op.fields.get("transpose_a"))
+    return Rounding(coarsest, terms_of(op.operands[0].shape, targets[0].shape), read)
+
+
+def terms_of(operand: Shape, result: Shape) -> int:
+    """About how many elements of an operand are summed for one of the result."""
+    return max(math.prod(operand) // max(math.prod(result), 1), *operand[-1:], 1)
 
 
 def steps_of(arithmetic: Arithmetic, reference: DType = DType.FLOAT32) -> Steps:
@@ -74,40 +79,43 @@ class Jitter:
 
     def before(self, rounding: Rounding, first: Shards) -> Shards:
         """An op's first operand. Moving the terms of a sum shows how much of it cancels."""
-        if rounding.orders and abs(self.gain) > 1:
-            start = self._random.randrange(_DRAWS)
-            return map_shards(lambda x: self._untied(x, start), first)
-        return self._moved(first, rounding.operands, rounding.terms) if rounding.terms else first
-
-    def after(self, rounding: Rounding, operands: Sequence[Shards], result: Shards) -> Shards:
-        if not rounding.result:
-            return result
-        return self._moved(result, rounding.result, rounding.terms, operands, in_blocks=True)
-
-    def _moved(
-        self,
-        value: Shards,
-        dtype: DType,
-        terms: int,
-        operands: Sequence[Shards] = (),
-        *,
-        in_blocks: bool = False,
-    ) -> Shards:
-        step = self.gain * max(self.steps[dtype], 2.0**-23 * math.sqrt(terms))
-        step *= 2 if dtype.is_block_float and not in_blocks else 1  # For the block's largest.
         start = self._random.randrange(_DRAWS)  # The same on each device, so that replicas agree.
+        if rounding.orders and abs(self.gain) > 1:
+            return map_shards(lambda x: self._untied(x, start), first)
+        if not rounding.terms:
+            return first
+        # A block float's step follows the largest value in the block, about twice the usual one.
+        step = self._step(rounding.operands, rounding.terms) * (
+            1 + rounding.operands.is_block_float
+        )
 
         def moved(x: Shard) -> Shard:
-            # A packed weight or cache is moved in the op that reads it.
-            if isinstance(x, Packed) or not (x.is_floating_point() and x.numel()):
+            if not _can_move(x) or _counts(x):
                 return x
-            if _counts(x) and all(_counts(y) for each in operands for y in distinct(each)):
-                return x
-            sizes = _largest_in_block(x) if in_blocks and dtype.is_block_float else x
-            shifted = torch.addcmul(x, sizes, _draws(x, start), value=step)
-            return shifted if abs(shifted.sum()) < _HUGE else shifted.where(sizes.abs() < _HUGE, x)
+            # A rounded weight errs alike in every row, which no later mean averages out.
+            return _shifted(
+                x, x, _draws(x[(0,) * (x.dim() - 1)] if rounding.is_product else x, start), step
+            )
 
-        return map_shards(moved, value)
+        return map_shards(moved, first)
+
+    def after(self, rounding: Rounding, operands: Sequence[Shards], result: Shards) -> Shards:
+        if not (dtype := rounding.result):
+            return result
+        start, step = self._random.randrange(_DRAWS), self._step(dtype, rounding.terms)
+
+        def moved(x: Shard) -> Shard:
+            read = (y for each in operands for y in distinct(each))
+            if not _can_move(x) or (_counts(x) and all(map(_counts, read))):
+                return x
+            sizes = _largest_in_block(x) if dtype.is_block_float else x
+            return _shifted(x, sizes, _draws(x, start), step)
+
+        return map_shards(moved, result)
+
+    def _step(self, dtype: DType, terms: int) -> float:
+        """Sums are kept in float32, whose error grows with the root of their length."""
+        return self.gain * max(self.steps[dtype], 2.0**-23 * math.sqrt(terms))
 
     def _untied(self, x: Shard, start: int) -> Shard:
         if not x.is_floating_point():
@@ -116,9 +124,19 @@ class Jitter:
         return torch.addcmul(x, sizes, _draws(x, start), value=self.gain)
 
 
+def _can_move(x: Shard) -> bool:
+    """A packed weight or cache is moved in the op that reads it."""
+    return x.is_floating_point() and x.numel() > 0 and not isinstance(x, Packed)
+
+
+def _shifted(x: Shard, sizes: Shard, draws: Shard, step: float) -> Shard:
+    shifted = torch.addcmul(x, sizes, draws, value=step)
+    return shifted if abs(shifted.sum()) < _HUGE else shifted.where(sizes.abs() < _HUGE, x)
+
+
 def _counts(x: Shard) -> bool:
     """Whether all are whole numbers that the type holds exactly, as masks and positions are."""
-    if isinstance(x, Packed) or not (x.is_floating_point() and x.numel()):
+    if not _can_move(x):
         return not isinstance(x, Packed)
     if not x[(-1,) * x.dim()].item().is_integer():
         return False

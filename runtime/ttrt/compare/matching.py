@@ -1,14 +1,14 @@
 """Ask a reference what a result should be, given the operands that it really had."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 
 from ttrt.compare.arrangement import Arrangement, could_hold, ranked
-from ttrt.compare.graph import RunStep, RunValue, Stretch, computed, cone, held, jittered, replay
+from ttrt.compare.graph import RunStep, RunValue, Stretch, cone, held, jittered, replay
 from ttrt.compare.jitter import Jitter, Rounding
 from ttrt.compare.limits import Limits
 from ttrt.compare.noise import STEPS, Steps, narrowest
@@ -54,11 +54,43 @@ def in_reference_form(value: RunValue) -> Shards:
     return anchor.arrangement.to_reference(shards, target.shape, target.dtype)
 
 
+class Replays:
+    """Results of the reference's steps, kept for as long as the same ones are asked about."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[object, ...], list[tuple[object, Shards]]] = {}
+
+    def clear(self) -> None:
+        self._known.clear()
+
+    def of(
+        self,
+        target: RunValue,
+        boundary: Container[RunValue],
+        given: Callable[[RunValue], tuple[object, Shards]],
+    ) -> Shards:
+        """`given` has a token with each value, which is the same if the value is."""
+
+        def run(
+            step: RunStep, operands: Sequence[tuple[object, Shards]]
+        ) -> Sequence[tuple[object, Shards]]:
+            if (key := (step, *(token for token, _ in operands))) not in self._known:
+                self._known[key] = [(object(), x) for x in step.compute(*(x for _, x in operands))]
+            return self._known[key]
+
+        return replay([target], boundary, given, run)[0][1]
+
+
 class Question:
     """The reference's values, as they follow from the results before one of ours."""
 
     def __init__(
-        self, value: RunValue, live: Mapping[RunValue, RunValue], mesh: MeshShape, steps: Steps
+        self,
+        value: RunValue,
+        live: Mapping[RunValue, RunValue],
+        replays: Replays,
+        mesh: MeshShape,
+        steps: Steps,
     ) -> None:
         """`live` has our value for each of the reference's that is still at hand."""
         assert value.step
@@ -66,9 +98,8 @@ class Question:
         self.mesh, self.steps, self.devices = mesh, steps, math.prod(mesh)
         self.anchors = {x.notes.target: x for x in self.stretch.anchors if x.notes}
         self.boundary = dict(self.anchors)
-        self._live = live
+        self._live, self._replays = live, replays
         self._given: dict[RunValue, Shards] = {}
-        self._kept: dict[RunStep, Sequence[Shards]] = {}
 
     def given(self, target: RunValue) -> Shards:
         if target not in self._given:
@@ -82,19 +113,21 @@ class Question:
         if steps is not None and all(x.step or x in self.anchors for x in read):
             return steps
         # It needs a value that our ops did not read, so take ours from elsewhere.
-        self.boundary = {**self._live, **self.anchors}
+        self.boundary = {x: y for x, y in self._live.items() if y.notes.target is x} | self.anchors
         if target not in self.anchors:
             self.boundary.pop(target, None)
         return cone([target], self.boundary, most)
+
+    def could_be(self, target: RunValue) -> bool:
+        is_alike = bool(target.inputs) == bool(self.value.inputs) and not target.dtype.is_complex
+        return is_alike and could_hold(self.value.shape, target.shape, self.mesh)
 
     def answers(
         self, targets: Sequence[RunValue], *, permuted: bool = True, near: bool = True
     ) -> Iterator["Match"]:
         """The result as each of these that it could be, in the arrangements that fit best."""
         for target in targets:
-            if target.dtype.is_complex or not could_hold(self.value.shape, target.shape, self.mesh):
-                continue
-            if (steps := self.cone(target)) is None:
+            if not self.could_be(target) or (steps := self.cone(target)) is None:
                 continue
             wanted = self.wanted(target)
             fits = ranked(held(self.value), wanted, self.mesh, permuted=permuted)
@@ -103,8 +136,16 @@ class Question:
             for arrangement in dict.fromkeys([*best, *plainest]):
                 yield Match(self, target, steps, wanted, arrangement)
 
-    def wanted(self, target: RunValue) -> Shards:
-        return replay([target], self.boundary, self.given, computed, self._kept)[0]
+    def wanted(self, target: RunValue, *, on_its_own: bool = False) -> Shards:
+        """From our operands, or `on_its_own` from those that the reference would have had."""
+
+        def given(each: RunValue) -> tuple[object, Shards]:
+            anchor: Anchor | None = self.boundary[each].notes if each.step else None
+            if on_its_own and anchor and anchor.theirs is not None:
+                return (anchor, on_its_own), anchor.theirs
+            return anchor or each, self.given(each)
+
+        return self._replays.of(target, self.boundary, given)
 
 
 @dataclass(eq=False)
@@ -182,6 +223,7 @@ class Match:
     def planted(self, theirs: Shards) -> Shards:
         """The reference's own value, wrong in the way that ours is, and only where ours is."""
         dtype, step = self.target.dtype, self.question.steps[narrowest(*self.precisions)]
+        step *= not self.agrees  # If it only breaks the user's limits, all of its error counts.
         ours = self.arrangement.to_reference(held(self.question.value), self.target.shape, dtype)
         return _on_each_device(lambda *sides: _with_error(*sides, step), ours, self.wanted, theirs)
 

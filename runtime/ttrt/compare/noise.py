@@ -5,7 +5,7 @@ and where there are none, it is estimated from the dtype.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -29,6 +29,8 @@ _PRIOR = 4  # A row or column borrows this many elements' worth of noise from th
 _LONG_ROW = 64
 _SAMPLES = 1024
 _MASK = 1024  # This many times the small values of a tensor, a value is taken for a mask.
+_LEAST_MASK = 64
+_WORKING_STEP = 2.0**-21  # Functions are worked out in float32, and their tails cancel.
 TINY = 2.0**-126
 
 
@@ -54,47 +56,48 @@ def difference(one: Shard, other: Shard, infinite: float = 0) -> Shard:
 class Excess(NamedTuple):
     severity: float
     """The error as a multiple of its limit."""
-    scope: str
-    """Where: in the "whole", or in a "row", "column" or "element"."""
-    times: float
-    """The error there, as a multiple of the noise."""
-    index: int
-    """Of the worst element there, if it is past the limit."""
+    scope: str = ""
+    """The broadest that is past its limit: the "whole", a "row", a "column" or an "element"."""
+    position: int = 0
+    """Of the worst element there, in row-major order."""
 
 
 def excess(errors: Shard, noise: Shard) -> Excess:
-    """The broadest way in which `errors` are past their limit, or else the closest they come."""
-    squares = _squares(errors, noise)
-    found = [(scope, means, float(means.max()) ** 0.5, limit) for scope, means, limit in squares]
-    severity = max(times / limit for *_, times, limit in found)
-    scope, means, times, _ = next(each for each in found if each[2] / each[3] >= min(severity, 1))
-    if severity <= 1:
-        return Excess(severity, scope, times, 0)
-    return Excess(severity, scope, times, int((found[-1][1] * (means == means.max())).argmax()))
-
-
-def _squares(errors: Shard, noise: Shard) -> Iterator[tuple[str, Shard, float]]:
-    """For each scope, the mean squares of the error in units of noise, and their root's limit."""
+    """The root mean square of the errors, in units of noise, is held to a limit in each scope."""
     squares = (errors / noise).square_()
     rows, columns = squares.mean(1, keepdim=True), squares.mean(0, keepdim=True)
-    groups = rows.mean(), rows, columns, squares
-    for (scope, limit), means in zip(_LIMITS.items(), groups, strict=True):
-        yield scope, means, limit + _CHANCE * math.sqrt(means.numel() / squares.numel())
+    groups = dict(zip(_LIMITS, (rows.mean(), rows, columns, squares), strict=True))
+    severities = {
+        scope: math.sqrt(means.max())
+        / (_LIMITS[scope] + _CHANCE * math.sqrt(means.numel() / squares.numel()))
+        for scope, means in groups.items()
+    }
+    severity = max(severities.values())
+    if severity <= 1:
+        return Excess(severity)
+    scope = next(scope for scope, each in severities.items() if each > 1)
+    worst = squares.where(groups[scope] == groups[scope].max(), 0)
+    return Excess(severity, scope, int(worst.argmax()))
 
 
 def of_one_rounding(rows: Shard, step: float) -> Shard:
     """The least noise that values have. Small ones may have come from those around them."""
     sizes = rows.abs()
-    return torch.maximum(sizes / 2, usual(sizes)).mul_(step / 2).clamp_(min=TINY)
+    return (
+        torch.maximum(sizes / 2, usual(sizes, _WORKING_STEP / step)).mul_(step / 2).clamp_(min=TINY)
+    )
 
 
-def usual(sizes: Shard) -> Shard:
-    """For each element, the magnitude that is usual in its row and its column."""
+def usual(sizes: Shard, least: float = 0) -> Shard:
+    """For each element, the magnitude that is usual in its row and its column.
+
+    A column counts as at least that share of the others.
+    """
     counted = unmasked(sizes)
     kept = sizes if counted is None else sizes * counted
     by_row, by_column = kept.mean(1, keepdim=True), kept.mean(0, keepdim=True)
     whole = by_row.mean().clamp(min=TINY)
-    return by_row * (by_column / whole if len(kept) > _PRIOR else 1)
+    return by_row * ((by_column / whole).clamp_(min=least) if len(kept) > _PRIOR else 1)
 
 
 def unmasked(sizes: Shard) -> Shard | None:
@@ -102,7 +105,7 @@ def unmasked(sizes: Shard) -> Shard | None:
     sample = sizes.reshape(-1)[:: sizes.numel() // _SAMPLES | 1]
     if not len(sample := sample[sample > 0]):
         return None
-    bound = _MASK * float(sample.kthvalue(len(sample) // 10 + 1).values)
+    bound = max(_MASK * float(sample.kthvalue(len(sample) // 10 + 1).values), _LEAST_MASK)
     return None if sizes.max() < bound else sizes < bound
 
 
@@ -159,5 +162,6 @@ class Spread:
         return errors - row_means(errors, self._counted).clamp(-bound, bound)
 
     def _move_as_one(self, moves: Shard, offsets: Shard) -> bool:
-        usual_moves = row_means(moves.abs(), self._counted)
-        return moves.shape[1] >= _LONG_ROW and bool(2 * offsets.abs().sum() > usual_moves.sum())
+        counted = (moves if self._counted is None else moves * self._counted).double()
+        share = offsets.double().square().mean() / counted.square().mean()
+        return moves.shape[1] >= _LONG_ROW and bool(share > 0.25)

@@ -92,11 +92,15 @@ class OutputCheck:
         return "; ".join(self._parts(verbose=True))
 
 
-def check_lines(checks: Sequence[OutputCheck], *, verbose: bool = False) -> list[str]:
+def check_lines(
+    checks: Sequence[OutputCheck], *, verbose: bool = False, remedies: bool = True
+) -> list[str]:
     """The worst first. A model with a cache has dozens of outputs, so the rest are counted."""
     ranked = sorted(checks, key=lambda check: check.verdict.badness, reverse=True)
     failing = [check for check in ranked if not check.passed]
     shown = ranked if verbose else failing[:_CHECKS_SHOWN] or ranked[:1]
+    if not remedies:  # A looser limit is no cure for an op that is wrong.
+        shown = [replace(x, verdicts=[replace(y, remedy="") for y in x.verdicts]) for x in shown]
     lines = [line for check in shown for line in check.lines(verbose=verbose)]
     if unseen := sorted(check.index for check in failing[len(shown) :]):
         lines += wrapped(

@@ -1,7 +1,7 @@
 """The verdicts on one op's result."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ttrt.compare.jitter import Jitter
 from ttrt.compare.limits import Limits
@@ -90,7 +90,7 @@ class Finding:
         return next(filter(None, lines), None)
 
     def lines(self, lead: str = "") -> list[str]:
-        first, *rest = self.verdict.parts()
+        first, *rest = replace(self.verdict, remedy="").parts()
         return packed(lead + self._heading(first), [*rest, *filter(None, [self.row.note])])
 
     def _heading(self, text: str) -> str:

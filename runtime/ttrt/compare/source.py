@@ -1,9 +1,8 @@
 """StableHLO as a graph of values, each step of which XLA runs. Loops are unrolled."""
 
-import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,14 +10,14 @@ import torch
 
 from ttrt import limits
 from ttrt.compare.graph import Graph, RunStep, RunValue, computed, held, replay
-from ttrt.compare.jitter import Rounding
+from ttrt.compare.jitter import Rounding, terms_of
 from ttrt.compare.noise import narrowest, precision_of
 from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.ir.program import Op
 from ttrt.ops.binding import Compute
 from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.casts import CARRIERS
-from ttrt.tensor.shards import Shard, Shards, joined, once_each, spread
+from ttrt.tensor.shards import Shard, Shards, joined, map_shards, once_each, spread
 
 if TYPE_CHECKING:  # It needs JAX.
     from ttrt.stablehlo.program import Block, Source, Step, Type
@@ -45,7 +44,7 @@ def graph_of(source: "Source", inputs: Sequence[Shard], *, labelled: bool = Fals
     values = [_value(type, 1 << at, shards=data) for at, (type, data) in typed]
     outputs = unrolling.block(body, values, {})
     returned = {(at, False): value for at, value in enumerate(outputs)}
-    return Graph(values, unrolling.values, returned, unrolling.twins, _title)
+    return Graph(values, unrolling.values, returned, unrolling.twins, "source", _title)
 
 
 def graph_inside(op: Op, operands: Sequence[Shards]) -> Graph:
@@ -121,7 +120,7 @@ class _Unrolling:
                 )
                 given = zip(inside, step.placements[len(operands) :], step.types, strict=True)
                 return [self._cross(step, _join, *each) for each in given]
-        compute = partial(_run, step, self._devices)
+        compute = _rearranging(step, operands) or partial(_run, step, self._devices)
         return self._add(step.function, step, operands, compute, step.types)
 
     def _cross(
@@ -185,8 +184,7 @@ def _rounding(step: "Step", operands: Sequence[RunValue]) -> Rounding:
     first, result = operands[0], step.types[0]
     made = precision_of(result.dtype)
     if _sums(step) or _PRODUCTS.fullmatch(step.name):
-        ratio = math.prod(first.shape) // max(math.prod(result.shape), 1)
-        return Rounding(made, max(ratio, *first.shape[-1:], 1), first.precision)
+        return Rounding(made, terms_of(first.shape, result.shape), first.precision)
     if any(each.fullmatch(step.name) for each in (_COPIES, _ROUNDS_NOTHING, _REDUCTIONS)):
         narrows = first.dtype.is_floating_point and first.dtype.itemsize > result.dtype.itemsize
         return Rounding(made if narrows else None)
@@ -203,6 +201,29 @@ def _join(placement: Placement, value: Shards) -> list[Shards]:
     return [placement.join(spread(value, 1))]
 
 
+def _rearranging(step: "Step", operands: Sequence[RunValue]) -> Compute | None:
+    """Half of a module's ops only rearrange or widen a tensor, which is not worth compiling."""
+    kind, result = step.name.removeprefix("stablehlo."), step.types[0] if step.types else None
+    if not (result and len(operands) == 1):
+        return None
+    (operand,), stated = operands, re.search(r"dims = \[([\d, ]*)\]", step.function)
+    dims = [int(dim) for dim in re.findall(r"\d+", stated[1])] if stated else []
+    move: Callable[[Shard], Shard]
+    if kind == "reshape":
+        move = partial(torch.reshape, shape=result.shape)
+    elif kind == "convert" and {operand.dtype, result.dtype} <= {torch.float32, torch.bfloat16}:
+        move = partial(torch.Tensor.to, dtype=result.dtype)
+    elif kind == "transpose" and stated:
+        move = partial(torch.permute, dims=dims)
+    elif kind == "broadcast_in_dim" and stated and dims == sorted(dims):
+        sizes = dict(zip(dims, operand.shape, strict=True))
+        shape = [sizes.get(dim, 1) for dim in range(len(result.shape))]
+        move = lambda x: x.reshape(shape).expand(result.shape)  # noqa: E731
+    else:
+        return None
+    return lambda value: [map_shards(move, value)]
+
+
 def _run(step: "Step", devices: int, *operands: Shards) -> Sequence[Shards]:
     from ttrt.stablehlo import module, xla
 
@@ -215,7 +236,7 @@ def _run(step: "Step", devices: int, *operands: Shards) -> Sequence[Shards]:
         return [x.to(type.dtype) for x, type in zip(results, step.types, strict=True)]
 
     count = devices if step.is_collective else max((len(spread(x, 1)) for x in operands), default=1)
-    columns = [spread(value, count) for value in operands]
+    columns = [spread(map_shards(torch.Tensor.contiguous, value), count) for value in operands]
     try:
         if step.is_collective:
             return list(map(joined, xla.run_together(step.function, columns, count)))

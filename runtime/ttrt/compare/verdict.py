@@ -167,8 +167,9 @@ class Pair:
         found = noise.excess(self.errors if errors is None else errors, allowed)
         verdict = Verdict(self.metrics, self.limits, None, found.severity, basis)
         if found.severity > 1:
-            element = Element.at(found.index, self.actual, self.expected)
-            reason = f"{self._extent(found.scope, element)}: {_times(found.times)} its rounding"
+            element = Element.at(found.position, self.actual, self.expected)
+            extent = self._extent(found.scope, element)
+            reason = f"{extent}: {_times(found.severity)} what rounding explains"
             verdict = replace(verdict, reason=reason, element=element, remedy=self._remedy())
         return self._with_pcc(verdict)
 
@@ -244,13 +245,9 @@ def _allowed(limits: Limits, found: Metrics) -> float:
 
 
 def _times(factor: float) -> str:
-    return (
-        f"{factor:.2g} times"
-        if factor < 99
-        else f"{factor:,.0f} times"
-        if factor < 1e6
-        else "far beyond"
-    )
+    if factor >= 1e6:
+        return "far beyond"
+    return f"{factor:,.0f} times" if factor >= 100 else f"{factor:.3g} times"
 
 
 def vacuity(values: Shard) -> str | None:

@@ -119,17 +119,19 @@ class Watcher(Hook):
             entries.update(
                 {x.id: (frame.pool[x.id], y) for x, y in zip(refs, results, strict=True)}
             )
+            if spec.writes:  # A buffer that is written under one name changes under its others.
+                local = frame.pool[refs[0].id]
+                entries |= {id: (local, results[0]) for id, x in frame.pool.items() if x is local}
             with located(op):
                 self.examine(event, results)
         elif spec.frees and (freed := op[spec.frees].id) not in frame.pool:
             self.release(entries.pop(freed)[1])
 
     def _read(self, frame: Frame, ref: TensorRef) -> _Entry:
-        """A buffer that is written under one name changes under its other names too."""
+        """A hook may have put other data in a tensor's place."""
         entries, local = self._frames[-1], frame.pool[ref.id]
         if ref.id not in entries or entries[ref.id][0] is not local:
-            value = _among(list(entries.values())[::-1], local) or _value(frame, ref, 0)
-            entries[ref.id] = local, value
+            entries[ref.id] = local, _value(frame, ref, 0)
         return entries[ref.id]
 
     def _crossing(self, frame: Frame, ref: TensorRef, call: Op, at: int = 0) -> RunValue:

@@ -95,6 +95,8 @@ class _Generation:
         if [op.name for op in self._program.ops] == ["stablehlo"]:
             stated = self._program.ops[0]["function"].source.needs
             self._needs = list(map(_with_stated, self._needs, stated))
+        for at in self._program.flag_inputs:
+            self._needs[at] = replace(self._needs[at], indices=range(2), fan_in=1)
         self._inputs = list(map(self._deferred, self._ports, self._needs))
 
     def require_host_memory(self) -> None:
