@@ -84,43 +84,37 @@ class _Writer:
     def write(self) -> Any:
         emit, task = self.emit, self.task
         with emit.shared_loop(task.units) as unit, emit.loop(task.depth, _DEPTH) as step:
-            matrix, top, left = self._place(unit)
-            height, width = (
-                (task.rows - top).at_most(task.height),
-                (task.width - left).at_most(_WIDTH),
-            )
-            depth = (task.depth - step).at_most(_DEPTH)
-            self._copy_panel(self._panel_in_b(unit, step), depth, width)
-            is_last = Integer(emit, emit(f"zext i1 {task.depth < step + depth + 1} to i64"))
-            ahead = self._panel_in_b(unit + task.threads * is_last, (step + depth) % task.depth)
-            a = emit.moved(self._matrix(self.a, matrix, task.a_outer, task.a_inner), step)
-            product = emit.moved(self.product, matrix * task.rows * task.width + left)
-            with emit.loop(height, _ROWS) as row:
-                # Past the last row, a tile repeats it.
-                rows = [(top + row + at).at_most(task.rows - 1) for at in range(_ROWS)]
-                factors = self._copy_rows(
-                    [emit.moved(a, each * task.a_down) for each in rows], depth
-                )
-                starts = [emit.moved(product, each * task.width) for each in rows]
-                with emit.loop(width, _COLUMNS) as column:
-                    targets = [emit.moved(start, column) for start in starts]
-                    for target in targets:
-                        self._prefetch(target)
-                    below = emit.moved(a, (top + row + _ROWS + column // _COLUMNS) * task.a_down)
-                    fetch = self._fetcher(below, ahead, row // _ROWS, column // _COLUMNS)
-                    sums = self._sums(factors, emit.moved(self.panel, column * depth), depth, fetch)
-                    self._add(
-                        sums, targets, step, emit.moved(self.bias, left + column), width - column
-                    )
+            self._multiply_panel(unit, step)
         return emit.compiled()
+
+    def _multiply_panel(self, unit: Integer, step: Integer) -> None:
+        emit, task, (matrix, top, left) = self.emit, self.task, self._place(unit)
+        depth, width = (task.depth - step).at_most(_DEPTH), (task.width - left).at_most(_WIDTH)
+        self._copy_panel(self._panel_in_b(unit, step), depth, width)
+        # After its last panel, a thread will most likely take the unit that is this far on.
+        next_unit = unit + (step + depth) // task.depth * task.threads
+        ahead = self._panel_in_b(next_unit, (step + depth) % task.depth)
+        a = emit.moved(self._matrix(self.a, matrix, task.a_outer, task.a_inner), step)
+        product = emit.moved(self.product, matrix * task.rows * task.width + left)
+        with emit.loop((task.rows - top).at_most(task.height), _ROWS) as row:
+            # Past the last row, a tile repeats it.
+            rows = [(top + row + at).at_most(task.rows - 1) for at in range(_ROWS)]
+            factors = self._copy_rows([emit.moved(a, each * task.a_down) for each in rows], depth)
+            starts = [emit.moved(product, each * task.width) for each in rows]
+            with emit.loop(width, _COLUMNS) as column:
+                targets = [emit.moved(start, column) for start in starts]
+                for target in targets:
+                    self._prefetch(target)
+                below = emit.moved(a, (top + row + _ROWS + column // _COLUMNS) * task.a_down)
+                fetch = self._fetcher(below, ahead, row // _ROWS, column // _COLUMNS)
+                sums = self._sums(factors, emit.moved(self.panel, column * depth), depth, fetch)
+                self._add(sums, targets, step, emit.moved(self.bias, left + column), width - column)
 
     def _place(self, unit: Integer) -> tuple[Integer, Integer, Integer]:
         """The matrix, and the first row and column."""
         task = self.task
-        across, down = (
-            (task.width + _WIDTH - 1) // _WIDTH,
-            (task.rows + task.height - 1) // task.height,
-        )
+        across = (task.width + _WIDTH - 1) // _WIDTH
+        down = (task.rows + task.height - 1) // task.height
         return unit // across // down, unit // across % down * task.height, unit % across * _WIDTH
 
     def _matrix(self, first: str, index: Integer, outer: Integer, inner: Integer) -> str:

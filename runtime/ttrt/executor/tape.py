@@ -1,6 +1,6 @@
 """The fast way to run steps, for when nothing is watching.
 
-Values get registers. A step that only renames a value or frees one leaves no instruction, and each
+Values get registers. A step that only renames a value or frees one leaves no entry, and each
 value is dropped right after its last use.
 """
 
@@ -28,13 +28,13 @@ class Tape:
     """Each register is written once."""
 
     def __init__(
-        self, instructions: Sequence[TapeEntry], inputs: Sequence[int], outputs: Sequence[int]
+        self, entries: Sequence[TapeEntry], inputs: Sequence[int], outputs: Sequence[int]
     ) -> None:
-        self.instructions, self.inputs, self.outputs = instructions, inputs, outputs
-        self._dead: list[list[int]] = [[] for _ in instructions]
+        self.entries, self.inputs, self.outputs = entries, inputs, outputs
+        self._dead: list[list[int]] = [[] for _ in entries]
         last_use = {
             register: dead
-            for each, dead in zip(instructions, self._dead, strict=True)
+            for each, dead in zip(entries, self._dead, strict=True)
             for register in (*each.sources, *each.targets)
         }
         for register in last_use.keys() - outputs:
@@ -43,9 +43,7 @@ class Tape:
     def run(self, inputs: Sequence[Shards], submission: Submission) -> list[Shards]:
         registers: dict[int, Any] = dict(zip(self.inputs, inputs, strict=True))
         registers[SUBMISSION], fetch = submission, registers.__getitem__
-        for (compute, sources, targets, step), dead in zip(
-            self.instructions, self._dead, strict=True
-        ):
+        for (compute, sources, targets, step), dead in zip(self.entries, self._dead, strict=True):
             try:
                 if len(targets) == 1:
                     (registers[targets[0]],) = compute(*map(fetch, sources))
@@ -60,7 +58,7 @@ class Tape:
 
 @gc_paused()
 def tape_of(steps: Sequence[Step], input_ids: Sequence[int], output_ids: Sequence[int]) -> Tape:
-    unused, instructions = count(SUBMISSION + 1), []
+    unused, entries = count(SUBMISSION + 1), []
     inputs = list(islice(unused, len(input_ids)))
     homes = dict(zip(input_ids, inputs, strict=True))
     for step in steps:
@@ -70,7 +68,7 @@ def tape_of(steps: Sequence[Step], input_ids: Sequence[int], output_ids: Sequenc
         if step.compute is not unchanged:
             registers = list(islice(unused, len(step.targets)))
             sources = [SUBMISSION, *sources] if step.calls else sources
-            instructions.append(TapeEntry(step.compute, sources, registers, step))
+            entries.append(TapeEntry(step.compute, sources, registers, step))
         homes.update(zip((ref.id for ref in step.targets), registers, strict=True))
         homes.update((ref.id, registers[0]) for ref in step.mirrors)
-    return Tape(instructions, inputs, [homes[id] for id in output_ids])
+    return Tape(entries, inputs, [homes[id] for id in output_ids])

@@ -24,8 +24,7 @@ from ttrt.executor.fusion.work import (
 
 COMPARISONS = {"eq": "oeq", "ne": "une", "gt": "ogt", "ge": "oge", "lt": "olt", "le": "ole"}
 ELEMENTWISE = {"add": 2, "sub": 2, "mul": 2, "div": 2, "neg": 1, "relu": 1, "rsqrt": 1, "where": 3}
-"""With the number of their operands."""
-ELEMENTWISE |= dict.fromkeys(COMPARISONS, 2)
+ELEMENTWISE |= dict.fromkeys(COMPARISONS, 2)  # Each with the number of its operands.
 _CONVERSIONS = {"to", "float", "bfloat16", "bool", "contiguous", "to_bfloat16"}
 _FLOATS = {torch.float32, torch.bfloat16}
 _RELU_KEEPS_THE_SIGN_OF_ZERO = bool(torch.full((65,), -0.0, device="cpu").relu().signbit().all())

@@ -1,4 +1,4 @@
-"""Run works in the place of the steps that they were recorded from."""
+"""Run rewritten work in the place of the steps that it was recorded from."""
 
 import ctypes
 import math

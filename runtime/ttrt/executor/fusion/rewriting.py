@@ -22,9 +22,9 @@ from ttrt.tensor.shards import Shard, Shards
 
 @dataclass
 class _Stretch:
-    """Instructions in a row, and the works that they come to. Values go by their registers."""
+    """Entries of the tape in a row, and the work that they come to. Values go by their registers."""
 
-    instructions: list[TapeEntry] = field(default_factory=list)
+    entries: list[TapeEntry] = field(default_factory=list)
     works: list[Computation] = field(default_factory=list)
     views: dict[int, View] = field(default_factory=dict)
     inputs: dict[int, Storage] = field(default_factory=dict)
@@ -32,20 +32,19 @@ class _Stretch:
     places: dict[Storage, int] = field(default_factory=dict)
 
     def optimize(self, needed: set[int]) -> None:
-        made = (register for each in self.instructions for register in each.targets)
+        made = (register for each in self.entries for register in each.targets)
         self.outputs = {register: self.views[register] for register in made if register in needed}
         outputs = list(self.outputs.values())
         self.works = in_blocks(fused(self.works, outputs), outputs)
         self.places = plan_places(self.works, outputs)
 
-    def as_instruction(self, arena: Shard) -> TapeEntry:
+    def as_entry(self, arena: Shard) -> TapeEntry:
         inputs, outputs = list(self.inputs), list(self.outputs)
-        placed = {b: arena[at : at + b.nbytes].view(b.dtype) for b, at in self.places.items()}
-        steps = Tape(self.instructions, inputs, outputs).run
-        replay = FusedSteps(
-            [*self.inputs.values()], self.works, [*self.outputs.values()], placed, steps
-        )
-        return TapeEntry(replay, [SUBMISSION, *inputs], outputs)
+        placed = {s: arena[at : at + s.nbytes].view(s.dtype) for s, at in self.places.items()}
+        steps = Tape(self.entries, inputs, outputs).run
+        given, made = list(self.inputs.values()), list(self.outputs.values())
+        compute = FusedSteps(given, self.works, made, placed, steps)
+        return TapeEntry(compute, [SUBMISSION, *inputs], outputs)
 
 
 def run_and_rewrite(
@@ -53,33 +52,33 @@ def run_and_rewrite(
 ) -> tuple[list[Shards], Tape]:
     """The results of this run, and a faster tape for the later ones."""
     parts: list[_Stretch | TapeEntry] = []
-    noting = [each._replace(compute=partial(_note, parts, each)) for each in tape.instructions]
+    noting = [each._replace(compute=partial(_note, parts, each)) for each in tape.entries]
     results = Tape(noting, tape.inputs, tape.outputs).run(inputs, submission)
     with gc_paused():
         return results, Tape(_rewritten(parts, set(tape.outputs)), tape.inputs, tape.outputs)
 
 
-def _note(parts: list[_Stretch | TapeEntry], instruction: TapeEntry, *operands: Any) -> Any:
+def _note(parts: list[_Stretch | TapeEntry], entry: TapeEntry, *operands: Any) -> Any:
     is_plain = all(type(operand) is Shard and operand.numel() for operand in operands)
-    if not (is_plain and instruction.step and instruction.step.is_pure):
-        parts.append(instruction)
-        return instruction.compute(*operands)
+    if not (is_plain and entry.step and entry.step.is_pure):
+        parts.append(entry)
+        return entry.compute(*operands)
     stretch = parts[-1] if parts and isinstance(parts[-1], _Stretch) else _Stretch()
     # Each register gets a tensor of its own, since two may hold the same one only this time.
-    given = {r: operand.detach() for r, operand in zip(instruction.sources, operands, strict=True)}
+    given = {r: operand.detach() for r, operand in zip(entry.sources, operands, strict=True)}
     new = {r: storage_like(tensor) for r, tensor in given.items() if r not in stretch.views}
     known = {r: new[r].whole if r in new else stretch.views[r] for r in given}
-    with CallLog(list(given.values()), list(known.values())) as recording:
-        results = instruction.compute(*map(given.get, instruction.sources))
-    if (views := recording.views_of(results)) is None:
-        parts.append(instruction)
+    with CallLog(list(given.values()), list(known.values())) as log:
+        results = entry.compute(*map(given.get, entry.sources))
+    if (views := log.views_of(results)) is None:
+        parts.append(entry)
         return results
-    if not stretch.instructions:
+    if not stretch.entries:
         parts.append(stretch)
-    stretch.instructions.append(instruction)
-    stretch.works += recording.works
+    stretch.entries.append(entry)
+    stretch.works += log.works
     stretch.inputs |= new
-    stretch.views |= known | dict(zip(instruction.targets, views, strict=True))
+    stretch.views |= known | dict(zip(entry.targets, views, strict=True))
     return results
 
 
@@ -91,4 +90,4 @@ def _rewritten(parts: list[_Stretch | TapeEntry], needed: set[int]) -> list[Tape
             size = max([size, *(at + storage.nbytes for storage, at in part.places.items())])
         needed.update(part.inputs if isinstance(part, _Stretch) else part.sources)
     arena = buffers.empty((size,), torch.uint8)  # No stretch needs it after its end.
-    return [part.as_instruction(arena) if isinstance(part, _Stretch) else part for part in parts]
+    return [part.as_entry(arena) if isinstance(part, _Stretch) else part for part in parts]

@@ -108,6 +108,7 @@ class TorchCall(NamedTuple):
 
 
 Computation = Elementwise | TorchCall
+"""A piece of work."""
 
 
 def parts(term: Term) -> Iterator[Term]:
