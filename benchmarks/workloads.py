@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, starmap
 from typing import Any, NamedTuple
+from unittest import mock
 
 import platformdirs
 import torch
@@ -19,7 +20,9 @@ import ttrt
 from benchmarks.measuring import Peers, Row, geometric_mean, interleaved, require, timed
 from benchmarks.models import SAME_MODEL
 from benchmarks.published import MINILM, decode
+from ttrt.arithmetic import panel_products
 from ttrt.executor.plan import RUNS_BEFORE_FUSING
+from ttrt.tensor.threads import on_threads
 
 EAGER, ONNX = "eager `transformers`", "ONNX Runtime"
 
@@ -91,19 +94,25 @@ def onnx_runtime(
 
 
 class _ProductClock(TorchFunctionMode):
-    """Adds up the time that is spent in the libraries' products and convolutions."""
+    """Adds up the time that is spent in products and convolutions."""
 
     seconds = 0.0
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        start, result = time.perf_counter(), func(*args, **(kwargs or {}))
-        if re.search("mm$|matmul|conv2d|_pointwise", func.__name__):
-            self.seconds += time.perf_counter() - start
+        call = partial(func, *args, **(kwargs or {}))
+        return (
+            self.time(call) if re.search("mm$|matmul|conv2d|_pointwise", func.__name__) else call()
+        )
+
+    def time(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        start, result = time.perf_counter(), function(*arguments)
+        self.seconds += time.perf_counter() - start
         return result
 
 
 def _products_alone(call: Callable[[], object]) -> float:
-    with _ProductClock() as clock:
+    clock = _ProductClock()
+    with clock, mock.patch.object(panel_products, "on_threads", partial(clock.time, on_threads)):
         call()
     return clock.seconds
 

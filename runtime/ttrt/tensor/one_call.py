@@ -12,6 +12,6 @@ ORIGINALS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 def one_call(function: _F) -> _F:
     """For a function of plain tensors that has no effect but its result."""
-    wrapped = wrap_torch_function(lambda *arguments: arguments[:1])(function)  # type: ignore[no-untyped-call]
+    wrapped = wrap_torch_function(lambda *arguments: arguments[:1])(function)
     ORIGINALS[wrapped] = function
     return cast(_F, wrapped)

@@ -82,6 +82,7 @@ def fused(works: Sequence[Computation], outputs: Sequence[View]) -> list[Computa
     reads = count_reads(works, outputs)
     kept: dict[int, Computation] = {}
     private: dict[Storage, tuple[int, Elementwise]] = {}
+    size = 0  # Of the loop that is growing.
 
     def inlined(view: View) -> Term:
         nonlocal size

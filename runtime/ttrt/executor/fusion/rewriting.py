@@ -22,7 +22,7 @@ from ttrt.tensor.shards import Shard, Shards
 
 @dataclass
 class _Stretch:
-    """Entries of the tape in a row, and the work that they come to. Values go by their registers."""
+    """Entries of the tape in a row, and the work that they come to. Values go by register."""
 
     entries: list[TapeEntry] = field(default_factory=list)
     works: list[Computation] = field(default_factory=list)
