@@ -66,6 +66,7 @@ def edges(x, y, ids):
     large, image = ids.long() * 2**27 + 12345, x[None]
     return [
         *(x.fmod(0.5), (ids - 2).fmod(2), large // 7, large.cumsum(0), -large >> 3),
+        F.pad(image, (0, 1), value=2),
         *(F.pad(large, (1, -1), value=2**25 + 1), F.gelu(3 * x, approximate="tanh")),
         *((x - 5).cummax(1)[0], x[:, :1].argmax(1), F.avg_pool2d(x, 2), F.instance_norm(x)),
         F.avg_pool2d(x.bfloat16(), 2),

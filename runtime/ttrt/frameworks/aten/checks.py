@@ -15,7 +15,7 @@ from torch.fx import Graph, Node, map_arg
 from ttrt.errors import Error, abridged
 from ttrt.frameworks.aten import ranges
 from ttrt.frameworks.aten.expansion import ASSERTIONS, SOURCE, ancestors
-from ttrt.frameworks.aten.ranges import NARROW, SELECTIONS, Span, is_integral
+from ttrt.frameworks.aten.ranges import NARROW, SELECTIONS, Span, SpanRule, is_integral
 from ttrt.frameworks.aten.table import is_static, name_of, named
 from ttrt.frameworks.aten.torch_private import by_name
 
@@ -84,19 +84,21 @@ class Checks:
     def _watch(self, demands: list[_Demand]) -> None:
         self._demands = demands
         spanned = ancestors([each.value for each in demands if each.span], is_integral)
-        self._spanned = [
-            node for node in self._nodes if node in spanned and is_static(node.meta["val"])
-        ]
+        self._rules = {
+            node: SpanRule(node)
+            for node in self._nodes
+            if node in spanned and is_static(node.meta["val"])
+        }
 
     def _unproved(self, inputs: _Values) -> list[_Demand]:
         narrow = {each.value for each in self._demands if each.span is NARROW}
         spans: dict[Node, Span] = {}
         assumed: dict[Node, Span] = {}
-        for node in self._spanned:
+        for node, rule in self._rules.items():
             known = node in inputs and not inputs[node].is_meta
-            span = ranges.of_values(inputs[node]) if known else ranges.of_node(node, assumed)
+            span = ranges.of_values(inputs[node]) if known else rule(assumed)
             spans[node] = assumed[node] = span
-            if node in narrow:  # Those who use it may count on its own demand.
+            if node in narrow and not span.within(NARROW):  # Its users may count on its demand.
                 assumed[node] = Span(max(span.low, NARROW.low), min(span.high, NARROW.high))
         return [x for x in self._demands if not (x.span and spans[x.value].within(x.span))]
 

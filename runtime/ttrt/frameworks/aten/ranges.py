@@ -1,9 +1,8 @@
 """The least and the greatest value that each integer tensor of a graph can have."""
 
-import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -32,7 +31,7 @@ SELECTIONS = frozenset(
     """)
 )
 """Each element of the result is an element of an operand, or a number that is given."""
-_VALUES_AND_POSITIONS = named("sort sort.stable topk max.dim min.dim cummax cummin")
+_VALUES_AND_PLACES = named("sort sort.stable topk max.dim min.dim cummax cummin")
 _NOT_DATA = ("condition", "index", "indices")
 _NUMBERS = ("fill_value", "value", "min", "max")
 
@@ -45,46 +44,76 @@ def is_integral(node: Node) -> bool:
     return isinstance(example, list | tuple)
 
 
-def of_dtype(dtype: torch.dtype) -> Span:
+def _of_dtype(dtype: torch.dtype) -> Span:
     return (
         Span(0, 1) if dtype == torch.bool else Span(torch.iinfo(dtype).min, torch.iinfo(dtype).max)
     )
 
 
 def of_values(tensor: torch.Tensor) -> Span:
+    if tensor.numel() == 1:
+        return Span(value := int(tensor), value)
     return Span(*map(int, tensor.long().aminmax())) if tensor.numel() else EMPTY
 
 
-def of_node(node: Node, known: Mapping[Node, Span]) -> Span:
-    """From the spans of its operands. That of its dtype, where no rule does better."""
-    whole = of_dtype(node.meta["val"].dtype)
-    if not node.meta["val"].numel():
-        return EMPTY
-    try:
-        found = _by_rule(node, known)
-    except KeyError:  # There is no rule, or an operand is not an integer.
-        return whole
-    return found if found.within(whole) else whole
+class SpanRule:
+    """A node's span, from those of its operands. That of its dtype, where no rule does better."""
+
+    def __init__(self, node: Node) -> None:
+        self._whole = _of_dtype(node.meta["val"].dtype) if node.meta["val"].numel() else EMPTY
+        has_rule = node.meta["val"].numel() and node.op != "placeholder"
+        self._function, self._operands = (_rule(node) if has_rule else None) or (None, [])
+        if not all(map(_has_span, self._operands)):
+            self._function = None
+
+    def __call__(self, known: Mapping[Node, Span]) -> Span:
+        if not self._function:
+            return self._whole
+        spans = (
+            known[x] if isinstance(x, Node) else Span(math.floor(x), math.ceil(x))
+            for x in self._operands
+        )
+        found = self._function(*spans)
+        return found if found.within(self._whole) else self._whole
 
 
-def _by_rule(node: Node, known: Mapping[Node, Span]) -> Span:
-    def span(value: Any) -> Span:
-        if isinstance(value, Node):
-            return known[value]
-        return Span(math.floor(value), math.ceil(value)) if math.isfinite(value) else known[value]
+def _has_span(operand: Any) -> bool:
+    return is_integral(operand) if isinstance(operand, Node) else math.isfinite(operand)
 
+
+def _rule(node: Node) -> tuple[Callable[..., Span], Sequence[Any]] | None:
+    """A function of spans, and the nodes or numbers whose spans it takes."""
     result = 0
     if node.target is operator.getitem:
         node, result = node.args  # type: ignore[assignment]
     name = name_of(node.target)
-    if name in _VALUES_AND_POSITIONS:
-        return _positions(node) if result else span(node.args[0])
-    if name not in SELECTIONS and name not in _RULES:
-        raise KeyError(name)
+    if not hasattr(node.target, "overloadpacket"):
+        return None
     given = by_name(node.target, node.args, node.kwargs)
     if name in SELECTIONS or (name == "aten::index_put" and not given["accumulate"]):
-        return _hull(*map(span, _data(given)))
-    return _RULES[name](node, given, span)
+        return _hull, list(_data(given))
+    if name == "aten::_to_copy" or (name in _VALUES_AND_PLACES and not result):
+        return _hull, node.args[:1]
+    if name in (*_VALUES_AND_PLACES, "aten::argmax", "aten::argmin"):
+        return _hull, [0, _length(given) - 1]
+    if name == "prims::iota":
+        return _hull, [given["start"], given["start"] + given["step"] * (given["length"] - 1)]
+    if name == "aten::sum.dim_IntList":
+        terms = given["self"].meta["val"].numel() // node.meta["val"].numel()
+        return _product, [given["self"], terms]
+    if name == "aten::cumsum":
+        return lambda x, terms: _hull(x, _product(x, terms)), [given["self"], _length(given)]
+    return (
+        (_POINTWISE[name], list(given.values())[: 2 + ("alpha" in given)])
+        if name in _POINTWISE
+        else None
+    )
+
+
+def _length(given: dict[str, Any]) -> int:
+    """Of the dimension that an operator works along."""
+    shape, dim = given["self"].meta["val"].shape, given["dim"]
+    return int(math.prod(shape) if dim is None or not shape else shape[dim])
 
 
 def _data(given: dict[str, Any]) -> Iterator[Any]:
@@ -101,80 +130,41 @@ def _hull(*spans: Span) -> Span:
     return Span(min(ends), max(ends)) if ends else EMPTY
 
 
-def _corners(function: Callable[..., int], *spans: Span) -> Span:
-    """For a function that is monotonic in each argument."""
-    ends = list(itertools.starmap(function, itertools.product(*spans)))
+def _product(x: Span, y: Span) -> Span:
+    ends = [one * other for one in x for other in y]
     return Span(min(ends), max(ends))
 
 
-def _positions(node: Node, given: Any = None, span: Any = None) -> Span:
-    shape = node.all_input_nodes[0].meta["val"].shape
-    dim = by_name(node.target, node.args, node.kwargs)["dim"]
-    return Span(0, (math.prod(shape) if dim is None or not shape else shape[dim]) - 1)
+def _negative(x: Span) -> Span:
+    return Span(-x.high, -x.low)
 
 
-def _arithmetic(function: Callable[[int, int], int]) -> "_Rule":
-    def rule(_: Node, given: dict[str, Any], span: Callable[[Any], Span]) -> Span:
-        other = _corners(operator.mul, span(given["other"]), span(given.get("alpha", 1)))
-        return _corners(function, span(given["self"]), other)
-
-    return rule
+def _sum(x: Span, y: Span, factor: Span) -> Span:
+    term = _product(y, factor)
+    return Span(x.low + term.low, x.high + term.high)
 
 
-def _quotient(_: Node, given: dict[str, Any], span: Callable[[Any], Span]) -> Span:
-    x, y = span(given["self"]), span(given["other"])
-    if x.low >= 0 and y.low > 0:
-        return _corners(operator.floordiv, x, y)
-    return _hull(x, Span(-x.high, -x.low), Span(0, 0))
+def _quotient(x: Span, y: Span) -> Span:
+    if x.low >= 0 and min(y) > 0:
+        return Span(x.low // y.high, x.high // y.low)
+    return _hull(x, _negative(x), Span(0, 0))
 
 
-def _remainder(_: Node, given: dict[str, Any], span: Callable[[Any], Span]) -> Span:
-    y = span(given["other"])
-    return Span(min(y.low + 1, 0), max(y.high - 1, 0))
-
-
-def _bits(_: Node, given: dict[str, Any], span: Callable[[Any], Span]) -> Span:
-    both = _hull(*map(span, given.values()))
+def _bits(x: Span, y: Span) -> Span:
+    both = _hull(x, y)
     bound = 1 << max(both.high, ~both.low).bit_length()
     return Span(0 if both.low >= 0 else -bound, bound - 1)
 
 
-def _sum(node: Node, given: dict[str, Any], span: Callable[[Any], Span]) -> Span:
-    terms = given["self"].meta["val"].numel() // node.meta["val"].numel()
-    return _corners(operator.mul, span(given["self"]), Span(terms, terms))
-
-
-def _running_sum(node: Node, given: dict[str, Any], span: Callable[[Any], Span]) -> Span:
-    return _corners(operator.mul, span(given["self"]), Span(1, _positions(node).high + 1))
-
-
-def _iota(_: Node, given: dict[str, Any], span: Callable[[Any], Span]) -> Span:
-    return _corners(lambda at: given["start"] + given["step"] * at, Span(0, given["length"] - 1))
-
-
-def _unary(function: Callable[[Span], Span]) -> "_Rule":
-    return lambda node, _, span: function(span(node.args[0]))
-
-
-_Rule = Callable[[Node, dict[str, Any], Callable[[Any], Span]], Span]
-_RULES: dict[str, _Rule] = {
-    name: rule
-    for names, rule in {
-        "add.Tensor add.Scalar": _arithmetic(operator.add),
-        "sub.Tensor sub.Scalar": _arithmetic(operator.sub),
-        "mul.Tensor mul.Scalar": _arithmetic(operator.mul),
-        "div.Tensor_mode div.Scalar_mode floor_divide": _quotient,
-        "remainder.Tensor remainder.Scalar": _remainder,
-        "bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor": _bits,
-        "bitwise_and.Scalar bitwise_or.Scalar bitwise_xor.Scalar": _bits,
-        "sum.dim_IntList": _sum,
-        "cumsum": _running_sum,
-        "argmax argmin": _positions,
-        "prims::iota": _iota,
-        "_to_copy": _unary(lambda x: x),
-        "neg": _unary(lambda x: Span(-x.high, -x.low)),
-        "abs": _unary(lambda x: Span(0, max(x.high, -x.low))),
-        "index_put": lambda node, _, span: of_dtype(node.meta["val"].dtype),
-    }.items()
-    for name in named(names)
+_BY_NAMES: dict[str, Callable[..., Span]] = {
+    "add.Tensor add.Scalar": _sum,
+    "sub.Tensor sub.Scalar": lambda x, y, factor: _sum(x, _negative(y), factor),
+    "mul.Tensor mul.Scalar": _product,
+    "div.Tensor_mode div.Scalar_mode floor_divide": _quotient,
+    "remainder.Tensor remainder.Scalar": lambda _, y: Span(min(y.low + 1, 0), max(y.high - 1, 0)),
+    "bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor": _bits,
+    "bitwise_and.Scalar bitwise_or.Scalar bitwise_xor.Scalar": _bits,
+    "neg": _negative,
+    "abs": lambda x: Span(0, max(x.high, -x.low)),
 }
+_POINTWISE = {name: rule for names, rule in _BY_NAMES.items() for name in named(names)}
