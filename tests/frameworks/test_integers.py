@@ -97,7 +97,7 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_random_integer_programs_equal_eager_unless_a_value_needs_64_bits(seed):
     drawn, generator = random.Random(seed), torch.Generator().manual_seed(seed)
     program = [

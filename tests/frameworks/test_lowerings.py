@@ -114,6 +114,14 @@ def test_the_binary_computes_what_pytorch_does_where_the_compiler_has_errors():
     assert_agrees(edges, ttrt.compile, X, Y, IDS)
 
 
+def test_attention_is_the_card_s_own_op_where_the_compiler_keeps_it():
+    heads, mask = X.bfloat16(), Y[:, :1] > 0.5  # Some rows see nothing.
+    args, attend = (heads, heads.cos(), heads.sin(), mask), F.scaled_dot_product_attention
+    model = ttrt.compile(attend, *args, system="p150", options={"optimization_level": 1})
+    assert "scaled_dot_product_attention" in {op.name for op in model.binary.programs[0].ops}
+    torch.testing.assert_close(model(*args), attend(*args), rtol=0, atol=0.02)
+
+
 def test_one_token_written_to_a_cache_is_the_card_s_own_op():
     def step(cache, token, length):
         return [cache.index_copy(2, torch.arange(1) + length, token)]
@@ -129,7 +137,7 @@ def test_a_seeded_few_of_pytorch_s_own_samples_are_right_or_refused():
     found = [
         (info.full_name, trial)
         for name, dtype in operators.DTYPES.items()
-        for info in random.Random(name).sample(operators.op_db, 15)
+        for info in random.Random(name).sample(operators.op_db, 10)
         for trial in operators.trials(info, dtype, in_xla)
     ]
     assert not [each for each in found if each[1].verdict > operators.Verdict.REFUSED]

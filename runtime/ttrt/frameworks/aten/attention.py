@@ -96,7 +96,7 @@ def flash_attention(
     """What attention becomes on the way through autograd, with each row's log of its sum."""
 
     def log_sums() -> Array:
-        logits = _scores(query, *_for_each_head(query, key), is_causal, _scale(query, scale))
+        logits = _scores(query, _for_each_head(query, key)[0], is_causal, _scale(query, scale))
         found = jax.nn.logsumexp(logits if attn_mask is None else logits + attn_mask, -1)
         return jnp.where(found > -np.inf, found, 0)
 

@@ -168,7 +168,7 @@ def _is_pointwise(node: Node) -> bool:
 
 
 def _demands(node: Node) -> Iterator[_Demand]:
-    name, example = name_of(node.target), node.meta.get("val")
+    name, example = name_of(node.target), node.meta.get("val", ())
     if name in ASSERTIONS:
         yield _Demand(node, node, None)
     if not is_static(example):

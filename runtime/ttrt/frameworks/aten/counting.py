@@ -42,7 +42,7 @@ def searchsorted(
     """By counting, so the bounds need no `sorter`."""
     x = x[..., None] if isinstance(x, Tensor) else x
     bounds = bounds if bounds.ndim == 1 else bounds[..., None, :]
-    return (~(bounds > x if right or side == "right" else bounds >= x)).sum(-1)
+    return torch.sum(~(bounds > x if right or side == "right" else bounds >= x), -1)
 
 
 @rewrites("bucketize.Tensor bucketize.Scalar")
@@ -150,7 +150,7 @@ def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[T
 
 
 def _numbers(x: Tensor, dim: int) -> Tensor:
-    return torch.atleast_1d(x == x).sum(dim, keepdim=True)
+    return torch.sum(torch.atleast_1d(x == x), dim, keepdim=True)
 
 
 @rewrites("nanmedian.dim")

@@ -91,7 +91,7 @@ class _Expansion:
         if name in LOWERINGS or name in ASSERTIONS or torch_private.writes(node.target):
             return None
         rule = REWRITES.get(name) or torch_private.decomposition(node.target)
-        operands = [each.meta.get("val") for each in node.all_input_nodes]
+        operands: list[Any] = [each.meta.get("val") for each in node.all_input_nodes]
         if not rule or not all(isinstance(each, torch.Tensor) for each in operands):
             return None
         places = {each: f"operand {at}" for at, each in enumerate(node.all_input_nodes)}

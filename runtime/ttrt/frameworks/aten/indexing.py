@@ -43,7 +43,7 @@ class _Rows(NamedTuple):
 
 def _rows(x: Array, indices: Sequence[Array]) -> _Rows:
     dims = [dim for dim, index in enumerate(indices) if index is not None]
-    numbers = None
+    numbers: Array = None
     for dim in dims:
         if indices[dim].dtype in (bool, jnp.uint8):
             raise UnsupportedError("a mask selects a number of elements that is not known")
@@ -56,7 +56,7 @@ def _rows(x: Array, indices: Sequence[Array]) -> _Rows:
     return _Rows(
         moved.reshape(-1, math.prod(rest)),
         numbers,
-        (*jnp.shape(numbers), *rest),
+        (*numbers.shape, *rest),
         dims[0] if dims[-1] - dims[0] < len(dims) else 0,
         lambda table: jnp.moveaxis(table.reshape(moved.shape), front, dims),
     )
@@ -155,7 +155,7 @@ def scatter(
         return x
     (x, dim), index = lifted(x, dim), jnp.atleast_1d(index)
     source = lax.slice(jnp.atleast_1d(source), [0] * index.ndim, index.shape)
-    numbers = 0
+    numbers: Array = 0
     for axis, size in enumerate(x.shape):
         place = index if axis == dim else lax.broadcasted_iota(jnp.int32, index.shape, axis)
         numbers = numbers * size + place if axis else place

@@ -62,18 +62,17 @@ class SpanRule:
     def __init__(self, node: Node) -> None:
         self._whole = _of_dtype(node.meta["val"].dtype) if node.meta["val"].numel() else EMPTY
         has_rule = node.meta["val"].numel() and node.op != "placeholder"
-        self._function, self._operands = (_rule(node) if has_rule else None) or (None, [])
-        if not all(map(_has_span, self._operands)):
-            self._function = None
+        rule = _rule(node) if has_rule else None
+        self._rule = rule if rule and all(map(_has_span, rule[1])) else None
 
     def __call__(self, known: Mapping[Node, Span]) -> Span:
-        if not self._function:
+        if not self._rule:
             return self._whole
+        function, operands = self._rule
         spans = (
-            known[x] if isinstance(x, Node) else Span(math.floor(x), math.ceil(x))
-            for x in self._operands
+            known[x] if isinstance(x, Node) else Span(math.floor(x), math.ceil(x)) for x in operands
         )
-        found = self._function(*spans)
+        found = function(*spans)
         return found if found.within(self._whole) else self._whole
 
 

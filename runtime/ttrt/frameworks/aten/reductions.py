@@ -38,14 +38,11 @@ def _reduction(function: Function) -> Lowering:
     return reduce
 
 
-for _name, _function in {
-    "sum.dim_IntList": jnp.sum,
-    "mean mean.dim": jnp.mean,
-    "prod prod.dim_int": jnp.prod,
-    "amax": jnp.max,
-    "amin": jnp.min,
-}.items():
-    lowers(_name)(_reduction(_function))
+lowers("sum.dim_IntList")(_reduction(jnp.sum))
+lowers("mean mean.dim")(_reduction(jnp.mean))
+lowers("prod prod.dim_int")(_reduction(jnp.prod))
+lowers("amax")(_reduction(jnp.max))
+lowers("amin")(_reduction(jnp.min))
 
 
 @lowers("any any.dim any.dims")
@@ -97,8 +94,8 @@ def _scan(function: Function, x: Array, dim: int) -> Array:
     size, reach = x.shape[dim], 1
     while reach < size:
         done, earlier, later = (
-            lax.slice_in_dim(x, *ends, axis=dim)
-            for ends in ((0, reach), (0, size - reach), (reach, size))
+            lax.slice_in_dim(x, start, end, axis=dim)
+            for start, end in ((0, reach), (0, size - reach), (reach, size))
         )
         x, reach = jnp.concatenate([done, function(earlier, later)], dim), 2 * reach
     return x

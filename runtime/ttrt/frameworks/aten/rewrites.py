@@ -102,8 +102,8 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
 
 @rewrites("addbmm")
-def addbmm(x: Tensor, left: Tensor, right: Tensor, **factors: float) -> Tensor:
-    return torch.addmm(x, left.transpose(0, 1).flatten(1), right.flatten(0, 1), **factors)
+def addbmm(x: Tensor, left: Tensor, right: Tensor, **factors: Any) -> Tensor:
+    return x.addmm(left.transpose(0, 1).flatten(1), right.flatten(0, 1), **factors)
 
 
 @rewrites("_trilinear")

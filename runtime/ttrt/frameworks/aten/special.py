@@ -125,7 +125,7 @@ def _incomplete_gamma(function: Function, side: int) -> Function:
     return share
 
 
-for _names, _function in {
+_FUNCTIONS: dict[str, Function] = {
     "digamma": _digamma,
     "erfc": lax.erfc,
     "erfinv": lax.erf_inv,
@@ -150,7 +150,8 @@ for _names, _function in {
         x == 0, 1, jnp.where(jnp.isinf(x), 0, jnp.sin(x) / x)
     ),
     "special_zeta": _zeta,
-}.items():
+}
+for _names, _function in _FUNCTIONS.items():
     lowers(_names)(in_float32(_function))
 
 

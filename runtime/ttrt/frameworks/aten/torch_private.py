@@ -19,7 +19,7 @@ def decomposition(op: Any) -> Callable[..., Any] | None:
         return None
     has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
     if has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"):
-        return op.decompose
+        return partial(op.decompose)
     if custom := OPDEFS.get(op.name()):
         return custom._backend_fns.get("cpu") or custom._backend_fns.get(None)
     return decomposition_table.get(op)
@@ -45,7 +45,7 @@ class Plainer(TorchDispatchMode):
             return torch.ops.aten._assert_async.msg((args[0] == 0).all(), complaint)
         # Decompositions end in `prims`, which are aten's operators under other names.
         if op.namespace == "prims" and op is not torch.ops.prims.iota.default:
-            with Plainer():
+            with Plainer():  # type: ignore[no-untyped-call]
                 return op.impl_aten(*args, **(kwargs or {}))
         return op(*args, **(kwargs or {}))
 
@@ -54,7 +54,7 @@ def trace(function: Callable[..., Any], tensors: list[torch.Tensor]) -> torch.fx
     """A graph with no side effects, from tensors that may have no values."""
 
     def in_aten(*operands: torch.Tensor) -> Any:
-        with Plainer():
+        with Plainer():  # type: ignore[no-untyped-call]
             return function(*operands)
 
     with torch.no_grad(), torch.autocast("cpu", enabled=False), enable_python_dispatcher():

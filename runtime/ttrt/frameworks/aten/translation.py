@@ -43,7 +43,7 @@ class Translation:
         self._is_optimized = is_optimized
         core = expanded(graph)
         self._nodes: list[Node] = list(core.nodes)
-        self._origin = lambda node: origin(node.meta[SOURCE])
+        self._origin_of_source = origin
         self._checks = Checks(core, self._place)
 
     def __call__(self, *inputs: Any) -> list[Any]:
@@ -66,6 +66,9 @@ class Translation:
         if not scopes:
             return Origin(origin_of(location).name.rpartition("/")[2], ())
         return self._origin(self._nodes[int(scopes[-1])])
+
+    def _origin(self, node: Node) -> Origin:
+        return self._origin_of_source(node.meta[SOURCE])
 
     def _place(self, node: Node) -> str:
         origin = self._origin(node)
