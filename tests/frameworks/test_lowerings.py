@@ -10,6 +10,10 @@ import ttrt
 from benchmarks.translated import in_xla
 from support import normal
 from ttrt.frameworks.aten import table, torch_private
+from ttrt.frameworks.settings import Settings
+from ttrt.frameworks.torch_model import TorchModel
+from ttrt.stablehlo import xla
+from ttrt.stablehlo.program import Source
 
 X, Y = (torch.from_numpy(normal(2, 4, 6, 6, seed=seed)) for seed in (0, 1))
 IDS = torch.tensor([3, 0, 2], dtype=torch.int32)
@@ -117,9 +121,12 @@ def test_the_binary_computes_what_pytorch_does_where_the_compiler_has_errors():
 def test_attention_is_the_card_s_own_op_where_the_compiler_keeps_it():
     heads, mask = X.bfloat16(), Y[:, :1] > 0.5  # Some rows see nothing.
     args, attend = (heads, heads.cos(), heads.sin(), mask), F.scaled_dot_product_attention
-    model = ttrt.compile(attend, *args, system="p150", options={"optimization_level": 1})
-    assert "scaled_dot_product_attention" in {op.name for op in model.binary.programs[0].ops}
-    torch.testing.assert_close(model(*args), attend(*args), rtol=0, atol=0.02)
+    for level in (0, 1):
+        settings = Settings(options={"optimization_level": level})
+        text = TorchModel(attend, args, {}, ["q", "k", "v", "mask"], settings).text
+        assert ("tenstorrent.scaled_dot_product_attention" in text) == bool(level)
+        (found,) = xla.run(Source(text).whole, args)
+        torch.testing.assert_close(found, attend(*args), rtol=0, atol=0.02)
 
 
 def test_one_token_written_to_a_cache_is_the_card_s_own_op():
@@ -170,6 +177,14 @@ def test_a_custom_operator_is_not_taken_for_aten_s_of_the_same_name():
     assert_agrees(lambda x: [custom_relu(x), causal_by_default(x, x, x)], ttrt.compile, heads)
     with pytest.raises(ttrt.UnsupportedError, match=r"test_lowerings.py:\d+: ttrt_tests.sin"):
         in_xla(lambda x: opaque_sin(x), X)
+
+
+def test_a_value_that_is_read_only_to_be_asserted_does_not_stop_the_rest():
+    def function(x):
+        torch._check((x > -9).all().item())
+        return [x.unbind()[0].tril()]
+
+    assert_agrees(function, in_xla, X)
 
 
 def test_a_strided_view_refuses_an_argument_that_lies_otherwise_in_memory():

@@ -9,7 +9,7 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 
 from ttrt.errors import Error, abridged
 from ttrt.frameworks.aten import torch_private
-from ttrt.frameworks.aten.table import EXAMPLES, LOWERINGS, REWRITES, name_of, named
+from ttrt.frameworks.aten.table import EXAMPLES, LOWERINGS, REWRITES, is_static, name_of, named
 
 SOURCE = "ttrt_source"
 """In a node's meta: the node of the model's own graph that it is a part of."""
@@ -92,7 +92,7 @@ class _Expansion:
             return None
         rule = REWRITES.get(name) or torch_private.decomposition(node.target)
         operands: list[Any] = [each.meta.get("val") for each in node.all_input_nodes]
-        if not rule or not all(isinstance(each, torch.Tensor) for each in operands):
+        if not rule or not all(map(is_static, operands)):
             return None
         places = {each: f"operand {at}" for at, each in enumerate(node.all_input_nodes)}
         kinds = [(x.dtype, x.shape, x.stride(), x.storage_offset()) for x in operands]

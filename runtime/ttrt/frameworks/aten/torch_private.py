@@ -8,8 +8,10 @@ import torch
 from torch._decomp import decomposition_table
 from torch._dispatch.python import enable_python_dispatcher
 from torch._library.custom_ops import OPDEFS
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import TorchDispatchMode
 
 
@@ -50,13 +52,21 @@ class Plainer(TorchDispatchMode):
         return op(*args, **(kwargs or {}))
 
 
-def trace(function: Callable[..., Any], tensors: list[torch.Tensor]) -> torch.fx.GraphModule:
+def trace(function: Callable[..., Any], examples: list[torch.Tensor]) -> torch.fx.GraphModule:
     """A graph with no side effects, from tensors that may have no values."""
 
     def in_aten(*operands: torch.Tensor) -> Any:
         with Plainer():  # type: ignore[no-untyped-call]
             return function(*operands)
 
+    # In a mode of their own: that of the examples may hold symbols that a tracer objects to.
+    with FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True):
+        tensors = [
+            torch.empty(
+                x.untyped_storage().nbytes() // x.itemsize, dtype=x.dtype, device=x.device
+            ).as_strided(x.shape, x.stride(), x.storage_offset())
+            for x in examples
+        ]
     with torch.no_grad(), torch.autocast("cpu", enabled=False), enable_python_dispatcher():
         pure = dispatch_functionalize(in_aten, FunctionalTensorMode())
         return make_fx(pure, tracing_mode="fake")(*tensors)
