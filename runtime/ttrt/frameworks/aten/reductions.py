@@ -63,8 +63,8 @@ def var(
 
 def place_of(find: Function, x: Array, axis: int) -> Array:
     """By `jnp.argmax` or `jnp.argmin`, which the compiler refuses along a single element."""
-    if x.shape[axis] == 1:
-        return jnp.zeros(x.squeeze(axis).shape, jnp.int32)
+    if x.shape[axis] <= 1:
+        return jnp.zeros(np.delete(x.shape, axis), jnp.int32)
     return find(x.astype(jnp.int32) if x.dtype == bool else x, axis)
 
 
