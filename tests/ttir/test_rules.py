@@ -57,6 +57,7 @@ CASES = [
     ("typecast", "", lambda x: x.char(), np.int32([200, -129, 5])),
     ("get_dimension_size", "dimension = 2", lambda x: torch.tensor(12).int(), ROWS),
     ("sum", "keep_dim = false, dim_arg = []", lambda x: x, ROWS),
+    ("mean", "keep_dim = true, dim = -2", lambda x: x.mean(1, True), ROWS),
     ("argmax", "keep_dim = true, dim_arg = [1]", lambda x: x.argmax(1, True), ROWS),
     ("reverse", f"dimensions = {dims([0, 2])}", lambda x: x.flip(0, 2), ROWS),
     ("index", "dim = 2, begin = 1, end = 9, step = 3", lambda x: x[..., 1:9:3], ROWS),

@@ -27,6 +27,8 @@ def current_form(name: str, stated: Mapping[str, Any]) -> tuple[str, dict[str, A
             attributes[whole] = [attributes.pop(part) for part in parts]
     if not attributes.pop("channel_last", True):
         attributes |= {"channel_dim": 1, "height_dim": 2, "width_dim": 3}
+    if "keep_dim" in attributes and "dim" in attributes:
+        attributes.setdefault("dim_arg", [attributes.pop("dim")])
     if "index_vector_dim" in attributes:
         name = f"{name} of windows"
     if name == "batch_norm" and not attributes.pop("training", False):
