@@ -51,7 +51,7 @@ def test_the_first_wrong_pass_is_found_in_few_runs(first_wrong, cli):
 
 def test_the_command_names_the_op_before_and_after(cli):
     output = cli("bisect", log(SOURCE, RIGHT, WRONG, WRONG), status=42).output
-    assert "first goes wrong after Pass2 (pass-2)" in output
+    assert "the pass Pass2 (pass-2) makes it go wrong" in output
     assert "ttir.maximum" in output
     assert "ttir.subtract" in output
     assert "PASS" in cli("bisect", log(SOURCE, RIGHT, RIGHT)).output

@@ -50,13 +50,14 @@ class Bisection:
         """The answer, in one sentence."""
         right, wrong = self.last_right.name, [stage.name for stage in self.suspects]
         if not wrong:
-            return f"{right} computes what {self.agreeing[0].name} does"
-        if len(wrong) == 1:
-            return f"it first goes wrong {_at(wrong[0])}, and is still right {_at(right)}"
-        return (
-            f"it is right {_at(right)} and wrong {_at(wrong[-1])}; "
-            f"of the stages between those, none could run"
-        )
+            later = self.stages[self.stages.index(self.last_right) + 1 :]
+            unchecked = f", but {later[-1].name} could not run" if later else ""
+            return f"{right} computes what {self.agreeing[0].name} does{unchecked}"
+        if wrong[1:]:
+            return f"it is right {_at(right)} and wrong {_at(wrong[-1])}; none between could run"
+        if wrong[0].startswith("after ") and right.startswith(("before ", "after ")):
+            return f"the pass {wrong[0].removeprefix('after ')} makes it go wrong"
+        return f"it first goes wrong {_at(wrong[0])}, and is still right {_at(right)}"
 
 
 def _at(name: str) -> str:
