@@ -54,6 +54,12 @@ FORMS = {
             %y = stablehlo.select %c, %x, %n : tensor<4x8xi1>, {T}"""),
         torch.cat([X[:, :4], -X[:, 4:]], 1),
     ),
+    "a list held as a tensor": (
+        function(
+            f'%y = "stablehlo.reverse"(%x) {{dimensions = dense<1> : tensor<1xi64>}} : ({T}) -> {T}'
+        ),
+        X.flip(1),
+    ),
     "GSPMD's shardings": (
         function(
             f"""%d = stablehlo.add %x, %x : {T}

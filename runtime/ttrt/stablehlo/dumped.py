@@ -23,6 +23,10 @@ from ttrt.stablehlo import module as modules
 MARK = "tt.mark_argument"
 _PACKED_BOOLEANS = re.compile(r'dense<"0x((?:[0-9A-Fa-f]{2})+)"> : tensor<((?:\d{1,13}x)*)i1>')
 _BLOB = re.compile(r'\s([\w.]++): "0x\w{8}(\w*+)"')  # Its first four bytes give an alignment.
+_OLDER_LIST = re.compile(
+    r"\b(slice_sizes|\w*dimensions|permutation|(?:start|limit)_indices|\w*strides|\w+_dilations?)"
+    r" = dense<\[?([\d, ]*)\]?> : tensor<(\d\d?)xi64>"
+)
 _OWN_ATTRIBUTE = re.compile(r"#tt(?:core|ir|nn)?[.<]")
 _GSPMD = re.compile(r"mhlo\.sharding|mhlo\.copy|SPMDShardToFullShape|xla\.sdy\.meshes")
 # Until the shapes are made a device's, these only say where a value lies.
@@ -75,7 +79,15 @@ def _with_plain_constants(text: str) -> str:
     def inlined(use: re.Match[str]) -> str:
         return f'dense<"0x{blobs[use[1]]}">' if use[1] in blobs else use[0]
 
+    text = _OLDER_LIST.sub(_as_array, text)
     return _PACKED_BOOLEANS.sub(_unpacked, re.sub(r"dense_resource<([\w.]+)>", inlined, text))
+
+
+def _as_array(attribute: re.Match[str]) -> str:
+    """Until 2024, StableHLO held such a list as a tensor."""
+    name, listed, count = attribute.groups()
+    numbers = listed if "," in listed else ", ".join([listed] * int(count))
+    return f"{name} = array<i64{': ' * bool(numbers)}{numbers}>"
 
 
 def _unpacked(constant: re.Match[str]) -> str:
