@@ -179,19 +179,14 @@ class _Writer:
         self.emit.do(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 2, i32 1)")
 
     def _sums(self, rows: list[str], strip: str, depth: Integer, fetch: _Fetch) -> list[str]:
-        emit, cells = self.emit, [self.emit.cell(_FLOATS) for _ in rows]
+        emit, cells = self.emit, [self.emit.cell(_FLOATS, "zeroinitializer") for _ in rows]
 
         def add_products(step: Integer) -> None:
             weights = emit(f"load {_FLOATS}, ptr {emit.moved(strip, step * _COLUMNS)}")
             for row, cell in zip(rows, cells, strict=True):
                 factor = _spread(emit, "float", emit(f"load float, ptr {emit.moved(row, step)}"))
-                terms = factor, weights, emit(f"load {_FLOATS}, ptr {cell}")
-                arguments = ", ".join(f"{_FLOATS} {term}" for term in terms)
-                total = emit(f"call {_FLOATS} @llvm.fma.v{_COLUMNS}f32({arguments})")
-                emit.do(f"store {_FLOATS} {total}, ptr {cell}")
+                emit.add_product(cell, _COLUMNS, factor, weights)
 
-        for cell in cells:
-            emit.do(f"store {_FLOATS} zeroinitializer, ptr {cell}")
         unrolled = depth - depth % _UNROLLED
         with emit.loop(unrolled, _UNROLLED) as step:
             fetch(step)

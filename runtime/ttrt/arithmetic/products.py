@@ -32,7 +32,7 @@ def multiply(a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shar
     """`a @ b + bias`, accumulated in at least float32, for a result of `dtype`."""
     a = widened(a)
     if _is_bound_by_memory(a, b, dtype):
-        from ttrt.arithmetic.row_products import multiply_rows  # numba is slow to import.
+        from ttrt.arithmetic.row_products import multiply_rows  # LLVM is slow to import.
 
         product = multiply_rows(a.float().contiguous(), b.t())
         return product if bias is None else product + bias

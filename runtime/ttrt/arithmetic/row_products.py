@@ -8,22 +8,17 @@ import ctypes
 from functools import cache
 from typing import Any
 
-import numba
-import numpy as np
 import torch
-from numba import intp, types, uintp
 
-from ttrt.tensor.block_kernels import Array
-from ttrt.tensor.jit import callback, instruction, kernel, pointer
+from ttrt.tensor.assembler import Assembler, Integer
 from ttrt.tensor.one_call import one_call
 from ttrt.tensor.shards import Shard
 from ttrt.tensor.threads import on_threads
 
-_COLUMNS = 32  # A thread takes this many at a time.
-
-_array: Any = numba.carray  # type: ignore[attr-defined]
-_Task = ctypes.c_ssize_t * 8
-"""The first column not yet taken, three addresses, three sizes, and the bytes of a weight."""
+_STREAMS, _RUN = 4, 8  # A thread reads this many runs of columns at once, each of this length.
+_LANES = 16
+_Task = ctypes.c_int64 * 7
+"""The first column not yet taken, three addresses, and three sizes."""
 
 
 @one_call
@@ -32,78 +27,53 @@ def multiply_rows(rows: Shard, weight: Shard, out: Shard | None = None) -> Shard
     width, depth = weight.shape
     product = rows.new_empty((*rows.shape[:-1], width)) if out is None else out
     addresses = product.data_ptr(), rows.data_ptr(), weight.data_ptr()
-    task = _Task(0, *addresses, rows.numel() // depth, depth, width, weight.itemsize)
-    on_threads(_worker().ctypes, task, torch.get_num_threads())
+    task = _Task(0, *addresses, rows.numel() // depth, depth, width)
+    on_threads(_kernel(f"i{8 * weight.itemsize}"), task, torch.get_num_threads())
     return product
 
 
 @cache
-def _worker() -> Any:
-    return callback(_work)
+def _kernel(word: str) -> Any:
+    emit = Assembler()
+    product, rows, weight = map(emit.address, range(1, 4))
+    count, depth, width = map(emit.field, range(4, 7))
+    whole = depth - depth % _LANES
+    with emit.shared_loop(width, _STREAMS * _RUN) as first, emit.loop(_RUN) as within:
+        # Past the last column, a stream repeats it.
+        columns = [(first + within + at * _RUN).at_most(width - 1) for at in range(_STREAMS)]
+        with emit.loop(count) as row:
+            sums = ["0.0"] * _STREAMS
+            for start, steps, lanes in (0, whole, _LANES), (whole, depth - whole, 1):
+                factors = emit.moved(rows, row * depth + start)
+                streams = [emit.moved(weight, each * depth + start, word) for each in columns]
+                sums = _add_products(emit, sums, factors, streams, word, steps, lanes)
+            for column, total in zip(columns, sums, strict=True):
+                emit.do(f"store float {total}, ptr {emit.moved(product, row * width + column)}")
+    return emit.compiled()
 
 
-def _work(address: Any) -> None:
-    task = _array(address, 8, np.intp)
-    _, product_at, rows_at, weight_at, count, depth, width, itemsize = task
-    product = _array(_at(product_at), (count, width), np.float32)
-    rows = _array(_at(rows_at), (count, depth), np.float32)
-    if itemsize == 2:
-        _fill_all(product, rows, _array(_at(weight_at), (width, depth), np.uint16), task)
-    else:
-        _fill_all(product, rows, _array(_at(weight_at), (width, depth), np.uint32), task)
-
-
-@kernel()
-def _fill_all(product: Array, rows: Array, columns: Array, counter: Array) -> None:
-    first = _take(counter.ctypes.data, _COLUMNS)
-    while first < len(columns):
-        _fill(product, rows, columns, first, min(first + _COLUMNS, len(columns)))
-        first = _take(counter.ctypes.data, _COLUMNS)
-
-
-@kernel(fastmath={"reassoc", "contract"})
-def _fill(product: Array, rows: Array, columns: Array, first: int, last: int) -> None:
-    """Four columns at once keep four streams of memory in flight. The last may repeat."""
-    step = (last - first + 3) // 4
-    for a in range(first, first + step):
-        b, c, d = min(a + step, last - 1), min(a + 2 * step, last - 1), min(a + 3 * step, last - 1)
-        for row in range(len(rows)):
-            w = x = y = z = np.float32(0)
-            for at in range(rows.shape[1]):
-                factor = rows[row, at]
-                w += factor * _as_float(columns[a, at])
-                x += factor * _as_float(columns[b, at])
-                y += factor * _as_float(columns[c, at])
-                z += factor * _as_float(columns[d, at])
-            product[row, a], product[row, b], product[row, c], product[row, d] = w, x, y, z
-
-
-@instruction
-def _as_float(_: Any, bits: Any) -> Any:
-    """A bfloat16 is the upper half of a float32."""
-
-    def generate(context: Any, build: Any, _: Any, arguments: Any) -> Any:
-        word = build.zext(arguments[0], context.get_value_type(types.uint32))
-        shifted = build.shl(word, word.type(32 - bits.bitwidth))
-        return build.bitcast(shifted, context.get_value_type(types.float32))
-
-    return types.float32(bits), generate
-
-
-@instruction
-def _take(_: Any, counter: Any, count: Any) -> Any:
-    """Add `count` to a counter that threads share, and give what it was."""
-
-    def generate(_: Any, build: Any, __: Any, arguments: Any) -> Any:
-        address, count = arguments
-        return build.atomic_rmw("add", pointer(build, address, count.type), count, "monotonic")
-
-    return intp(uintp, intp), generate
-
-
-@instruction
-def _at(_: Any, address: Any) -> Any:
-    def generate(context: Any, build: Any, _: Any, arguments: Any) -> Any:
-        return build.inttoptr(arguments[0], context.get_value_type(types.voidptr))
-
-    return types.voidptr(intp), generate
+def _add_products(
+    emit: Assembler,
+    sums: list[str],
+    factors: str,
+    streams: list[str],
+    word: str,
+    steps: Integer,
+    lanes: int,
+) -> list[str]:
+    floats, words, stored = (f"<{lanes} x {element}>" for element in ("float", "i32", word))
+    cells = [emit.cell(floats, "zeroinitializer") for _ in streams]
+    with emit.loop(steps, lanes) as step:
+        factor = emit(f"load {floats}, ptr {emit.moved(factors, step)}, align 4")
+        for stream, cell in zip(streams, cells, strict=True):
+            bits = emit(f"load {stored}, ptr {emit.moved(stream, step, word)}, align 2")
+            if word == "i16":  # A bfloat16 is the upper half of a float32.
+                bits = emit(
+                    f"shl {words} {emit(f'zext {stored} {bits} to {words}')}, splat (i32 16)"
+                )
+            emit.add_product(cell, lanes, factor, emit(f"bitcast {words} {bits} to {floats}"))
+    reduce = f"call reassoc float @llvm.vector.reduce.fadd.v{lanes}f32"
+    return [
+        emit(f"{reduce}(float {total}, {floats} {emit(f'load {floats}, ptr {cell}')})")
+        for total, cell in zip(sums, cells, strict=True)
+    ]

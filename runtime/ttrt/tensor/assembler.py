@@ -50,10 +50,19 @@ class Assembler:
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
 
-    def cell(self, type: str) -> str:
+    def cell(self, type: str, value: str | None = None) -> str:
         """The address of a variable, on the thread's own stack."""
         self._cells.append(f"{(name := self._name())} = alloca {type}, align 64")
+        if value:
+            self.do(f"store {type} {value}, ptr {name}")
         return name
+
+    def add_product(self, cell: str, lanes: int, a: str, b: str) -> None:
+        """To a variable that is a vector of floats."""
+        type = f"<{lanes} x float>"
+        terms = ", ".join(f"{type} {term}" for term in (a, b, self(f"load {type}, ptr {cell}")))
+        total = self(f"call {type} @llvm.fmuladd.v{lanes}f32({terms})")
+        self.do(f"store {type} {total}, ptr {cell}")
 
     def moved(self, address: str, elements: Integer | int, type: str = "float") -> str:
         return self(f"getelementptr {type}, ptr {address}, i64 {elements}")
@@ -76,8 +85,7 @@ class Assembler:
 
     @contextmanager
     def loop(self, stop: Integer | int, step: int = 1) -> Iterator[Integer]:
-        counter = self.cell("i64")
-        self.do(f"store i64 0, ptr {counter}")
+        counter = self.cell("i64", "0")
         with self._counting(f"load i64, ptr {counter}", stop) as index:
             yield index
             self.do(f"store i64 {index + step}, ptr {counter}")
