@@ -11,9 +11,10 @@ from ttrt.errors import abridged
 from ttrt.ir.fields import ACTIVATION_FIELDS
 from ttrt.ir.locations import source_line
 from ttrt.ir.program import Op
-from ttrt.ir.specs import keeps_values
+from ttrt.ir.specs import keeps_values, spec_of
 
 _MOST_LISTED = 8
+_MANUAL = "sdy.manual_computation"
 _COMMON = re.compile(r"(\w+\.)?(add|multiply)")
 """Ops that say little about what a group of them computes."""
 
@@ -31,7 +32,7 @@ def tell(
     ours = [x for x in match.question.stretch.steps if x.inputs or not match.target.inputs]
     ours = [x for x in ours if not (x.op.callees or keeps_values(x.op))] or ours
     if row.departs:
-        computing = [step.op for step in ours if step.computes]
+        computing = [step.op for step in ours if step.computes or spec_of(step.op).indexes]
         suspects = [row.narrowing] if row.narrowing and match.agrees else computing or [ours[-1].op]
         operand = match.question.anchors.get(lost) if lost else None
         row.suspects = list(
@@ -76,9 +77,6 @@ def tell(
         f"the {reference.role}'s {names}{f', at {lines},' * (',' in lines)} became "
         + _listed(_named(step.op) for step in ours),
     ]
-
-
-_MANUAL = "sdy.manual_computation"
 
 
 def _counterpart(

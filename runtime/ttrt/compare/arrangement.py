@@ -81,7 +81,7 @@ def ranked(
         orders, here, there = _orders(tuple(shards[0].shape), local, permuted)
         pairs = list(zip(shards, Arrangement(placement).split(theirs, devices), strict=True))
         gaps = once_each(lambda x, y: _gaps(x, here, y, there), pairs)  # noqa: B023
-        means = (sum(gaps) / devices).tolist()
+        means = np.mean(gaps, 0).tolist()
         scored += [(x, Arrangement(placement, y)) for x, y in zip(means, orders, strict=True)]
     return sorted(scored, key=lambda each: each[0])
 
@@ -91,7 +91,7 @@ def _gaps(ours: Shard, here: Shard, theirs: Shard, there: Shard) -> np.ndarray:
     """For each order, how far apart the samples are. No one element counts for more than 1."""
     x, y = (_signed(t).take(at).double().numpy() for t, at in ((ours, here), (theirs, there)))
     gaps = np.nan_to_num(abs(x - y) / (abs(x) + abs(y)), nan=1)
-    return np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, gaps).mean(1)
+    return np.asarray(np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, gaps).mean(1))
 
 
 def _signed(values: Shard) -> Shard:

@@ -15,6 +15,7 @@ from ttrt.compare.wording import place, span
 from ttrt.ir.program import Op
 
 _FAR_OFF = 0.25  # An error beyond any approximation.
+_NO_CAUSE = "no cause was found: no op is wrong by itself, but small errors add up"
 
 
 class Blame(NamedTuple):
@@ -51,18 +52,13 @@ def blame(
             return _naming(row)
     if check := next(iter(failing), None):
         return _unexplained(check, at_all, approximate=approximate)
-    if row := next((row for row in rows if row.departs and not row.is_harmless), None):
-        reason = f"{place(row.op)} is wrong by itself, although no output suffers"
-        return Blame(reason, row.finding("own"))
-    if row := next((row for row in (*at_all, *rows) if not row.passed), None):
-        if row in at_all:
-            return Blame(_NO_CAUSE, row.finding("accumulated"))
-        reason = f"{place(row.op)} is past its limit, although no output suffers"
-        return Blame(reason, row.finding("accumulated"))
+    if wrong := next((row for row in rows if row.departs and not row.is_harmless), None):
+        reason = f"{place(wrong.op)} is wrong by itself, although no output suffers"
+        return Blame(reason, wrong.finding("own"))
+    if past := next((row for row in (*at_all, *rows) if not row.passed), None):
+        reason = f"{place(past.op)} is past its limit, although no output suffers"
+        return Blame(_NO_CAUSE if past in at_all else reason, past.finding("accumulated"))
     return Blame("nothing was compared")
-
-
-_NO_CAUSE = "no cause was found: no op is wrong by itself, but small errors add up"
 
 
 def behind(

@@ -141,7 +141,7 @@ class Comparison:
         )
 
     def _why_it_passes(self) -> str:
-        if not any(each.differs for each in (*self.rows, *self.checks)):
+        if not any([*(x.differs for x in self.rows), *(x.differs for x in self.checks)]):
             return "all of them are equal" if self.rows else "no op could be compared"
         also = f", and the source with {self.framework}" if self.framework else ""
         if departing := sum(row.departs for row in self.rows):

@@ -98,7 +98,7 @@ class _InFloat64(Watcher):
         unaltered, self.first.results = self.first.results, ()
         if event.frame.grid.transport.ranks > 1:
             unaltered = [joined(event.frame.grid.everywhere(value)) for value in unaltered]
-        op, spec, local = event.op, spec_of(event.op), unaltered
+        op, spec, local, exact = event.op, spec_of(event.op), unaltered, unaltered
         passes_on = bool(op.callees) or keeps_values(op)
         for at, value in enumerate(results):
             step, value.step = value.step, None
@@ -107,7 +107,6 @@ class _InFloat64(Watcher):
             if passes_on:
                 exact = [_exact(step.operands[0])] * len(results)
             elif not at:
-                exact = local
                 if not spec.steers and (step.computes or step.rounding != Rounding()):
                     exact = local = self._in_float64(step, list(map(held, step.operands)))
                 if not spec.steers and any(x.exact is not None for x in shadows):

@@ -138,7 +138,7 @@ def _counts(x: Shard) -> bool:
     """Whether all are whole numbers that the type holds exactly, as masks and positions are."""
     if not _can_move(x):
         return not isinstance(x, Packed)
-    if not x[(-1,) * x.dim()].item().is_integer():
+    if not float(x[(-1,) * x.dim()]).is_integer():
         return False
     return torch.equal(x, x.round()) and bool(x.abs().max() <= 2 / torch.finfo(x.dtype).eps)
 

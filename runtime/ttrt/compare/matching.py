@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 
@@ -225,7 +225,7 @@ class Match:
         dtype, step = self.target.dtype, self.question.steps[narrowest(*self.precisions)]
         step *= not self.agrees  # If it only breaks the user's limits, all of its error counts.
         ours = self.arrangement.to_reference(held(self.question.value), self.target.shape, dtype)
-        return _on_each_device(lambda *sides: _with_error(*sides, step), ours, self.wanted, theirs)
+        return _on_each_device(partial(_with_error, step=step), ours, self.wanted, theirs)
 
 
 def _was_rounded(value: RunValue) -> bool:

@@ -149,7 +149,7 @@ def check_returned(
         narrower = (x.expected.dtype for x in pairs if x.expected.itemsize < x.actual.itemsize)
         precision = noise.narrowest(*map(noise.precision_of, narrower))
         steps = steps_of(run.mesh.arithmetic if run else TORCH, precision)
-        for side in filter(None, (run and run.control, reference)):
+        for side in filter(None, (run.control if run else None, reference)):
             yield Controls(partial(flat, side), steps, not run or run.survey.decides)
 
     def check(key: Key, each: Sequence[Trial]) -> OutputCheck:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ttrt.compare.graph import RunStep, RunValue, computed, cone, replay
+from ttrt.compare.graph import RunStep, RunValue, computed, cone, held, replay
 from ttrt.compare.matching import Match
 from ttrt.compare.rows import Row
 from ttrt.errors import Error
@@ -56,13 +56,16 @@ class Section:
         read: dict[TensorRef, Shards] = {}
         for step in self._steps():
             for ref, value in zip(step.op.operands, step.operands, strict=True):
-                read.setdefault(ref, value.shards)  # type: ignore[arg-type]
+                if value.shards is not None:
+                    read.setdefault(ref, value.shards)
         return [spread(read[ref], self._matches()[0].question.devices) for ref in refs]
 
     def expected(self) -> dict[TensorRef, Sequence[Shard]]:
         """What the source makes of those, for the results that no other op here goes on with."""
         given, last = self._given(), self._last()
-        values = replay([x.target for x in last], given, lambda x: given.get(x, x.shards), computed)
+        values = replay(
+            [x.target for x in last], given, lambda x: given[x] if x in given else held(x), computed
+        )
         return {
             _result(x): x.arrangement.from_reference(y, x.question.value.shape, x.question.devices)
             for x, y in zip(last, values, strict=True)

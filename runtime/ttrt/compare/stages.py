@@ -272,9 +272,9 @@ class _Aligner(Watcher):
         assert results[0].step
         operands = results[0].step.operands
         graph = graph_inside(op, list(map(held, operands)))
-        made: dict[RunStep, list[RunValue]] = {}
+        made: dict[RunStep | None, list[RunValue]] = {}
         for value in graph.values:
-            made.setdefault(value.step, []).append(value)  # type: ignore[arg-type]
+            made.setdefault(value.step, []).append(value)
 
         def given(value: RunValue) -> RunValue:
             return replace(value, notes=operands[value.inputs.bit_length() - 1].notes)
