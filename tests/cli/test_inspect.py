@@ -122,7 +122,7 @@ def test_only_run_takes_ranks(cli, monkeypatch):
 @pytest.mark.parametrize(
     ("words", "typed", "offered"),
     [
-        ([], "r", ["read", "run"]),
+        ([], "r", ["read", "reduce", "run"]),
         (["run"], "--comp", ["--compare"]),
         (["run"], "--d", []),
         (["run", "--system"], "n", ["n150", "n300"]),

@@ -49,7 +49,7 @@ def test_any_path_will_do(cli, name):
         (None, "No such file"),
         (b"", "the file is empty"),
         (b"\0" * 8 + b"TTM0" + b"\0" * 20, "a TTMetal binary"),
-        (b"module { %0 = stablehlo.abs %1 }", "StableHLO text"),
+        (b"module { %0 = stablehlo.abs %1 }", "not valid StableHLO"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (LLAMA.read_bytes()[:5000], "damaged"),
     ],
