@@ -188,7 +188,9 @@ REFUSED = {
         f'%y = "stablehlo.all_reduce"(%x) <{{{GROUP}}}> {SUM} : ({T}) -> {T}'
     ),
     "sizes in the sharding": function(DOUBLED, argument='{mhlo.sharding = "{devices=[1,2]<=[7]}"}'),
-    "not lists of the mesh's 2": FORMS["GSPMD's manual ops"][0].replace("[[0, 1]]", "[[0, 5]]"),
+    "not lists of the mesh's 2": FORMS["GSPMD's manual ops"][0].replace(
+        "[[0, 1]]> : tensor<1x2", "[[0, 1, 2]]> : tensor<1x3"
+    ),
     "limit of 1024 devices": 'sdy.mesh @mesh = <["x"=100000]>\n' + function(DOUBLED),
     "the host allows": function(f"%y = stablehlo.iota dim = 0 : {HUGE}", result=HUGE),
     r"3:\d+: use of undeclared": function(f"\n%y = stablehlo.add %x, %z : {T}"),

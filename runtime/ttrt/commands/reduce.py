@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def reduce_file(source: str, output: str, console: Console, **settings: Any) -> None:
-    written = {"-o": output, "the inputs beside -o": inputs_beside(output)}
+    written = {"-o": output, "the inputs beside -o": str(inputs_beside(output))}
     require_no_overwrite(written, filter(None, [source, settings["system"], *settings["inputs"]]))
     sizes: list[int] = []
 

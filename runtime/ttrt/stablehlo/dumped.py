@@ -122,7 +122,7 @@ def _separated(outer: Any) -> Iterator[tuple[str, Any]]:
         for name in filter(lambda x: x.startswith(_MODULE_ATTRIBUTES), outer.attributes):
             module.operation.attributes[name] = outer.attributes[name]
         with ir.InsertionPoint(module.body):
-            copies = [op.clone().operation for op in (*meshes, *map(functions.get, needed))]
+            copies = [op.clone().operation for op in (*meshes, *(functions[x] for x in needed))]
         if root != "main" and "main" in needed:
             ir.SymbolTable.replace_all_symbol_uses("main", "main.called", module.operation)
             ir.SymbolTable.set_symbol_name(

@@ -8,8 +8,6 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
-from jax.extend.mlir import ir
-
 from ttrt.errors import Error
 from ttrt.stablehlo import module as modules
 from ttrt.stablehlo import shardy
@@ -99,7 +97,7 @@ class Draft:
                 if holder.name != shardy.MANUAL or holder.parent != function or cut.on_one_device:
                     return None
                 wanted = exposed(holder, wanted)
-            arguments = list(map(ir.Value, function.regions[0].blocks[0].arguments))
+            arguments = modules.values_of(function.regions[0].blocks[0].arguments)
             rebuild(function, modules.children(function)[:-1], arguments, wanted)
             return _printed(module)
 
@@ -201,13 +199,13 @@ def _boundary(function: Any, cut: Cut) -> tuple[list[Any], list[Any], list[Any]]
                 needed[source] = None
                 pending.append(source)
     ops = [op for op in modules.descendants(function) if op in needed]
-    own = [ir.Value(each) for each in function.regions[0].blocks[0].arguments]
+    own = modules.values_of(function.regions[0].blocks[0].arguments)
     outside = [value for value, source in used.items() if source not in needed]
     arguments = [value for value in own if value in used] + [x for x in outside if x not in own]
-    returned = {ir.Value(each) for each in list(block.operations)[-1].operands}
+    returned = set(modules.values_of(list(block.operations)[-1].operands))
     results = []
     for op in kept:
-        values = [ir.Value(each) for each in op.results]
+        values = modules.values_of(op.results)
         live = [value for value in values if next(value.uses, None)] or values
         results += [value for value in live if value in returned or value not in used]
     return ops, arguments, results

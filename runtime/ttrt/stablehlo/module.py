@@ -5,7 +5,7 @@ every pass through a line, so a label, `name#17`, is what tells the layers of a 
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -74,7 +74,7 @@ def _module(text: str, file: str) -> Any:
         if (op := ir.Operation.parse(text, source_name=file).operation).name == "builtin.module":
             return op
     # Only this parser puts a module around bare functions, and it takes no file name.
-    wrapped = ir.Module.parse(text).operation.get_asm(enable_debug_info=True)
+    wrapped = str(ir.Module.parse(text).operation.get_asm(enable_debug_info=True))
     name = str(ir.StringAttr.get(file))
     return ir.Operation.parse(wrapped.replace('loc("-":', f"loc({name}:")).operation
 
@@ -100,11 +100,16 @@ def producer(value: Any) -> Any:
     return None if isinstance(value.owner, ir.Block) else value.owner.operation
 
 
+def values_of(values: Iterable[Any]) -> list[Any]:
+    """Arguments and results as plain values, in which form they can be keys."""
+    return list(map(ir.Value, values))
+
+
 def used_values(op: Any) -> list[Any]:
     """Its operands, and the values from outside it that its regions use."""
-    used: list[Any] = [ir.Value(each) for each in op.operands]
+    used = values_of(op.operands)
     if inner := dict.fromkeys(descendants(op)):
-        for value in (ir.Value(each) for user in inner for each in user.operands):
+        for value in values_of(each for user in inner for each in user.operands):
             owner = producer(value) or value.owner.owner.operation
             used += [] if owner == op or owner in inner else [value]
     return used
@@ -170,7 +175,7 @@ def fill(
     block: Any, ops: Sequence[Any], arguments: Sequence[Any], results: Sequence[Any], ending: str
 ) -> None:
     """Give an empty block copies of `ops`, in which its own arguments stand for `arguments`."""
-    copies = dict(zip(map(ir.Value, arguments), block.arguments, strict=True))
+    copies = dict(zip(values_of(arguments), block.arguments, strict=True))
     with ir.InsertionPoint(block):
         copy_ops(ops, copies)
         ir.Operation.create(ending, operands=[copies[ir.Value(each)] for each in results])

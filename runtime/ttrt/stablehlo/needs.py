@@ -115,7 +115,7 @@ def _carried(op: Any, need: Need) -> Iterator[tuple[Any, Need]]:
 def _is_square(op: Any) -> bool:
     """Such as that of a norm, whose operand is better left with both signs."""
     if op.name != "stablehlo.power":
-        return op.name == "stablehlo.multiply" and op.operands[0] == op.operands[1]
+        return bool(op.name == "stablehlo.multiply" and op.operands[0] == op.operands[1])
     source = modules.producer(op.operands[1])
     while source and source.name.removeprefix("stablehlo.") in _MOVES:
         source = modules.producer(source.operands[0])

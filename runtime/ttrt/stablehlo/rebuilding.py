@@ -27,12 +27,12 @@ def rebuild(
     manual = None if on_one_device else next(filter(None, around), None)
     had = [*function.regions[0].blocks[0].arguments, *modules.children(function)[-1].operands]
     count = len(function.regions[0].blocks[0].arguments)
-    ports = list(zip(map(ir.Value, had), modules.port_attributes(function), strict=True))
+    ports = list(zip(modules.values_of(had), modules.port_attributes(function), strict=True))
     before = dict(ports[:count]), dict(ports[count:])
 
     def port(value: Any, side: int) -> tuple[Any, dict[str, Any]]:
         if manual is None:
-            return before[side].get(ir.Value(value), (value.type, {}))  # type: ignore[no-any-return]
+            return before[side].get(ir.Value(value), (value.type, {}))
         type, sharding = _stacked(manual, value)
         return type, {"sdy.sharding": ir.Attribute.parse(f"#sdy.sharding{sharding}")}
 

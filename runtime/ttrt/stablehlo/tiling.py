@@ -28,10 +28,12 @@ def blocks_in(text: str) -> Blocks:
         if "devices" in text:
             raise Error(f"ttrt does not know the sharding {abridged(text, 80)}")
         return ()
-    shape, listed, counted, order = (x and list(map(int, x.split(","))) for x in found.groups()[:4])
+    lists = ([int(x) for x in each.split(",") if x] for each in found.groups("")[:4])
+    shape, listed, counted, order = lists
     _, count = checked_mesh_shape((1, math.prod(shape)))
     try:
-        devices = np.array(listed) if listed else np.arange(count).reshape(counted).transpose(order)
+        devices = np.array(listed) if listed else np.arange(count).reshape(counted)
+        devices = devices.transpose(order) if order else devices
         return blocks_of_grid(devices.reshape(shape), bool(found[5]))
     except ValueError:
         raise Error(f"the sizes in the sharding {abridged(text, 80)} do not fit") from None

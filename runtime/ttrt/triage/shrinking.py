@@ -67,7 +67,7 @@ class Shrinking:
 
         def inputs(_: Draft) -> Wholes:
             probe = self._draft.probe(cut)
-            return probe and xla.run(Source(probe.text).whole, self._wholes or [])
+            return xla.run(Source(probe.text).whole, self._wholes or []) if probe else None
 
         return bool(cut.ops) and self._keeps(self._draft.cut, cut, inputs=inputs)
 
