@@ -12,6 +12,7 @@ import transformers
 
 import ttrt
 from benchmarks.measuring import Peers, Row, interleaved, require, timed
+from benchmarks.models import SAME_MODEL
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M"
@@ -95,7 +96,8 @@ def decode(_: Peers) -> Iterator[Row]:
         ours.model = ttrt.compile(module, ours.tokens[-1], cache=ours.cache)
         eager = _Decoder(module, ours.tokens, transformers.DynamicCache(config=module.config))
         mine, theirs = interleaved(NEW_TOKENS, timed(ours), timed(eager))
-        require(ttrt.judge(torch.cat(ours.logits), torch.cat(eager.logits)), "transformers")
+        logits = torch.cat(ours.logits), torch.cat(eager.logits)
+        require(ttrt.judge(*logits, SAME_MODEL), "transformers")
         work = f"SmolLM2-135M, {dtype}, for each token"
         yield Row(work, mine, "eager `transformers`", theirs, 1.0)
 
