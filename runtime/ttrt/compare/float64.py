@@ -14,8 +14,9 @@ from ttrt.compare.limits import Limits
 from ttrt.compare.noise import narrowest
 from ttrt.compare.outputs import check_returned
 from ttrt.compare.rows import Pairs, Row, by_dtype, own_error, pairs_of
+from ttrt.compare.source import STABLEHLO_OP
 from ttrt.compare.watcher import Watcher
-from ttrt.errors import Error
+from ttrt.errors import Error, UnsupportedError
 from ttrt.executor.hooks import Frame, Hook, OpEvent
 from ttrt.executor.inputs import Inputs
 from ttrt.executor.mesh import Mesh
@@ -41,6 +42,10 @@ def compare_ops(
     `hooks` run before the check, so a result that one replaces is judged as the op's.
     """
     run, limits = Run(binary, inputs, program, mesh), limits or Limits()
+    if any(op.name == STABLEHLO_OP for op in run.program.ops):
+        raise UnsupportedError(
+            f"{binary.name} runs in XLA, and not in float64; compare its TTIR or TTNN"
+        )
     reference = _InFloat64(run, limits)
     outputs = run.mesh.submit(binary, inputs, program, hooks=[reference.first, *hooks, reference])
     ours = {key: spread(held(x), reference.grid.size) for key, x in reference.returned.items()}

@@ -25,6 +25,7 @@ _MODEL_ERRORS = {
 }
 """What a whole model may lose to rounding, as a share of its values' spread."""
 
+_SHIFT = 3  # A row has one offset, so chance takes it further than the mean of many errors.
 _SHORTEST_ROW = 8  # Fewer elements have no offset of their own.
 
 
@@ -152,12 +153,13 @@ class Pair:
         dtype = noise.narrowest(dtype, self.dtype)
         share, rows, errors = _MODEL_ERRORS[dtype], noise.as_rows(self.expected), self.errors
         least = rows.abs().mul_(0.75 * noise.STEPS[self.dtype]).clamp_(min=noise.TINY)
-        if rows.shape[1] >= _SHORTEST_ROW:  # A row's offset may be off by a share of itself.
+        if rows.shape[1] >= _SHORTEST_ROW:  # An offset is as noisy where it nears zero.
             usual = noise.unmasked(rows.abs())
             offsets, shifts = (noise.row_means(each, usual) for each in (rows, errors))
             offsets *= 2 * offsets.abs() > noise.row_means(rows.abs(), usual)
             rows = rows - offsets
-            errors = errors - shifts.clamp(-share * offsets.abs(), share * offsets.abs())
+            bound = _SHIFT * share * offsets.abs().clamp(min=offsets.abs().median())
+            errors = errors - shifts.clamp(-bound, bound)
         sizes = rows.abs()
         allowed = least.add_(sizes + noise.usual(sizes), alpha=share / 2)
         return self.against(allowed, f"the rule for {dtype}", errors)
