@@ -40,6 +40,8 @@ class TorchModel:
         self.state = ModelState(self._roots)
         self.recording = Recording(function, len(args), structure, given.tensors, self.state)
         self._held = self.recording.held(self.state)
+        self.known_apart: object = None
+        """Where the inputs lay when they were last found to share no memory that is written."""
         is_optimized = str((settings.options or {}).get("optimization_level", 0)) != "0"
         self.translation = Translation(self.recording.graph, origin_of_node, is_optimized)
 
@@ -136,7 +138,10 @@ class _Call:
             if not tensor.is_cpu or tensor.layout != torch.strided:
                 raise Error(_unreadable(tensor, abridged(leaf.name)))
         if model.recording.written:
-            _require_apart(self.inputs, model.arguments)
+            places = [(tensor.data_ptr(), tensor.stride()) for tensor in self.inputs]
+            if places != model.known_apart:
+                _require_apart(self.inputs, model.arguments)
+                model.known_apart = places
         model.translation.check(self.inputs)
 
     def finish(self, outputs: Sequence[Sequence[Shard]], placements: Sequence[Placement]) -> Any:
