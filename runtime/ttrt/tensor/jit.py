@@ -1,13 +1,18 @@
 """Compiled loops, and what it takes to write their vector instructions."""
 
+import inspect
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import xxhash
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.ccallback import CFunc
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
@@ -15,16 +20,15 @@ LANES = 16
 """Of a vector. LLVM splits it into as many registers as the CPU needs."""
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+_LIBRARY = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (ttrt[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(**options: Any) -> Callable[[_F], _F]:
     """`numba.njit` without the GIL, cached on disk unless no folder is writable."""
 
     def compiled(function: _F) -> _F:
-        dispatcher = numba.njit(nogil=True, **options)(function)
-        with suppress(RuntimeError):  # numba's way to say that it found no such folder.
-            dispatcher.enable_caching()
-        result: _F = dispatcher
+        result: _F = _cached(numba.njit(nogil=True, **options)(function), function)
         return result
 
     return compiled
@@ -32,11 +36,36 @@ def kernel(**options: Any) -> Callable[[_F], _F]:
 
 def callback(function: Callable[[Any], None]) -> Any:
     """A C function of one pointer, cached as a kernel is. Its `ctypes` can be handed to C."""
-    compile = partial(numba.cfunc, numba.void(numba.types.voidptr))
-    try:
-        return compile(cache=True)(function)
-    except RuntimeError:
-        return compile()(function)
+    signature = (numba.types.voidptr,), numba.void
+    compiled = _cached(CFunc(function, signature, locals={}, options={}), function)
+    compiled.compile()
+    return compiled
+
+
+def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
+    """numba watches only the function's own file, though it compiles in what that file imports."""
+    with suppress(RuntimeError):  # numba's way to say that it found no folder to write to.
+        compiled.enable_caching()
+        compiled._cache._cache_file._source_stamp = _stamp(Path(inspect.getfile(function)))
+    return compiled
+
+
+@cache
+def _stamp(file: Path) -> bytes:
+    """Changes with the file, and with each of ttrt's that it imports, however indirectly."""
+    files = [file]
+    for each in files:
+        files += [found for found in _imported(each) if found not in files]
+    return xxhash.xxh3_128_digest(b"".join(each.read_bytes() for each in files))
+
+
+@cache
+def _imported(file: Path) -> list[Path]:
+    found: list[Path] = []
+    for module, names in _IMPORT.findall(file.read_text(encoding="utf-8")):
+        path = _LIBRARY.joinpath(*module.split("."))
+        found += [path, *(path / name for name in re.findall(r"\w+", names))]
+    return list(filter(Path.is_file, dict.fromkeys(each.with_suffix(".py") for each in found)))
 
 
 def cpu_features() -> str:
