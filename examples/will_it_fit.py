@@ -43,7 +43,7 @@ def main():
     parser.add_argument("--context", type=int, default=2048, help="the tokens that the cache holds")
     parser.add_argument("--prompt", type=int, help="the tokens of a prefill; default: the context")
     parser.add_argument("--weights", help="bfp_bf8, bfp_bf4, or a JSON file of dtypes by name")
-    parser.add_argument("--level", type=int, default=0, help="the compiler's; 1 fuses attention")
+    parser.add_argument("--level", type=int, default=0, help="1 fuses attention, on a p150")
     flags = vars(parser.parse_args())
     config = transformers.AutoConfig.from_pretrained(flags.pop("config"))
     steps = {"prefill": flags.pop("prompt") or flags["context"], "decode": 1}

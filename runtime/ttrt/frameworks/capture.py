@@ -20,7 +20,7 @@ from ttrt.stablehlo.module import Origin
 
 _ORIGIN = "ttrt_origin"
 _TRACE_LINE = re.compile(r'File "(.*)", line (\d+)')
-_SET_DATA, _GET_GRAD = torch.Tensor.data.__set__, torch.Tensor.grad.__get__  # type: ignore[attr-defined]
+_SET_DATA, _GET_GRAD = torch.Tensor.data.__set__, torch.Tensor.grad.__get__  # type: ignore
 
 
 class Substitution(TorchFunctionMode):
@@ -82,7 +82,7 @@ class Capture(Substitution):
                 nullcontext() if torch.empty(0).is_cpu else torch.device("cpu"),
                 torch_private.keeping_whole(KEPT_WHOLE),
                 self._recorder.recording(),
-                Plainer(),
+                Plainer(),  # type: ignore[no-untyped-call]
             ):
                 yield
         except Error:

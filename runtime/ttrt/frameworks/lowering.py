@@ -91,7 +91,8 @@ def lowered(
     def main(*arrays: Any) -> Any:
         return list(function(*map(_marked, arrays, arguments)))
 
-    stated, placements = {}, ([], [])
+    stated: dict[str, Any] = {}
+    placements: tuple[list[Placement], list[Placement]] = [], []
     if (shape := mesh_shape_of(settings)) and math.prod(shape) > 1:
         plan = MeshPlan(shape, settings.shardings)
         inputs, outputs = plan.splits(arguments, results)

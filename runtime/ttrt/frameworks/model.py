@@ -207,7 +207,8 @@ class Model:
         mesh = open_mesh(binary.mesh_shape, arithmetic=settings.arithmetic)
         inputs = inputs or compiled.inputs or [Placement()] * len(program.inputs)
         self._feeder = Feeder(traced, binary, inputs, mesh)
-        self._traced, self._parsed, self._inputs = traced, None, inputs
+        self._traced, self._inputs = traced, inputs
+        self._parsed: Source | None = None
         self._outputs = outputs or compiled.outputs or [Placement()] * len(program.outputs)
         self.binary, self.mesh = binary, mesh
         self.source = text

@@ -7,12 +7,12 @@ model changes, so such objects are opened too.
 import sys
 from argparse import Namespace
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from ttrt.frameworks import torch_private
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device})
 _NOT_MODELS = ("ttrt.", "torch._", "torch.fx.", "numpy.")
+_T = TypeVar("_T")
 
 
 class Slot(NamedTuple):
@@ -63,6 +64,11 @@ class Instance(NamedTuple):
 Structure = Slot | Fixed | Held | Container | Instance
 
 
+def _for_each_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
+    """`cache`, in a form in which mypy takes a class as an argument."""
+    return cache(function)
+
+
 def _equal(one: Any, other: Any) -> bool:
     if type(one) is not type(other):
         return False
@@ -71,7 +77,7 @@ def _equal(one: Any, other: Any) -> bool:
     return repr(one) == repr(other) if isinstance(one, float) else (one == other) is True
 
 
-@cache
+@_for_each_class
 def holds_data(kind: type) -> bool:
     """Whether the attributes of such an object can be a model's data. A logger's cannot."""
     if issubclass(kind, SimpleNamespace | Namespace | torch.nn.Module):
@@ -82,7 +88,7 @@ def holds_data(kind: type) -> bool:
     return bool(has_attributes) and not is_machinery and not issubclass(kind, type | Enum)
 
 
-@cache
+@_for_each_class
 def slots_of(kind: type) -> tuple[str, ...]:
     declared = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
     members = (item for names in declared for item in names.items())
@@ -107,7 +113,7 @@ def _refill(value: Any, members: dict[Any, Any]) -> None:
     table.update(members)
 
 
-@cache
+@_for_each_class
 def _form(kind: type) -> type:
     if issubclass(kind, torch.Tensor):
         return Slot
@@ -178,7 +184,7 @@ def rebuild(
         if part.number not in objects:
             base = next(x for x in (OrderedDict, dict, list, object) if issubclass(part.kind, x))
             blank = SimpleNamespace if issubclass(part.kind, SimpleNamespace) else base
-            objects[part.number] = blank.__new__(part.kind)  # type: ignore[call-overload]
+            objects[part.number] = blank.__new__(part.kind)
         if part.members is not None:
             _refill(objects[part.number], {key: built(each) for key, each in part.members})
         return objects[part.number]

@@ -148,7 +148,8 @@ class _Call:
         values = self._typed(map(Placement.join, placements, outputs))
         given = (x for x in self._given.tensors if not isinstance(x, torch.nn.Parameter))
         if torch.is_grad_enabled() and (learning := [x for x in given if x.requires_grad]):
-            values = [_NoGradient.apply(value, *learning) for value in values]
+            barred: Any = _NoGradient.apply
+            values = [barred(value, *learning) for value in values]
         return self._recording.replay(self._tensors, values, self._given.objects, self._state)
 
     def result(self, values: Sequence[Shard]) -> Any:

@@ -183,7 +183,7 @@ def is_recorded(tensor: torch.Tensor) -> bool:
 
 def was_rebound(tensor: Any) -> bool:
     """Whether a recorded input was given another shape or storage, in place."""
-    changes = torch._functionalize_has_metadata_mutation, torch._functionalize_was_storage_changed  # type: ignore[attr-defined]
+    changes = torch._functionalize_has_metadata_mutation, torch._functionalize_was_storage_changed
     return isinstance(tensor, FunctionalTensor) and any(change(tensor.elem) for change in changes)
 
 
@@ -196,7 +196,7 @@ def through_autograd(
 ) -> Callable[..., Any]:
     """`compiler` gets each graph of operators and its role, and gives a function of its inputs."""
     from torch._dynamo.backends.common import aot_autograd
-    from torch._functorch.aot_autograd import make_boxed_func
+    from torch._functorch._aot_autograd.utils import make_boxed_func
 
     def compiling(role: str) -> Callable[..., Any]:
         return lambda part, _: make_boxed_func(compiler(part, role))

@@ -12,7 +12,6 @@ import numba
 import xxhash
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.ccallback import CFunc
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
@@ -28,25 +27,14 @@ def kernel(**options: Any) -> Callable[[_F], _F]:
     """`numba.njit` without the GIL, cached on disk unless no folder is writable."""
 
     def compiled(function: _F) -> _F:
-        result: _F = _cached(numba.njit(nogil=True, **options)(function), function)
+        dispatcher = numba.njit(nogil=True, **options)(function)
+        with suppress(RuntimeError):  # numba's way to say that it found no such folder.
+            dispatcher.enable_caching()
+            # It would watch only the function's own file, though it compiles in what that imports.
+            dispatcher._cache._cache_file._source_stamp = _stamp(Path(inspect.getfile(function)))
+        result: _F = dispatcher
         return result
 
-    return compiled
-
-
-def callback(function: Callable[[Any], None]) -> Any:
-    """A C function of one pointer, cached as a kernel is. Its `ctypes` can be handed to C."""
-    signature = (numba.types.voidptr,), numba.void
-    compiled = _cached(CFunc(function, signature, locals={}, options={}), function)
-    compiled.compile()
-    return compiled
-
-
-def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
-    """numba watches only the function's own file, though it compiles in what that file imports."""
-    with suppress(RuntimeError):  # numba's way to say that it found no folder to write to.
-        compiled.enable_caching()
-        compiled._cache._cache_file._source_stamp = _stamp(Path(inspect.getfile(function)))
     return compiled
 
 
