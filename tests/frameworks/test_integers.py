@@ -67,6 +67,14 @@ def test_what_eager_refuses_or_needs_64_bits_for_raises(function):
         in_xla(function, x, ids)(x, ids)
 
 
+def test_a_position_that_grows_raises_at_the_first_step_past_the_end():
+    x = torch.arange(100.0)
+    model = in_xla(lambda x, at: x[at + 1], x, torch.tensor([0]))
+    assert [float(model(x, torch.tensor([at]))) for at in range(99)] == x[1:].tolist()
+    with pytest.raises(ttrt.Error, match="index 100 is out of range"):
+        model(x, torch.tensor([99]))
+
+
 def test_an_input_that_does_not_fit_raises():
     with pytest.raises(ttrt.Error, match="8589934592 does not fit"):
         in_xla(lambda ids: ids > 0, torch.tensor([1]))(torch.tensor([2**33]))

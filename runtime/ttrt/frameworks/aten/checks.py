@@ -35,6 +35,8 @@ _COMPARISONS = {
 _ORDERINGS = SELECTIONS | _COMPARISONS | set(named("argmax argmin"))
 _STRIDED = named("as_strided as_strided_copy as_strided_scatter")
 _WHERE = "aten::where.self"
+_HEADROOM = 32
+"""A proof is tried for inputs this much greater, so that it lasts as many steps of decoding."""
 
 _Values = Mapping[Node, torch.Tensor]
 
@@ -58,6 +60,8 @@ class Checks:
         for node in self._nodes:
             if not self._varying.isdisjoint(node.all_input_nodes):
                 self._varying.add(node)
+        self._safe: dict[Node, Span] = {}
+        """Spans of the inputs within which all is proved."""
         self._layouts = _layouts(self._nodes)
         self._watch([demand for node in self._nodes for demand in _demands(node)])
         self._watch(self._unproved({}))
@@ -70,16 +74,32 @@ class Checks:
                     f"{self._place(user)}: it depends on the strides and offset of an argument, "
                     "which are not those that it was compiled for; pass a .clone() of it"
                 )
-        unproved = self._unproved(inputs)
-        if unproved and not any(each.is_meta for each in tensors):
-            on: dict[Node, list[_Demand]] = {}
-            for demand in unproved:
-                on.setdefault(demand.value, []).append(demand)
+        if any(each.is_meta for each in tensors):
+            return
+        on: dict[Node, list[_Demand]] = {}
+        for demand in self._open(inputs):
+            on.setdefault(demand.value, []).append(demand)
+        if on:
             for node, value in self._computed(on, inputs):
                 for demand in on[node]:
                     self._judge(demand, value, inputs)
-            if any(demand.value not in self._varying for demand in self._demands):
+            if not self._varying.issuperset(on):
                 self._watch([each for each in self._demands if each.value in self._varying])
+
+    def _open(self, inputs: _Values) -> list[_Demand]:
+        """The demands that the spans of these inputs do not prove."""
+        spans = {node: ranges.of_values(inputs[node]) for node in inputs if node in self._rules}
+        if self._safe and all(span.within(self._safe[node]) for node, span in spans.items()):
+            return []
+        known = self._safe or spans
+        wider = {
+            node: Span(min(low, known[node].low), max(high + _HEADROOM, known[node].high))
+            for node, (low, high) in spans.items()
+        }
+        if not self._unproved(wider):
+            self._safe = wider
+            return []
+        return self._unproved(spans)
 
     def _watch(self, demands: list[_Demand]) -> None:
         self._demands = demands
@@ -90,13 +110,12 @@ class Checks:
             if node in spanned and is_static(node.meta["val"])
         }
 
-    def _unproved(self, inputs: _Values) -> list[_Demand]:
+    def _unproved(self, inputs: Mapping[Node, Span]) -> list[_Demand]:
         narrow = {each.value for each in self._demands if each.span is NARROW}
         spans: dict[Node, Span] = {}
         assumed: dict[Node, Span] = {}
         for node, rule in self._rules.items():
-            known = node in inputs and not inputs[node].is_meta
-            span = ranges.of_values(inputs[node]) if known else rule(assumed)
+            span = inputs.get(node) or rule(assumed)
             spans[node] = assumed[node] = span
             if node in narrow and not span.within(NARROW):  # Its users may count on its demand.
                 assumed[node] = Span(max(span.low, NARROW.low), min(span.high, NARROW.high))
