@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from ttrt.compare.checker import FileChecker
 from ttrt.compare.controls import Run
@@ -153,7 +154,7 @@ def _comparisons(binary: Binary, feed: Feed, job: Job) -> list[Callable[..., Com
     """Generated inputs are also made to suit the references, which know what is replicated."""
     found: list[Callable[..., Comparison]] = []
     program = feed.program
-    settings = {"program": program.index, "limits": job.limits}
+    settings: dict[str, Any] = {"program": program.index, "limits": job.limits}
     source = (
         read_reference(job.source, program, job.source_stage)
         if isinstance(job.source, str | os.PathLike)
@@ -162,7 +163,9 @@ def _comparisons(binary: Binary, feed: Feed, job: Job) -> list[Callable[..., Com
     for reference in filter(None, (source, job.first_build)):
         if feed.generated:
             feed.values = Interface(reference, binary, program).with_equal_replicas(feed.values)
-        role = {"framework": job.framework} if reference is source else {"as_source": False}
+        role: dict[str, Any] = (
+            {"framework": job.framework} if reference is source else {"as_source": False}
+        )
         found.append(partial(compare_stages, reference, binary, **role, **settings))
     if job.compare:
         found.append(partial(compare_ops, binary, **settings))
