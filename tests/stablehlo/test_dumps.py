@@ -193,7 +193,7 @@ REFUSED = {
     ),
     "limit of 1024 devices": 'sdy.mesh @mesh = <["x"=100000]>\n' + function(DOUBLED),
     "the host allows": function(f"%y = stablehlo.iota dim = 0 : {HUGE}", result=HUGE),
-    r"3:\d+: use of undeclared": function(f"\n%y = stablehlo.add %x, %z : {T}"),
+    r"line 3, column \d+: use of undeclared": function(f"\n%y = stablehlo.add %x, %z : {T}"),
 }
 
 

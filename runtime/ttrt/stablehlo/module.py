@@ -66,6 +66,7 @@ def parsed(text: str, file: str = "-") -> Iterator[Any]:
             yield _module(text, file)
         except ir.MLIRError as error:
             reason = " ".join(str(error).split()).partition("error: ")[2] or str(error)
+            reason = re.sub(r'"[^"]*":(\d+):(\d+):', r"line \1, column \2:", reason)
             raise Error(f"this is not valid StableHLO: {abridged(reason, 240)}") from error
 
 
