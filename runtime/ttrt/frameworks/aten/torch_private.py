@@ -23,7 +23,8 @@ def decomposition(op: Any) -> Callable[..., Any] | None:
     if has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"):
         return partial(op.decompose)
     if custom := OPDEFS.get(op.name()):
-        return custom._backend_fns.get("cpu") or custom._backend_fns.get(None)
+        kernels: dict[str | None, Callable[..., Any]] = custom._backend_fns
+        return kernels.get("cpu") or kernels.get(None)
     return decomposition_table.get(op)
 
 
