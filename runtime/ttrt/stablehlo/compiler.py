@@ -169,6 +169,8 @@ def _failure(plugin: Plugin, job: Job) -> CompilerError:
     place, label = origin_of(location).place, LABEL.search(location)
     where = f" on {label[1].rpartition('#')[0]}" if label else ""
     how, why = ending(job.exit_code), f": {said}" if said else ", and gave no reason"
-    error = CompilerError(f"{place}the compiler ({plugin.release}) {how}{where}{why}")
+    lacks_headers = "c++config.h" in job.log  # It tried to build Wormhole's firmware.
+    advice = "; above optimization_level 0, it needs the system p150" if lacks_headers else ""
+    error = CompilerError(f"{place}the compiler ({plugin.release}) {how}{where}{why}{advice}")
     error.complaint = how + why
     return error

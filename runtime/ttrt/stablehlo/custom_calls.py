@@ -96,7 +96,7 @@ def _with_all_reduce(text: str, mesh: MeshShape, axis: int) -> str:
 
 def _untupled(call: Any, types: list[Any]) -> Any:
     """The same call with a result for each element, as its users take them."""
-    attributes = {name: call.attributes[name] for name in call.attributes}
+    attributes = {name: call.attributes[name] for name in modules.names_in(call.attributes)}
     flat = modules.add_op(call, call.name, call.operands, attributes, types)
     for user in [use.owner.operation for use in call.result.uses]:
         if user.name != "stablehlo.get_tuple_element":

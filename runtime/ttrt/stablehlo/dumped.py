@@ -119,7 +119,9 @@ def _separated(outer: Any) -> Iterator[tuple[str, Any]]:
     for root in modules.roots(functions):
         needed = modules.reached(functions, root)
         module = ir.Module.create(outer.location)
-        for name in filter(lambda x: x.startswith(_MODULE_ATTRIBUTES), outer.attributes):
+        for name in filter(
+            lambda x: x.startswith(_MODULE_ATTRIBUTES), modules.names_in(outer.attributes)
+        ):
             module.operation.attributes[name] = outer.attributes[name]
         with ir.InsertionPoint(module.body):
             copies = [op.clone().operation for op in (*meshes, *(functions[x] for x in needed))]
@@ -183,7 +185,7 @@ def _drop_own_attributes(module: Any) -> None:
 
 
 def _keep_others(attributes: Any) -> None:
-    for name in [name for name in attributes if name.startswith("tt")]:
+    for name in [name for name in modules.names_in(attributes) if name.startswith("tt")]:
         if _OWN_ATTRIBUTE.search(str(attributes[name])):
             del attributes[name]
 

@@ -57,7 +57,7 @@ def to_shardy(module: Any) -> None:
 
 
 def _placement(attributes: Any) -> Placement:
-    return Placement(blocks_in(str(attributes.get(_KEY)).strip('"')))
+    return Placement(blocks_in(str(modules.stated(attributes, _KEY)).strip('"')))
 
 
 def _mesh(module: Any, main: Any) -> tuple[str, shardy.MeshAxes]:
@@ -68,7 +68,9 @@ def _mesh(module: Any, main: Any) -> tuple[str, shardy.MeshAxes]:
     holders += [op.attributes for op in modules.descendants(main)]
     placements = {_placement(each) for each in holders if _KEY in each}
     count = max((len(each.blocks) for each in placements), default=0) or 1
-    if isinstance(stated := module.attributes.get("mhlo.num_partitions"), ir.IntegerAttr):
+    if isinstance(
+        stated := modules.stated(module.attributes, "mhlo.num_partitions"), ir.IntegerAttr
+    ):
         count = max(count, stated.value)
     shardy.mesh_shape({"": count})
     shapes = [(rows, count // rows) for rows in range(1, count + 1) if count % rows == 0]
@@ -104,7 +106,7 @@ def _make_manual(exits: Sequence[Any], before: Any, symbol: str, mesh: shardy.Me
         attributes = holder.attributes if holder else {}
         if text := shardy.spelled(_placement(attributes), whole.type, symbol, mesh):
             return text
-        stated = abridged(str(attributes.get(_KEY)), 80)
+        stated = abridged(str(modules.stated(attributes, _KEY)), 80)
         raise UnsupportedError(f"no axes of its mesh give {whole.type} the sharding {stated}")
 
     operands = [op.operands[0] for op in entries]

@@ -45,7 +45,7 @@ def _counted(block: Any, count: Any) -> Any:
         if op.name not in modules.CONTROL:
             raise UnsupportedError(f"it has a loop inside {op.name}")
         is_isolated = op.name in (_WHILE, shardy.MANUAL)
-        attributes = {name: op.attributes[name] for name in op.attributes}
+        attributes = {name: op.attributes[name] for name in modules.names_in(op.attributes)}
         if op.name == shardy.MANUAL:
             for side in ("in_shardings", "out_shardings"):
                 stated = shardy.shardings_in(op, side)

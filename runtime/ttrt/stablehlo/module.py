@@ -116,6 +116,17 @@ def used_values(op: Any) -> list[Any]:
     return used
 
 
+def names_in(attributes: Any) -> list[str]:
+    """Of an op's attributes, which JAX 0.8 does not give as a mapping, or of a dict."""
+    if isinstance(attributes, dict):
+        return list(attributes)
+    return [attributes[at].name for at in range(len(attributes))]
+
+
+def stated(attributes: Any, name: str) -> Any:
+    return attributes[name] if name in attributes else None  # noqa: SIM401
+
+
 def target_of(op: Any) -> str:
     """What a custom call calls."""
     return op.attributes["call_target_name"].value if op.name == "stablehlo.custom_call" else ""
@@ -192,8 +203,8 @@ def port_attributes(function: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
     """The type and attributes of each argument, and then of each result. Changes are kept."""
     signature = function.attributes["function_type"].value
     for side, types in (("arg_attrs", signature.inputs), ("res_attrs", signature.results)):
-        stated = function.attributes[side] if side in function.attributes else [()] * len(types)
-        found = [{each.name: each.attr for each in attributes} for attributes in stated]
+        listed = stated(function.attributes, side) or [()] * len(types)
+        found = [{each.name: each.attr for each in attributes} for attributes in listed]
         yield from zip(types, found, strict=True)
         if side in function.attributes or any(found):
             function.attributes[side] = ir.ArrayAttr.get([ir.DictAttr.get(x) for x in found])
@@ -230,7 +241,7 @@ def reached(functions: dict[str, Any], root: str) -> list[str]:
 
 
 def is_private(function: Any) -> bool:
-    return "private" in str(function.attributes.get("sym_visibility"))
+    return "private" in str(stated(function.attributes, "sym_visibility"))
 
 
 def main_function(module: Any) -> Any:

@@ -83,7 +83,10 @@ def in_one_piece(module: Any) -> str:
         for op in modules.children(module):
             if op.name == "sdy.mesh":
                 op.erase()
-    for holder, names in ((main, ("arg_attrs", "res_attrs")), (module, list(module.attributes))):
+    for holder, names in (
+        (main, ("arg_attrs", "res_attrs")),
+        (module, modules.names_in(module.attributes)),
+    ):
         for name in filter(holder.attributes.__contains__, names):
             del holder.attributes[name]
     bound_loops(module)

@@ -38,7 +38,7 @@ def rebuild(
 
     sides = [port(each, 0) for each in arguments], [port(each, 1) for each in results]
     inputs, outputs = ([type for type, _ in side] for side in sides)
-    attributes = {name: function.attributes[name] for name in function.attributes}
+    attributes = {name: function.attributes[name] for name in modules.names_in(function.attributes)}
     attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, outputs))
     for name, side in zip(("arg_attrs", "res_attrs"), sides, strict=True):
         attributes[name] = ir.ArrayAttr.get([ir.DictAttr.get(each) for _, each in side])
