@@ -4,6 +4,7 @@ That form is a module with a function main, whose shardings are Shardy's, and wh
 of the compiler's own dialects.
 """
 
+import json
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ from ttrt.stablehlo import gspmd, shardy
 from ttrt.stablehlo import module as modules
 
 MARK = "tt.mark_argument"
-_PACKED_BOOLEANS = re.compile(r'dense<"0x((?:[0-9A-Fa-f]{2})+)"> : tensor<((?:\d{1,13}x)*)i1>')
+_PACKED_BOOLEANS = re.compile(r'dense<"0x((?:[0-9A-Fa-f]{2})+)"> : tensor<((?:\d{1,13}x){0,24})i1>')
 _BLOB = re.compile(r'\s([\w.]++): "0x\w{8}(\w*+)"')  # Its first four bytes give an alignment.
 _OLDER_LIST = re.compile(
     r"\b(slice_sizes|\w*dimensions|permutation|(?:start|limit)_indices|\w*strides|\w+_dilations?)"
@@ -91,12 +92,13 @@ def _as_array(attribute: re.Match[str]) -> str:
 
 
 def _unpacked(constant: re.Match[str]) -> str:
-    """MLIR once wrote eight booleans to a byte."""
-    data, count = bytes.fromhex(constant[1]), math.prod(map(int, constant[2].split("x")[:-1]))
-    if count == 1 or len(data) != -(-count // 8):
+    """Older releases of MLIR write eight booleans to a byte. Every release reads a list."""
+    data, shape = bytes.fromhex(constant[1]), list(map(int, constant[2].split("x")[:-1]))
+    if (count := math.prod(shape)) == 1 or len(data) != -(-count // 8):
         return constant[0]
     bits = np.unpackbits(np.frombuffer(data, np.uint8), count=count, bitorder="little")
-    return f'dense<"0x{bits.tobytes().hex()}"> : tensor<{constant[2]}i1>'
+    listed = json.dumps(bits.astype(bool).reshape(shape).tolist())
+    return f"dense<{listed}> : tensor<{constant[2]}i1>"
 
 
 @contextmanager
