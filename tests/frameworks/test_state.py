@@ -75,6 +75,16 @@ def test_calls_between_changes_equal_eager():
     assert_close((ours.state_dict(), ours.total), (twin.state_dict(), twin.total))
 
 
+@torch.no_grad()
+def test_a_weight_that_the_mesh_copies_only_after_some_runs_is_followed():
+    convolution, image = nn.Conv2d(32, 32, 3), torch.randn(1, 32, 16, 16)
+    model = ttrt.compile(convolution, image)
+    for call in range(8):
+        if call in (1, 5, 7):
+            convolution.weight.data.neg_()
+        assert_close(model(image), convolution(image), atol=1e-4, rtol=1e-4)
+
+
 def test_other_tensors_and_modules_of_the_same_kind_need_no_tracing():
     block = Block().eval()
     model = ttrt.compile(block, X)
