@@ -61,7 +61,7 @@ def test_a_saved_case_passes_by_itself_and_op_by_op(model, cli):
     path = model.save("suite/nested", PARAMS, BATCH, normal(3), mode="plain")
     assert ttrt.run_case(path).passed
     files = "--inputs", "suite/nested.inputs.safetensors", "--source", "suite/nested.stablehlo.mlir"
-    assert "the binary agrees with its source" in cli("run", path, *files).output
+    assert "every op agrees with its source" in cli("run", path, *files).output
 
 
 def test_the_plugin_stays_out_of_this_process(model):

@@ -226,6 +226,10 @@ class Alignment:
             if isinstance(assumed, Match):
                 self._accept(assumed)
                 return True
+            # One value on both sides of a decision is a tie, which would explain any result.
+            own = suspect.notes.target
+            if own is not target and match.reads(own) and any(x.decides for x in match.cone):
+                continue
             # The operand is right as what it is, so the error is to use it here.
             steps, wanted = question.cone(match.target) or [], question.wanted(match.target)
             unassumed = Match(question, match.target, steps, wanted, match.arrangement)
