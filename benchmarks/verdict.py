@@ -23,7 +23,7 @@ from benchmarks.corruptions import corrupted
 from benchmarks.verdict_models import SET_ASIDE, SOURCES, build
 from benchmarks.verdict_programs import PROGRAMS
 from ttrt.cases.writing import case_files
-from ttrt.compare.controls import Run
+from ttrt.compare.controls import RepeatableRun
 from ttrt.compare.graph import Returned
 from ttrt.compare.jitter import Jitter
 from ttrt.compare.outputs import check_outputs, read_expected
@@ -40,7 +40,7 @@ class Trial(NamedTuple):
     """How far a fault moves the output, as a multiple of the healthy run's RMS error."""
 
 
-class _Remembering(Run):
+class _Remembering(RepeatableRun):
     """All the faults of one build are judged by the same controls, those of the healthy run."""
 
     def control(self, jitter: Jitter | None) -> Returned:
@@ -87,7 +87,9 @@ def _program_trials(name: str, dtype: str) -> Iterator[Trial]:
             _, inputs, outputs, _ = case_files(
                 model.save(f"{folder}/case", *program.arguments(dtype, seed))
             )
-            run = Run(model.binary, ttrt.read_inputs(inputs, model.binary), mesh=model.mesh)
+            run = RepeatableRun(
+                model.binary, ttrt.read_inputs(inputs, model.binary), mesh=model.mesh
+            )
             expected, _ = read_expected(outputs, run.program)
             checks = check_outputs(run, run.submit(), expected, ttrt.Limits())
         worst = max((check.verdict for check in checks), key=lambda verdict: verdict.badness)

@@ -21,7 +21,7 @@ from jax.sharding import Mesh, NamedSharding
 
 import ttrt
 from ttrt.card.system import system_for
-from ttrt.cases.writing import Contents, write_case
+from ttrt.cases.writing import CaseContents, write_case
 from ttrt.files import write_file
 from ttrt.stablehlo.arrays import to_torch
 from ttrt.stablehlo.compiler import compile_stablehlo
@@ -70,7 +70,7 @@ def save(case: Any, name: Path) -> None:
         inputs = jax.device_put(list(args), places)
         outputs = jax.tree.leaves(reference(*inputs))
         tensors = ([shards(array, mesh) for array in side] for side in (inputs, outputs))
-        write_case(name, Contents(binary, *tensors, case.tolerance))
+        write_case(name, CaseContents(binary, *tensors, case.tolerance))
     else:
         write_file(f"{name}.ttnn", binary)
 

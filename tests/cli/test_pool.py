@@ -4,14 +4,14 @@ import os
 
 import pytest
 
-from ttrt.cases.pool import Job, answers
+from ttrt.cases.pool import Workload, answers
 
 PID = "__import__('os').getpid()"
 HANG = "__import__('time').sleep(600)"
 
 
 def answered(expressions, workers=1, timeout=None, prepare=dict):
-    with answers(Job(eval, expressions, workers, prepare, timeout)) as found:
+    with answers(Workload(eval, expressions, workers, prepare, timeout)) as found:
         return sorted(found)
 
 
@@ -40,7 +40,7 @@ def test_workers_that_cannot_start_fail_every_call():
 
 
 def test_leaving_early_stops_the_workers():
-    with answers(Job(eval, [PID, HANG], 1, dict)) as found:
+    with answers(Workload(eval, [PID, HANG], 1, dict)) as found:
         worker = next(found).value
     with pytest.raises(ProcessLookupError):
         os.kill(worker, 0)

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 import ttrt
 from support import PROGRAMS, normal, submit
-from ttrt.compare.controls import Run
+from ttrt.compare.controls import RepeatableRun
 from ttrt.compare.outputs import check_outputs, read_expected
 
 FOLDERS = ("built", "core", "mesh", "models", "newer", "ops")
@@ -39,7 +39,7 @@ def test_a_correct_program_passes_by_default_and_runs_on_generated_inputs(name):
     found = ttrt.compare_ops(binary, inputs)
     assert found.passed, str(found)
     expected, _ = read_expected(PROGRAMS / f"{name}.expected.safetensors", binary.programs[0])
-    checks = check_outputs(Run(binary, inputs), found.outputs, expected, ttrt.Limits())
+    checks = check_outputs(RepeatableRun(binary, inputs), found.outputs, expected, ttrt.Limits())
     # Without the file's own tolerance, the compiler's change of GELU shows in float32.
     assert all(check.passed for check in checks) == (name != "models/gpt2_f32")
     devices = list(range(binary.mesh_shape[0] * binary.mesh_shape[1]))

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 import ttrt
 from support import DATA, normal
 from ttrt import Limits
-from ttrt.compare.controls import Run
+from ttrt.compare.controls import RepeatableRun
 from ttrt.compare.outputs import check_outputs, read_expected, vacuous_output
 
 
@@ -19,7 +19,7 @@ def noise(*shape, seed=0):
 
 def checked(builder, inputs, expected, limits=None, **mesh):
     binary = builder.build()
-    run = Run(binary, inputs, mesh=ttrt.open_mesh(binary.mesh_shape, **mesh))
+    run = RepeatableRun(binary, inputs, mesh=ttrt.open_mesh(binary.mesh_shape, **mesh))
     return check_outputs(run, run.submit(), expected, limits or Limits())
 
 
@@ -137,17 +137,18 @@ def test_a_verdict_repeats_and_leaves_the_mesh_as_it_was():
     prepare = b.function("prepare")
     prepare.output(prepare.op("sin", prepare.input(x.shape, "bfloat16")))
     b.output(b.op("exp", *b.load_cached(prepare, b.input(x.shape, "bfloat16"))))
-    run = Run(b.build(), [x])
+    run = RepeatableRun(b.build(), [x])
     outputs, stats = run.submit(), run.mesh.stats.copy()
     first, second = (
-        check_outputs(each, outputs, [x], Limits()) for each in (run, Run(run.binary, [x]))
+        check_outputs(each, outputs, [x], Limits())
+        for each in (run, RepeatableRun(run.binary, [x]))
     )
     assert first == second and not first[0].passed and run.mesh.stats == stats
     assert torch.equal(run.submit()[0].to_torch(), outputs[0].to_torch())
 
 
 def test_outputs_that_agree_to_rounding_cost_no_control(monkeypatch):
-    monkeypatch.delattr(Run, "control")
+    monkeypatch.delattr(RepeatableRun, "control")
     b, ref = declared(x := noise(8, 32).bfloat16())
     b.output(b.op("sin", ref))
     assert passes(b, [x], x.double().sin())
@@ -179,7 +180,7 @@ def test_an_unrelated_block_float_loosens_no_limit():
 def test_a_cast_inside_the_binary_passes_with_a_warning_and_is_named_under_a_tight_limit():
     case = DATA / "misleading" / "float32_max_pool"
     binary = ttrt.load(f"{case}.ttnn")
-    run = Run(binary, ttrt.read_inputs(f"{case}.inputs.safetensors", binary))
+    run = RepeatableRun(binary, ttrt.read_inputs(f"{case}.inputs.safetensors", binary))
     expected, _ = read_expected(f"{case}.expected.safetensors", binary.programs[0])
     (check,) = check_outputs(run, run.submit(), expected, Limits())
     assert check.passed and check.warning

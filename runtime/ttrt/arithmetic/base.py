@@ -20,7 +20,7 @@ Sizes = convolutions.Sizes
 Dims = list[int] | tuple[int, ...] | None
 
 
-class Match(StrEnum):
+class Closeness(StrEnum):
     """How close an op's result is to the chip's."""
 
     EXACT = "exact"
@@ -57,8 +57,8 @@ class Arithmetic:
         """The same arithmetic, under the settings of one op."""
         return self
 
-    def match(self, op: Op) -> Match:
-        return Match.UNMODELLED
+    def match(self, op: Op) -> Closeness:
+        return Closeness.UNMODELLED
 
     def idle_overrides(self, ops: Iterable[Op]) -> list[str]:
         """The user's overrides that choose none of `ops` that takes a compute config."""

@@ -9,7 +9,7 @@ from ttrt.ir.specs import spec_of
 from ttrt.ir.types import TensorRef
 
 
-class Cut:
+class Cutout:
     """Its inputs are what the ops read from the rest of the program."""
 
     def __init__(self, binary: Binary, program: Program, ops: Collection[Op]) -> None:

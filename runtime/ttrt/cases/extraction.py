@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from ttrt.cases.cutting import Cut
-from ttrt.cases.writing import Contents
+from ttrt.cases.cutting import Cutout
+from ttrt.cases.writing import CaseContents
 from ttrt.compare.candidates import is_labelled
-from ttrt.compare.controls import Run
+from ttrt.compare.controls import RepeatableRun
 from ttrt.compare.section import Section
 from ttrt.compare.stages import compare_stages
 from ttrt.errors import Error
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 class Extract(NamedTuple):
     ops: Sequence[Op]
-    contents: Contents
+    contents: CaseContents
 
 
-def extract(run: Run, ops: Sequence[Op], schema: Schema | None = None) -> Extract:
+def extract(run: RepeatableRun, ops: Sequence[Op], schema: Schema | None = None) -> Extract:
     """The expected outputs are ttrt's. Ops that run several times are taken in their first pass."""
     cut = _cut(run.binary, ops)
     watcher = _Operands(cut)
@@ -37,11 +37,11 @@ def extract(run: Run, ops: Sequence[Op], schema: Schema | None = None) -> Extrac
     binary, inputs = cut.binary(cut.outputs), [watcher.values[ref] for ref in cut.inputs]
     outputs = run.mesh.submit(binary, [list(shards) for shards in inputs])
     expected = [output.contents.shards() for output in outputs]
-    return Extract(cut.ops, Contents(to_bytes(binary, schema), inputs, expected))
+    return Extract(cut.ops, CaseContents(to_bytes(binary, schema), inputs, expected))
 
 
 def extract_with_source(
-    run: Run, ops: Sequence[Op], source: "Source | Binary", schema: Schema | None = None
+    run: RepeatableRun, ops: Sequence[Op], source: "Source | Binary", schema: Schema | None = None
 ) -> Extract:
     """The expected outputs are the source's, so the ops are widened to values that it has too."""
     section = Section(_cut(run.binary, ops).ops)
@@ -54,15 +54,15 @@ def extract_with_source(
 
         text = excerpt(source, *section.source_ops(), labelled=is_labelled(run.binary))
     data = to_bytes(cut.binary(list(expected)), schema)
-    contents = Contents(
+    contents = CaseContents(
         data, section.inputs(cut.inputs), list(expected.values()), section.tolerance, text
     )
     return Extract(cut.ops, contents)
 
 
-def _cut(binary: Binary, ops: Sequence[Op]) -> Cut:
+def _cut(binary: Binary, ops: Sequence[Op]) -> Cutout:
     (program,) = (program for program in binary.programs if ops[0] in program.ops)
-    cut = Cut(binary, program, set(ops))
+    cut = Cutout(binary, program, set(ops))
     if not cut.outputs:
         raise Error(f"{ops[0]} gives no tensor, so there is nothing to check; choose other ops")
     return cut
@@ -75,7 +75,7 @@ class _Enough(Exception):
 class _Operands(Hook):
     sees_cached_ops = True
 
-    def __init__(self, cut: Cut) -> None:
+    def __init__(self, cut: Cutout) -> None:
         self._ops, self._last = set(cut.ops), cut.ops[-1]
         self.values: dict[TensorRef, tuple[Shard, ...]] = {}
         self._wanted = set(cut.inputs)

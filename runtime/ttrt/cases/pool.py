@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from ttrt.errors import Error, abridged
 
 
-class Job(NamedTuple):
+class Workload(NamedTuple):
     """Its functions must be picklable, and so importable by name."""
 
     function: Callable[[Any], Any]
@@ -40,7 +40,7 @@ class Answer(NamedTuple):
 
 
 @contextmanager
-def answers(job: Job) -> Iterator[Iterator[Answer]]:
+def answers(job: Workload) -> Iterator[Iterator[Answer]]:
     """An answer for each argument, as they come. Leaving the block stops the workers."""
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
     # In a session of its own, so that Ctrl-C reaches only the caller.
@@ -67,7 +67,7 @@ def _cause(status: int) -> str:
     return (signal.strsignal(-status) if status < 0 else None) or f"exit status {status}"
 
 
-def _serve(job: Job, send: Callable[[Answer], None]) -> None:
+def _serve(job: Workload, send: Callable[[Answer], None]) -> None:
     from pebble import ProcessExpired, ProcessPool
 
     def answer(position: int, future: Future[Any]) -> Answer:
@@ -118,7 +118,7 @@ def _main() -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _serve(Job(*pickle.load(sys.stdin.buffer)), send)
+        _serve(Workload(*pickle.load(sys.stdin.buffer)), send)
     except (KeyboardInterrupt, BrokenPipeError, EOFError):
         sys.exit(1)
 

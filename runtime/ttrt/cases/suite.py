@@ -39,7 +39,7 @@ def run_cases(
         arithmetic=arithmetic,
         strict=strict,
     )
-    job = pool.Job(check, cases, workers, partial(_prepare_worker, workers), timeout)
+    job = pool.Workload(check, cases, workers, partial(_prepare_worker, workers), timeout)
     results: dict[str, FileResult] = {}
     with pool.answers(job) as answers:
         for position, result, seconds, failure in answers:

@@ -13,7 +13,7 @@ from ttrt.formats.tensors.keys import numbered
 from ttrt.tensor.shards import Shard, joined
 
 
-class Contents(NamedTuple):
+class CaseContents(NamedTuple):
     """Each tensor is a shard for each device, or one for all."""
 
     binary: bytes
@@ -32,7 +32,7 @@ def case_files(name: PathLike) -> list[Path]:
     return [binary, *(beside(binary, ending) for ending in (INPUTS, EXPECTED, SOURCE))]
 
 
-def write_case(name: PathLike, contents: Contents) -> Path:
+def write_case(name: PathLike, contents: CaseContents) -> Path:
     """Returns the binary's path. It is written last, so a suite never finds half a new case."""
     binary, inputs, expected, source = case_files(name)
     metadata = None if contents.tolerance is None else {"tolerance": repr(contents.tolerance)}

@@ -29,7 +29,7 @@ def file_name(text: str) -> str:
     return name if name.strip(".") else f"_{name}"
 
 
-class Artifacts:
+class ArtifactFolder:
     def __init__(self, folder: PathLike, spared: FilesRead) -> None:
         with located("the working folder"):
             self.folder = Path(folder).absolute()

@@ -8,7 +8,7 @@ from ttrt.cases.writing import case_files, write_case
 from ttrt.commands.console import Console
 from ttrt.commands.overwrites import FilesRead, tensor_files
 from ttrt.commands.session import load_with_notice
-from ttrt.compare.controls import Run
+from ttrt.compare.controls import RepeatableRun
 from ttrt.compare.interface import Interface, read_reference
 from ttrt.compare.wording import place
 from ttrt.errors import Error, located
@@ -56,7 +56,9 @@ def extract_case(options: ExtractOptions, console: Console) -> None:
         inputs = (
             Interface(source, binary, program).with_equal_replicas(inputs) if source else inputs
         )
-    run = Run(binary, inputs, index, open_mesh(program.mesh_shape, allow_native_code=trusted))
+    run = RepeatableRun(
+        binary, inputs, index, open_mesh(program.mesh_shape, allow_native_code=trusted)
+    )
     schema = load_schema(options.schema) if options.schema else None
     found = extract_with_source(run, ops, source, schema) if source else extract(run, ops, schema)
     path = write_case(options.output, found.contents)

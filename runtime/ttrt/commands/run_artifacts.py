@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from ttrt.card.system import describe, descriptor_of
-from ttrt.commands.artifacts import Artifacts, file_name
+from ttrt.commands.artifacts import ArtifactFolder, file_name
 from ttrt.commands.options import RunOptions
 from ttrt.compare.goldens import GoldenChecker
 from ttrt.executor.memory_profile import MemoryProfile, profile_memory
@@ -20,11 +20,11 @@ from ttrt.pipeline.outcome import Execution
 from ttrt.tensor.shards import Shard
 
 
-def _program_folder(artifacts: Artifacts, binary: Binary, program: Program) -> Path:
+def _program_folder(artifacts: ArtifactFolder, binary: Binary, program: Program) -> Path:
     return artifacts.folder_of(binary.name) / "run" / f"program_{program.index}"
 
 
-def save_binary(artifacts: Artifacts, binary: Binary) -> None:
+def save_binary(artifacts: ArtifactFolder, binary: Binary) -> None:
     folder = artifacts.folder_of(binary.name)
     artifacts.save_copy(binary.name, bytes(binary.data))
     system = binary.system or describe("n150")
@@ -34,7 +34,7 @@ def save_binary(artifacts: Artifacts, binary: Binary) -> None:
         artifacts.make_folder(_program_folder(artifacts, binary, program))
 
 
-def save_run(artifacts: Artifacts, ran: Execution, options: RunOptions) -> None:
+def save_run(artifacts: ArtifactFolder, ran: Execution, options: RunOptions) -> None:
     folder = _program_folder(artifacts, ran.binary, ran.program)
     inputs = map(ran.feed.shards, range(len(ran.program.inputs)))
     outputs = (output.contents.shards() for output in ran.outputs)
@@ -54,13 +54,13 @@ def save_run(artifacts: Artifacts, ran: Execution, options: RunOptions) -> None:
 
 
 def _save_tensors(
-    artifacts: Artifacts, folder: Path, stem: str, values: Iterable[Sequence[Shard]]
+    artifacts: ArtifactFolder, folder: Path, stem: str, values: Iterable[Sequence[Shard]]
 ) -> None:
     for index, shards in enumerate(values):
         artifacts.write(folder / f"{stem}_{index}.pt", _serialised([s.clone() for s in shards]))
 
 
-def _save_memory(artifacts: Artifacts, folder: Path, profile: MemoryProfile) -> None:
+def _save_memory(artifacts: ArtifactFolder, folder: Path, profile: MemoryProfile) -> None:
     entries = {
         str(count): {"loc": op.location, "debug_str": op.text, **views}
         for count, (op, views) in enumerate(profile.samples)
@@ -69,7 +69,7 @@ def _save_memory(artifacts: Artifacts, folder: Path, profile: MemoryProfile) -> 
 
 
 def _save_goldens(
-    artifacts: Artifacts, folder: Path, checker: GoldenChecker, tensors: bool
+    artifacts: ArtifactFolder, folder: Path, checker: GoldenChecker, tensors: bool
 ) -> None:
     results: dict[str, dict[str, Record]] = {}
     for location, row in checker.rows.items():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ttrt.cases.results import FileResult, Status, exit_status, write_junit
 from ttrt.cases.search import find_files
-from ttrt.commands.artifacts import Artifacts
+from ttrt.commands.artifacts import ArtifactFolder
 from ttrt.commands.console import Console
 from ttrt.commands.options import CommonOptions, flag_of
 from ttrt.commands.overwrites import FilesRead, UsageError, require_no_overwrite
@@ -51,7 +51,7 @@ class Session:
         self.console = console
         self.writes = writes  # Of several ranks, only one does.
         self._read = FilesRead(options.files_read())
-        self.artifacts = Artifacts(options.artifact_dir, self._read)
+        self.artifacts = ArtifactFolder(options.artifact_dir, self._read)
         self._command, self._options = command, options
         self._results: list[tuple[FileResult, Record]] = []
         self._noted_unwritable = False

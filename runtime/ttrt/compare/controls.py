@@ -22,7 +22,7 @@ from ttrt.tensor.shards import Shards
 from ttrt.tensor.tensor import Tensor
 
 
-class Run:
+class RepeatableRun:
     """A program with its inputs, which can be run any number of times.
 
     Make it before the caller's own submit, which may write to a tensor on the mesh, or free it.
@@ -66,11 +66,11 @@ class Run:
             self._known[key] = hook.returned
         return hook.returned
 
-    def in_arithmetic(self, arithmetic: Arithmetic) -> "Run":
+    def in_arithmetic(self, arithmetic: Arithmetic) -> "RepeatableRun":
         engine = self.mesh.engine
         other = Engine(engine.grid, engine.residency, arithmetic, engine.allow_native_code)
         inputs = [_apart(data, written=True) for data in self.inputs]
-        return Run(self.binary, inputs, self.program.index, Mesh(other))
+        return RepeatableRun(self.binary, inputs, self.program.index, Mesh(other))
 
     @cached_property
     def survey(self) -> "Survey":
@@ -138,7 +138,7 @@ class _Control(Hook):
 
     sees_weights = False
 
-    def __init__(self, run: Run, jitter: Jitter | None) -> None:
+    def __init__(self, run: RepeatableRun, jitter: Jitter | None) -> None:
         self.returned: Returned = {}
         self.sees_cached_ops = bool(jitter and jitter.seed)
         self._body, self._jitter = run.body, jitter

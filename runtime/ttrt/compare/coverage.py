@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from ttrt.arithmetic.base import Match
+from ttrt.arithmetic.base import Closeness
 from ttrt.compare.wording import counted, wrapped
 from ttrt.executor.mesh import Mesh, open_mesh
 from ttrt.ir.program import Binary, Op
@@ -26,7 +26,7 @@ class Coverage:
 
     def counts(self) -> dict[str, int]:
         groups = self.exact, self.approximate, self.unmodelled
-        return {match.value: len(ops) for match, ops in zip(Match, groups, strict=True)}
+        return {match.value: len(ops) for match, ops in zip(Closeness, groups, strict=True)}
 
     def lines(self) -> list[str]:
         counts = self.counts()
@@ -44,7 +44,7 @@ def coverage(binary: Binary, program: int | str = 0, *, mesh: Mesh | None = None
     """Sort a program's ops by how close the mesh's arithmetic is to the chip's, without running."""
     arithmetic = (mesh or open_mesh(arithmetic="chip")).engine.arithmetic_for(binary)
     ops = computing_ops(binary, program)
-    by_match: dict[Match, list[Op]] = {match: [] for match in Match}
+    by_match: dict[Closeness, list[Op]] = {match: [] for match in Closeness}
     for op in ops:
         by_match[arithmetic.match(op)].append(op)
     exact, approximate, unmodelled = by_match.values()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from ttrt.compare.controls import Run
+from ttrt.compare.controls import RepeatableRun
 from ttrt.compare.coverage import computing_ops
 from ttrt.compare.isolation import Isolation
 from ttrt.compare.wording import counted, place, wrapped
@@ -88,7 +88,7 @@ def rank_ops(
     ops = [op for op in computing_ops(binary, program) if _gives_floats(op)]
     largest = max((ref.type.volume for op in ops for ref in op.results), default=1)
     at_once = max(_VARIANT_ELEMENTS // max(largest * mesh.engine.grid.size, 1), 1)
-    run, total = Run(binary, inputs, program, mesh), 0.0
+    run, total = RepeatableRun(binary, inputs, program, mesh), 0.0
 
     def measure(groups: Sequence[Sequence[Op]]) -> list[float]:
         nonlocal total

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ttrt.arithmetic.base import FLOAT64
-from ttrt.compare.controls import Run
+from ttrt.compare.controls import RepeatableRun
 from ttrt.compare.findings import Comparison
 from ttrt.compare.graph import RunStep, RunValue, held, jittered
 from ttrt.compare.jitter import Rounding, steps_of
@@ -41,7 +41,7 @@ def compare_ops(
 
     `hooks` run before the check, so a result that one replaces is judged as the op's.
     """
-    run, limits = Run(binary, inputs, program, mesh), limits or Limits()
+    run, limits = RepeatableRun(binary, inputs, program, mesh), limits or Limits()
     if any(op.name == STABLEHLO_OP for op in run.program.ops):
         raise UnsupportedError(
             f"{binary.name} runs in XLA, and not in float64; compare its TTIR or TTNN"
@@ -88,7 +88,7 @@ class _Unaltered(Hook):
 class _InFloat64(Watcher):
     sees_cached_ops = True
 
-    def __init__(self, run: Run, limits: Limits) -> None:
+    def __init__(self, run: RepeatableRun, limits: Limits) -> None:
         super().__init__(run.mesh.engine.arithmetic_for(run.binary))
         self.rows: list[Row] = []
         self.first = _Unaltered()

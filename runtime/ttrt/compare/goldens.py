@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ttrt.arithmetic.base import TORCH, Arithmetic
 from ttrt.compare.checker import Checker, Expected
-from ttrt.compare.controls import Run
+from ttrt.compare.controls import RepeatableRun
 from ttrt.compare.findings import Comparison
 from ttrt.compare.limits import Limits
 from ttrt.compare.outputs import OutputCheck, check_returned
@@ -94,7 +94,7 @@ class GoldenChecker(Checker):
         rows = [row for row in self.found if row in last]
         return replace(self.compared("the binary's goldens"), rows=rows, known_outputs=self._checks)
 
-    def check_outputs(self, run: Run, outputs: Sequence[Tensor]) -> list[OutputCheck]:
+    def check_outputs(self, run: RepeatableRun, outputs: Sequence[Tensor]) -> list[OutputCheck]:
         ours, theirs = {}, {}
         for index, output in enumerate(outputs):
             shards = self.goldens.get(f"output_{index}", {})

@@ -7,7 +7,7 @@ from functools import partial
 
 from ttrt.arithmetic.base import TORCH
 from ttrt.compare import noise
-from ttrt.compare.controls import Run, by_key
+from ttrt.compare.controls import RepeatableRun, by_key
 from ttrt.compare.graph import Key, Returned
 from ttrt.compare.jitter import Jitter, steps_of
 from ttrt.compare.limits import FileLimits, Limits
@@ -26,7 +26,7 @@ from ttrt.tensor.tensor import Tensor
 
 _DEVICES_LISTED, _CHECKS_SHOWN = 8, 4
 
-Rerun = Callable[[Jitter | None], Returned]
+RepeatableRun = Callable[[Jitter | None], Returned]
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def check_lines(
 
 
 def check_outputs(
-    run: Run, outputs: Sequence[Tensor], expected: Sequence[Shards], limits: Limits
+    run: RepeatableRun, outputs: Sequence[Tensor], expected: Sequence[Shards], limits: Limits
 ) -> list[OutputCheck]:
     if not outputs:
         raise Error("the program has no outputs, so nothing was compared")
@@ -124,8 +124,8 @@ def check_returned(
     ours: Returned,
     theirs: Returned,
     limits: Limits,
-    run: Run | None,
-    reference: Rerun | None = None,
+    run: RepeatableRun | None,
+    reference: RepeatableRun | None = None,
 ) -> list[OutputCheck]:
     """`reference` runs the other side again, in case its rounding is the larger."""
     outputs, inputs = (run.program.outputs, run.program.inputs) if run else ((), ())
@@ -138,7 +138,7 @@ def check_returned(
         with located(_name(key)):
             return once_each(lambda x, y: Trial(Pair(x, y, limits, dtype)), pairs)
 
-    def flat(rerun: Rerun, jitter: Jitter | None) -> list[Shard]:
+    def flat(rerun: RepeatableRun, jitter: Jitter | None) -> list[Shard]:
         returned = {**ours, **rerun(jitter)}  # An input that a side leaves alone does not move.
         return [
             x for key, each in trials.items() for x in spread(returned[key], len(each))[: len(each)]

@@ -11,7 +11,7 @@ from ttrt.arithmetic.base import TORCH, Arithmetic
 from ttrt.compare.alignment import Alignment, Departure
 from ttrt.compare.arrangement import Arrangement
 from ttrt.compare.candidates import is_labelled
-from ttrt.compare.controls import Run, by_key
+from ttrt.compare.controls import RepeatableRun, by_key
 from ttrt.compare.findings import Comparison
 from ttrt.compare.graph import (
     Graph,
@@ -88,7 +88,7 @@ def compare_stages(
     reference `as_source`, a wrong op fails it even if the outputs are within their default limits.
     `framework` has a name, and the whole outputs of what the reference was translated from.
     """
-    run, limits = Run(binary, inputs, program, mesh), limits or Limits()
+    run, limits = RepeatableRun(binary, inputs, program, mesh), limits or Limits()
     if not (run.program.outputs or run.body.updated):
         raise Error("the program has no outputs, so nothing was compared")
     interface = Interface(reference, binary, run.program)
@@ -128,7 +128,7 @@ class _Recorder(Watcher):
 
     sees_cached_ops = True
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RepeatableRun) -> None:
         super().__init__()
         self._values: list[RunValue] = []
         plans = (
@@ -155,7 +155,7 @@ class _Aligner(Watcher):
 
     def __init__(
         self,
-        run: Run,
+        run: RepeatableRun,
         interface: Interface,
         limits: Limits,
         on_match: Callable[[Match, Row], None] | None,
@@ -261,7 +261,7 @@ class _Aligner(Watcher):
             binary, program = reference
             trusted = run.mesh.engine.allow_native_code
             mesh = open_mesh(self.grid.shape, allow_native_code=trusted, arithmetic=str(arithmetic))
-            return _Recorder(Run(binary, inputs, program.index, mesh)).graph
+            return _Recorder(RepeatableRun(binary, inputs, program.index, mesh)).graph
         with located(reference.name):
             return graph_of(
                 reference, [spread(x, 1)[0] for x in inputs], labelled=is_labelled(run.binary)

@@ -104,7 +104,7 @@ class JaxModel:
     def on_cpu(self) -> Callable[..., Any]:
         return jax.jit(self._evaluate)
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Call":
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_JaxCall":
         leaves, structure = jax.tree.flatten((args, kwargs))
         fixed = self.static.items()
         if structure != self.structure or any((leaves[at] == x) is not True for at, x in fixed):
@@ -126,7 +126,7 @@ class JaxModel:
                     f"function was compiled for {wanted.dtype}{list(wanted.shape)}; "
                     "compile it again for this one"
                 )
-        return _Call(self, self.constants + arrays)
+        return _JaxCall(self, self.constants + arrays)
 
     def shards(self, array: Any, placement: Placement) -> list[Shard]:
         if not isinstance(array, jax.Array):
@@ -182,7 +182,7 @@ def _argument(
     return Leaf((f"{name}.{rest}" if rest else name,), _type(array), role)
 
 
-class _Call:
+class _JaxCall:
     def __init__(self, model: JaxModel, inputs: list[Any]) -> None:
         self._model, self.inputs = model, inputs
 

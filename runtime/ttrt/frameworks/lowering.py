@@ -19,7 +19,7 @@ from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
 
 
-class Call(Protocol):
+class Invocation(Protocol):
     """One call of a traced model, with the caller's arguments."""
 
     @property
@@ -51,7 +51,7 @@ class Traced(Protocol):
     settings: Settings
     lowered: Lowered
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call: ...
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Invocation: ...
 
     def change(self) -> str | None:
         """What has changed in the model, if it has to be traced again."""

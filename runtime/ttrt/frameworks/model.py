@@ -10,7 +10,7 @@ import torch
 
 from ttrt.card.check import Account, check_program
 from ttrt.card.choice import arithmetic_named
-from ttrt.cases.writing import Contents, write_case
+from ttrt.cases.writing import CaseContents, write_case
 from ttrt.compare.effects import Ranking, rank_ops
 from ttrt.compare.findings import Comparison
 from ttrt.compare.limits import Limits
@@ -28,7 +28,7 @@ from ttrt.stablehlo.extra import defer_plugin, require_jax
 from ttrt.stablehlo.placement import Placement
 
 if TYPE_CHECKING:
-    from ttrt.frameworks.lowering import Call, Traced
+    from ttrt.frameworks.lowering import Invocation, Traced
     from ttrt.frameworks.precision.plan import PrecisionPlan
     from ttrt.frameworks.precision.search import Metric
     from ttrt.stablehlo.program import Source
@@ -186,7 +186,7 @@ class Model:
             for whole, placement, ref in zip(call.expected(), self._outputs, refs, strict=True)
         ]
         return write_case(
-            name, Contents(bytes(self.binary.data), inputs, expected, None, self.source)
+            name, CaseContents(bytes(self.binary.data), inputs, expected, None, self.source)
         )
 
     def inputs(self, *args: Any, **kwargs: Any) -> list[Input]:
@@ -223,7 +223,7 @@ class Model:
                 else:
                     self._compile(traced)
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Invocation":
         self._follow_changes()
         with located(self._name):
             return self._traced.call(args, kwargs)

@@ -77,7 +77,7 @@ class TorchModel:
         values = tuple(value for _, value in args)
         return TorchModel(self._function, values, kwargs, self._names, settings or self.settings)
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Call":
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_TorchCall":
         given, structure = self._flatten(args, kwargs)
         if structure != self.recording.arguments:
             raise Error(
@@ -87,7 +87,7 @@ class TorchModel:
         name, how = _first_misfit(given.tensors, self.leaves)
         if name:
             raise Error(f"{abridged(name)} {how}; compile it again for this one")
-        return _Call(self, given, given.tensors + self._held)
+        return _TorchCall(self, given, given.tensors + self._held)
 
     def shards(self, array: torch.Tensor, placement: Placement) -> list[Shard]:
         return placement.split(array.detach())
@@ -129,7 +129,7 @@ def _first_misfit(
     return None, ""
 
 
-class _Call:
+class _TorchCall:
     def __init__(self, model: TorchModel, given: Flattener, tensors: list[torch.Tensor]) -> None:
         self._recording, self._state = model.recording, model.state
         self._given, self._tensors = given, tensors

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ttrt.compare.checker import FileChecker
-from ttrt.compare.controls import Run
+from ttrt.compare.controls import RepeatableRun
 from ttrt.compare.coverage import coverage
 from ttrt.compare.effects import rank_ops
 from ttrt.compare.findings import Comparison
@@ -68,7 +68,7 @@ def run(
             choose_inputs(binary, chosen, job, goldens) if values is None else Feed(chosen, values)
         )
         comparisons = _comparisons(binary, feed, job)
-        repeatable = Run(binary, feed.values, program, mesh)
+        repeatable = RepeatableRun(binary, feed.values, program, mesh)
 
     execution = outcome.execution = Execution(binary, chosen, mesh, feed, goldens)
     checkers = (intermediates, None if job.disable_ttrt_callbacks else goldens)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch.nn import functional
 
-from ttrt.arithmetic.base import Formula, Match
+from ttrt.arithmetic.base import Closeness, Formula
 from ttrt.card.tensix import loops
 from ttrt.card.tensix.core import flushed
 from ttrt.card.tensix.kernel import Kernel
@@ -61,19 +61,19 @@ class _Elementwise(Kernel):
         return super().function(name, formula)
 
 
-class Function(_Elementwise):
+class FunctionKernel(_Elementwise):
     """A table, or an algorithm of the vector unit."""
 
-    def closeness(self) -> Match:
+    def closeness(self) -> Closeness:
         is_exact = self.is_looked_up(self.op.name) and not self.reads_padding
-        return Match.EXACT if is_exact else Match.APPROXIMATE
+        return Closeness.EXACT if is_exact else Closeness.APPROXIMATE
 
 
 class TwoOperands(_Elementwise):
-    def closeness(self) -> Match:
+    def closeness(self) -> Closeness:
         is_fused = any(self.op.fields.get(name) for name in ACTIVATION_FIELDS)
         is_exact = Kernel.takes(self.op) and not (is_fused or self.reads_padding)
-        return Match.EXACT if is_exact else Match.APPROXIMATE
+        return Closeness.EXACT if is_exact else Closeness.APPROXIMATE
 
     def _function(self, name: str, formula: Formula) -> Formula:
         if name not in _INSTRUCTIONS:
@@ -95,8 +95,8 @@ class Selection(Kernel):
 
     is_configurable = False
 
-    def closeness(self) -> Match:
-        return Match.EXACT
+    def closeness(self) -> Closeness:
+        return Closeness.EXACT
 
     def function(self, name: str, formula: Formula) -> Formula:
         if name != self.op.name:
@@ -109,8 +109,8 @@ class Selection(Kernel):
 class Where(_Elementwise):
     """It tests and moves bits. So -0 is true, and only the packer changes a value."""
 
-    def closeness(self) -> Match:
-        return Match.APPROXIMATE if self.reads_padding else Match.EXACT
+    def closeness(self) -> Closeness:
+        return Closeness.APPROXIMATE if self.reads_padding else Closeness.EXACT
 
     def _function(self, name: str, formula: Formula) -> Formula:
         def where(condition: Shard, *choices: Shard) -> Shard:
@@ -131,8 +131,8 @@ class _Conversion(Kernel):
 class Typecast(_Conversion):
     """Every arithmetic rounds a cast as the chip does. This adds what becomes of extreme values."""
 
-    def closeness(self) -> Match:
-        return Match.EXACT
+    def closeness(self) -> Closeness:
+        return Closeness.EXACT
 
     def function(self, name: str, formula: Formula) -> Formula:
         source, core = self.op.operands[0], self.core

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch.nn import functional
 
-from ttrt.arithmetic.base import Dims, Match, Sizes
+from ttrt.arithmetic.base import Closeness, Dims, Sizes
 from ttrt.card.ops.convolution import inner_blocks
 from ttrt.card.ops.matmul import Blocking, blocking_of
 from ttrt.card.ops.normalization import group_split
@@ -41,13 +41,13 @@ class Matmul(Kernel):
     def has_wide_functions(self) -> bool:
         return self.core.wide if self._fused_activation else self.dtype is DType.FLOAT32
 
-    def closeness(self) -> Match:
+    def closeness(self) -> Closeness:
         fused = self._fused_activation or {}
         activation = (fused.get("op_type") or self.op.fields.get("activation") or "relu").lower()
         is_plain = activation == "relu" or self.is_looked_up(activation)
         is_known = self._blocking.is_known or not matmul.blocks_matter(self.core, self.dtype)
         is_exact = self.exact and is_known and is_plain and not any(fused.get("params") or ())
-        return Match.EXACT if is_exact else Match.APPROXIMATE
+        return Closeness.EXACT if is_exact else Closeness.APPROXIMATE
 
     def multiply(self, a: Shard, b: Shard, bias: Shard | None, dtype: torch.dtype) -> Shard:
         compute = matmul.exact_product if self.exact else matmul.quick_product
@@ -76,8 +76,8 @@ class Matmul(Kernel):
 
 
 class SparseMatmul(Matmul):
-    def closeness(self) -> Match:
-        return Match.APPROXIMATE
+    def closeness(self) -> Closeness:
+        return Closeness.APPROXIMATE
 
 
 class Convolution(Kernel):
@@ -126,7 +126,7 @@ def _per_axis(input: Shard, *steps: Sizes) -> tuple[Sequence[int], Sequence[int]
     return stride, padding, dilation
 
 
-class Reduction(Kernel):
+class ReductionKernel(Kernel):
     def default_config(self) -> Record:
         return config("HiFi3" if self.chip.is_wormhole else "HiFi4", wide=True)
 

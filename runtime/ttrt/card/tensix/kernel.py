@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from ttrt.arithmetic.base import Arithmetic, Formula, Match
+from ttrt.arithmetic.base import Arithmetic, Closeness, Formula
 from ttrt.arithmetic.overrides import PHASES, Override
 from ttrt.card.chip import Chip
 from ttrt.card.launch import Launch
@@ -63,8 +63,8 @@ class Kernel(Arithmetic):
         """What ttnn uses for an op that has no config."""
         return config("HiFi4", wide=self.has_float32)
 
-    def closeness(self) -> Match:
-        return Match.APPROXIMATE
+    def closeness(self) -> Closeness:
+        return Closeness.APPROXIMATE
 
     def round(self, values: Shard, dtype: DType) -> Shard:
         if dtype.is_block_float:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from ttrt.arithmetic.base import TORCH, Arithmetic, Match
+from ttrt.arithmetic.base import TORCH, Arithmetic, Closeness
 from ttrt.arithmetic.overrides import Override
 from ttrt.card.chip import BLACKHOLE, WORMHOLE, Chip
 from ttrt.card.system import describe
@@ -23,7 +23,7 @@ _FAMILIES: dict[type[Kernel], str] = {
     fused.Matmul: "matmul linear",
     fused.SparseMatmul: "sparse_matmul",
     fused.Convolution: "conv1d conv2d conv3d conv_transpose2d",
-    fused.Reduction: "sum mean",
+    fused.ReductionKernel: "sum mean",
     fused.Softmax: "softmax",
     fused.Norm: "layer_norm",
     fused.RmsNorm: "rms_norm dit_rms_norm_unary_fused",
@@ -63,17 +63,17 @@ class ChipModel(Arithmetic):
 
     def kernel(self, op: Op) -> Kernel | None:
         """None for an op that has no model, needs none, or is not a device's op on floats."""
-        kind = elementwise.Function if functions.has_model(op.name) else _KERNELS.get(op.name)
+        kind = elementwise.FunctionKernel if functions.has_model(op.name) else _KERNELS.get(op.name)
         if kind and op.results and kind.takes(op):
             return kind(op, self.chip, self.overrides, self.name == "exact")
         return None
 
-    def match(self, op: Op) -> Match:
+    def match(self, op: Op) -> Closeness:
         if kernel := self.kernel(op):
             return kernel.closeness()
         has_floats = any(ref.dtype.is_float for ref in (*op.operands, *op.results))
         rounds = has_floats and spec_of(op).work is Work.COMPUTES
-        return Match.UNMODELLED if rounds else Match.EXACT
+        return Closeness.UNMODELLED if rounds else Closeness.EXACT
 
     def idle_overrides(self, ops: Iterable[Op]) -> list[str]:
         configurable = [op for op in ops if (kernel := self.kernel(op)) and kernel.is_configurable]

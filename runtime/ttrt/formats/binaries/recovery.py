@@ -14,7 +14,7 @@ from ttrt.formats.flatbuffers.reader import Reader
 from ttrt.formats.flatbuffers.schema import Record
 from ttrt.formats.mlir.ops import OpReader, Value, op_name
 from ttrt.formats.mlir.parser import parse_operation
-from ttrt.formats.mlir.source import Document, Source
+from ttrt.formats.mlir.source import Document, ParsedDump
 from ttrt.formats.mlir.types import TypeReader
 from ttrt.formats.ttnn import catalog
 from ttrt.formats.ttnn.schemas import binary_schema
@@ -30,7 +30,7 @@ class Witness:
     def __init__(self, program_names: Sequence[str]) -> None:
         indices = {name: index for index, name in enumerate(program_names)}
         self._reader = OpReader(indices, TypeReader(), skips_elided=True)
-        self._source = Source(Document(""))
+        self._source = ParsedDump(Document(""))
         self._values: dict[str, Value] = {}
         self._names: dict[int, str] = {}  # Of the stated tensors, by their ids.
         self._ids: dict[str, int] = {}  # Of the binary's tensors, by their stated names.

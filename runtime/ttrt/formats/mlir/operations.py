@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from ttrt.formats.mlir.scanner import COMMENT, STRING, ParseError, Scanner, balanced, token
-from ttrt.formats.mlir.source import Document, Source
+from ttrt.formats.mlir.source import Document, ParsedDump
 from ttrt.formats.mlir.syntax import Argument, Block, Operation, Region
 from ttrt.formats.mlir.values import NAME, FunctionType, Symbol, unquoted
 
@@ -53,7 +53,7 @@ def explained(document: Document) -> Iterator[None]:
 class OperationParser(Scanner):
     """Parses at `start` of the source's document, or of `text` if it is given."""
 
-    def __init__(self, source: Source, start: int = 0, depth: int = 0, text: str = "") -> None:
+    def __init__(self, source: ParsedDump, start: int = 0, depth: int = 0, text: str = "") -> None:
         super().__init__(text or source.document.text, source.document.place, start)
         self._source, self._depth = source, depth
 

@@ -8,7 +8,7 @@ from ttrt.errors import Error
 from ttrt.formats.mlir import bounds
 from ttrt.formats.mlir.operations import OperationParser, explained
 from ttrt.formats.mlir.scanner import COMMENT, STRING, Scanner, token
-from ttrt.formats.mlir.source import ALIAS, Document, Source
+from ttrt.formats.mlir.source import ALIAS, Document, ParsedDump
 from ttrt.formats.mlir.syntax import Module, Operation
 from ttrt.formats.mlir.values import NAME, unquoted
 
@@ -33,7 +33,7 @@ def parse_module(text: str) -> Module:
         return Module([OperationParser(source, start).operation() for source, start in starts])
 
 
-def parse_operation(text: str, source: Source) -> Operation:
+def parse_operation(text: str, source: ParsedDump) -> Operation:
     """Parse one op that has no aliases. Ops with one `source` share their types and attributes."""
     parser = OperationParser(source, text=text or " ")
     operation = parser.operation()
@@ -50,10 +50,10 @@ class _Outline(Scanner):
 
     def __init__(self, document: Document) -> None:
         super().__init__(document.text, document.place)
-        self._source = Source(document)
+        self._source = ParsedDump(document)
         self._has_module = False
 
-    def operations(self) -> list[tuple[Source, int]]:
+    def operations(self) -> list[tuple[ParsedDump, int]]:
         starts = []
         while self.peek():
             if definition := self.match(_DEFINITION):
@@ -93,7 +93,7 @@ class _Outline(Scanner):
     def _next_dump(self) -> None:
         if self._source.number >= bounds.MODULES:
             raise self.error(f"the file is past the limit of {bounds.MODULES:,} modules")
-        self._source = Source(self._source.document, self._source.number + 1)
+        self._source = ParsedDump(self._source.document, self._source.number + 1)
         self._has_module = False
 
     def _resources(self) -> None:

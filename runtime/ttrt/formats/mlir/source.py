@@ -52,7 +52,7 @@ class Document:
         return [0, *(newline.end() for newline in re.finditer("\n", self.text))]
 
 
-class Source:
+class ParsedDump:
     """One dump of a document. Dumps that were saved in one file reuse the names of aliases."""
 
     def __init__(self, document: Document, number: int = 1) -> None:

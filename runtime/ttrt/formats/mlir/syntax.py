@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ttrt.errors import Error, abridged
-from ttrt.formats.mlir.source import Document, Source
+from ttrt.formats.mlir.source import Document, ParsedDump
 from ttrt.formats.mlir.values import (
     Attribute,
     Cursor,
@@ -66,7 +66,7 @@ class Region:
 @dataclass(eq=False, repr=False, slots=True)
 class Operation:
     name: str
-    source: Source
+    source: ParsedDump
     start: int
     end: int = 0
     results: list[str] = field(default_factory=list)
@@ -140,7 +140,7 @@ class Module:
 
     def value(self, text: str) -> Any:
         """The attribute or type that `text` spells."""
-        return Source(Document(text)).value(text, 0)
+        return ParsedDump(Document(text)).value(text, 0)
 
     def cursor(self, operation: Operation) -> Cursor:
         """A cursor on the text of a custom form."""

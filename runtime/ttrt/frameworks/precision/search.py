@@ -18,7 +18,7 @@ from ttrt.compare.isolation import relative_error
 from ttrt.errors import Error, abridged
 from ttrt.executor.hooks import Hook
 from ttrt.executor.mesh import Mesh, open_mesh
-from ttrt.frameworks.lowering import Call, Traced
+from ttrt.frameworks.lowering import Invocation, Traced
 from ttrt.frameworks.precision.frontier import Level, smallest_choice
 from ttrt.frameworks.precision.narrowing import (
     Choice,
@@ -64,7 +64,7 @@ def as_arguments(
 
 def search_precision(
     traced: Traced,
-    calls: Sequence[Call],
+    calls: Sequence[Invocation],
     build: Callable[[Settings | None], Build],
     max_error: float,
     metric: Metric | None,
@@ -107,7 +107,7 @@ def search_precision(
 class _Calibration:
     """The batches, and how to judge what a binary gives for them."""
 
-    def __init__(self, traced: Traced, calls: Sequence[Call], metric: Metric | None) -> None:
+    def __init__(self, traced: Traced, calls: Sequence[Invocation], metric: Metric | None) -> None:
         self.traced, self.calls, self._metric = traced, calls, metric
         is_on_host = traced.settings.arithmetic.split() == ["torch"]
         self.arithmetic = "chip" if is_on_host else traced.settings.arithmetic
@@ -116,7 +116,7 @@ class _Calibration:
     def expected(self) -> list[list[Shard]]:
         return [call.expected() for call in self.calls]
 
-    def error(self, call: Call, found: list[Shard], expected: list[Shard]) -> float:
+    def error(self, call: Invocation, found: list[Shard], expected: list[Shard]) -> float:
         found = [x.reshape(like.shape) for x, like in zip(found, expected, strict=True)]
         if self._metric is None:
             pairs = zip(found, expected, strict=True)
