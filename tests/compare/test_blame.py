@@ -65,7 +65,7 @@ def test_the_cause_is_the_wrong_op_that_reaches_an_output_on_its_worst_device():
 
 def test_a_wrong_op_that_no_output_suffers_from_is_not_called_the_cause():
     found = ttrt.compare_ops(chain(with_a_dead_end, "sin").build(), [X], hooks=[Scaled(cos=[2])])
-    assert not found.passed and found.cause is None and "no output suffers" in found.reason
+    assert not found.passed and found.cause is None and "but the outputs are right" in found.reason
 
 
 def cancel(b, x):
@@ -114,7 +114,7 @@ def test_one_wrong_tensor_in_a_file_blames_no_op(tmp_path):
     saved["program_0.op_1.result_0"] += 1
     save_file(saved, tmp_path / "spoiled")
     found = against(tmp_path / "spoiled", b)
-    assert not found.passed and found.cause is None and "no output suffers" in found.reason
+    assert not found.passed and found.cause is None and "but the outputs are right" in found.reason
 
 
 def test_a_file_does_not_blame_the_op_that_magnifies_a_small_difference(tmp_path):

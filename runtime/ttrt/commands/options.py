@@ -1,7 +1,7 @@
 """The options of each command. A field is the flag of the same name."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from ttrt.arithmetic.overrides import parse_arithmetic
 from ttrt.commands.console import Console
@@ -84,7 +84,7 @@ class JudgingOptions(Options):
 
     def job(self) -> Job:
         given = {x.name: getattr(self, x.name) for x in fields(Job) if hasattr(self, x.name)}
-        return Job(**given | {"arithmetic": self.chosen_arithmetic})
+        return replace(Job(**given), arithmetic=self.chosen_arithmetic)
 
 
 @dataclass(kw_only=True)

@@ -53,10 +53,10 @@ def blame(
     if check := next(iter(failing), None):
         return _unexplained(check, at_all, approximate=approximate)
     if wrong := next((row for row in rows if row.departs and not row.is_harmless), None):
-        reason = f"{place(wrong.op)} is wrong by itself, although no output suffers"
+        reason = f"{place(wrong.op)} is wrong by itself, but the outputs are right"
         return Blame(reason, wrong.finding("own"))
     if past := next((row for row in (*at_all, *rows) if not row.passed), None):
-        reason = f"{place(past.op)} is past its limit, although no output suffers"
+        reason = f"{place(past.op)} is past its limit, but the outputs are right"
         return Blame(_NO_CAUSE if past in at_all else reason, past.finding("accumulated"))
     return Blame("nothing was compared")
 

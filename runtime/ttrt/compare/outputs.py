@@ -26,7 +26,7 @@ from ttrt.tensor.tensor import Tensor
 
 _DEVICES_LISTED, _CHECKS_SHOWN = 8, 4
 
-RepeatableRun = Callable[[Jitter | None], Returned]
+Rerun = Callable[[Jitter | None], Returned]
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def check_returned(
     theirs: Returned,
     limits: Limits,
     run: RepeatableRun | None,
-    reference: RepeatableRun | None = None,
+    reference: Rerun | None = None,
 ) -> list[OutputCheck]:
     """`reference` runs the other side again, in case its rounding is the larger."""
     outputs, inputs = (run.program.outputs, run.program.inputs) if run else ((), ())
@@ -138,7 +138,7 @@ def check_returned(
         with located(_name(key)):
             return once_each(lambda x, y: Trial(Pair(x, y, limits, dtype)), pairs)
 
-    def flat(rerun: RepeatableRun, jitter: Jitter | None) -> list[Shard]:
+    def flat(rerun: Rerun, jitter: Jitter | None) -> list[Shard]:
         returned = {**ours, **rerun(jitter)}  # An input that a side leaves alone does not move.
         return [
             x for key, each in trials.items() for x in spread(returned[key], len(each))[: len(each)]

@@ -8,8 +8,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from ttrt.compare.effects import Ranking
-from ttrt.compare.findings import Comparison, Row
+from ttrt.compare.findings import Comparison
 from ttrt.compare.outputs import OutputCheck
+from ttrt.compare.rows import Row
 from ttrt.compare.verdict import Verdict, worst_of
 from ttrt.errors import abridged, printable
 from ttrt.ir.calls import CachedCall, Linker
