@@ -97,3 +97,17 @@ def test_a_failed_binary_is_traced_to_its_stage():
     failed = compare_stages(Source(source), binary, inputs)
     found = wrong_stage(source, binary, inputs, failed, None, None, None)
     assert found == "it first goes wrong in TTNN, and is still right in TTIR"
+
+
+def test_a_module_agrees_with_itself_although_xla_rounds_the_whole_otherwise():
+    """In one piece, XLA adds in bfloat16. Op by op, the sum is wide."""
+    module = ttrt.load(b"""
+    func.func @main(%x: tensor<64x4096xbf16>) -> tensor<64xbf16> {
+      %0 = stablehlo.constant dense<0.0> : tensor<bf16>
+      %1 = stablehlo.reduce(%x init: %0) applies stablehlo.add across dimensions = [1]
+          : (tensor<64x4096xbf16>, tensor<bf16>) -> tensor<64xbf16>
+      %2 = stablehlo.sine %1 : tensor<64xbf16>
+      return %2 : tensor<64xbf16>
+    }""")
+    found = compare_stages(module, module, [np.random.default_rng(0).random((64, 4096))])
+    assert found.passed and not any(row.departs for row in found.rows)

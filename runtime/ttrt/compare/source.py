@@ -20,7 +20,7 @@ from ttrt.tensor.casts import CARRIERS
 from ttrt.tensor.shards import Shard, Shards, joined, map_shards, once_each, spread
 
 if TYPE_CHECKING:  # It needs JAX.
-    from ttrt.stablehlo.program import Block, Source, Step, Type
+    from ttrt.stablehlo.program import Source, SourceBlock, SourceStep, Type
 
 STABLEHLO_OP = "stablehlo"
 """The one op of a program that was loaded from StableHLO."""
@@ -85,7 +85,7 @@ class _Unrolling:
         self._steps = 0
 
     def block(
-        self, block: "Block", arguments: Sequence[RunValue], scope: dict[int, RunValue]
+        self, block: "SourceBlock", arguments: Sequence[RunValue], scope: dict[int, RunValue]
     ) -> list[RunValue]:
         scope.update(zip(block.arguments, arguments, strict=True))
         self._steps += len(block.steps) + 1
@@ -97,7 +97,7 @@ class _Unrolling:
         return [scope[each] for each in block.returned]
 
     def _step(
-        self, step: "Step", operands: list[RunValue], scope: dict[int, RunValue]
+        self, step: "SourceStep", operands: list[RunValue], scope: dict[int, RunValue]
     ) -> list[RunValue]:
         match step.name:
             case "stablehlo.while":
@@ -124,14 +124,14 @@ class _Unrolling:
         return self._add(step.function, step, operands, compute, step.types)
 
     def _cross(
-        self, step: "Step", move: Compute, value: RunValue, placement: Placement, type: "Type"
+        self, step: "SourceStep", move: Compute, value: RunValue, placement: Placement, type: "Type"
     ) -> RunValue:
         return self._add((move, placement), step, [value], partial(move, placement), [type])[0]
 
     def _add(
         self,
         kind: object,
-        step: "Step",
+        step: "SourceStep",
         operands: list[RunValue],
         compute: Compute,
         types: Sequence["Type"],
@@ -169,16 +169,16 @@ def _value(
     return RunValue(type.shape, type.dtype, precision_of(type.dtype), inputs, step, at, shards)
 
 
-def _makes_integers(step: "Step", operands: Sequence[RunValue]) -> bool:
+def _makes_integers(step: "SourceStep", operands: Sequence[RunValue]) -> bool:
     reads_floats = any(x.dtype.is_floating_point for x in operands)
     return reads_floats and not all(type.dtype.is_floating_point for type in step.types)
 
 
-def _sums(step: "Step") -> bool:
+def _sums(step: "SourceStep") -> bool:
     return bool(_REDUCTIONS.fullmatch(step.name)) and "stablehlo.add" in step.function
 
 
-def _rounding(step: "Step", operands: Sequence[RunValue]) -> Rounding:
+def _rounding(step: "SourceStep", operands: Sequence[RunValue]) -> Rounding:
     if not (operands and step.types and step.types[0].dtype.is_floating_point):
         return Rounding()
     first, result = operands[0], step.types[0]
@@ -201,7 +201,7 @@ def _join(placement: Placement, value: Shards) -> list[Shards]:
     return [placement.join(spread(value, 1))]
 
 
-def _rearranging(step: "Step", operands: Sequence[RunValue]) -> Compute | None:
+def _rearranging(step: "SourceStep", operands: Sequence[RunValue]) -> Compute | None:
     """Half of a module's ops only rearrange or widen a tensor, which is not worth compiling."""
     kind, result = step.name.removeprefix("stablehlo."), step.types[0] if step.types else None
     if not (result and len(operands) == 1):
@@ -224,7 +224,7 @@ def _rearranging(step: "Step", operands: Sequence[RunValue]) -> Compute | None:
     return lambda value: [map_shards(move, value)]
 
 
-def _run(step: "Step", devices: int, *operands: Shards) -> Sequence[Shards]:
+def _run(step: "SourceStep", devices: int, *operands: Shards) -> Sequence[Shards]:
     from ttrt.stablehlo import module, xla
 
     def run(*row: Shard) -> Sequence[Shard]:

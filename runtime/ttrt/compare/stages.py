@@ -268,7 +268,10 @@ class _Aligner(Watcher):
             )
 
     def _look_inside(self, op: Op, results: Sequence[RunValue]) -> None:
-        """StableHLO has run in one piece. Run it again op by op, as if those were the program's."""
+        """StableHLO has run in one piece. Run it again op by op, as if those were the program's.
+
+        Their results are the ones to judge, since XLA rounds otherwise when it has the whole.
+        """
         assert results[0].step
         operands = results[0].step.operands
         graph = graph_inside(op, list(map(held, operands)))
@@ -291,6 +294,7 @@ class _Aligner(Watcher):
         inside = replay([*graph.returned.values()], (), given, run)
         for result, value in zip(results, inside, strict=True):
             result.step, result.inputs, result.index = value.step, value.inputs, 0
+            result.shards = value.shards
 
     def _bare(self, value: RunValue) -> RunValue | None:
         """What a result would be without the activation that is fused into its op, if any is."""

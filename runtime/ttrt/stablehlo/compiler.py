@@ -21,7 +21,7 @@ from ttrt.stablehlo.module import LABEL, origin_of
 from ttrt.stablehlo.placement import Placement
 from ttrt.stablehlo.plugin import Plugin, installed_plugin
 from ttrt.stablehlo.progress import progress
-from ttrt.stablehlo.worker_link import Job, finished_job
+from ttrt.stablehlo.worker_link import Compilation, finished_job
 
 Options = Mapping[str, str | int | float | bool]
 
@@ -164,7 +164,7 @@ def ending(exit_code: int) -> str:
     return f"died of {signal.Signals(-exit_code).name}" if exit_code < 0 else "failed"
 
 
-def _failure(plugin: Plugin, job: Job) -> CompilerError:
+def _failure(plugin: Plugin, job: Compilation) -> CompilerError:
     said, location = first_complaint(job.log)
     place, label = origin_of(location).place, LABEL.search(location)
     where = f" on {label[1].rpartition('#')[0]}" if label else ""

@@ -48,7 +48,7 @@ class Type(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class SourceStep:
     """One op. Values are known by number."""
 
     name: str
@@ -61,7 +61,7 @@ class Step:
     """Of the results."""
     function: str = ""
     """A function `main` that does just this op. Control flow has `blocks` instead."""
-    blocks: list["Block"] = field(default_factory=list)
+    blocks: list["SourceBlock"] = field(default_factory=list)
     placements: list[Placement] = field(default_factory=list)
     """For a manual computation, of its operands and then of its results."""
     composite: str = ""
@@ -76,10 +76,10 @@ class Step:
         return bool(COLLECTIVE.fullmatch(self.name))
 
 
-class Block(NamedTuple):
+class SourceBlock(NamedTuple):
     arguments: list[int]
     types: list[Type]
-    steps: list[Step]
+    steps: list[SourceStep]
     returned: list[int]
 
 
@@ -88,7 +88,7 @@ class Source:
 
     def __init__(self, text: str | Entry, name: str = "the source") -> None:
         self.name = name
-        self._bodies: dict[bool, Block] = {}
+        self._bodies: dict[bool, SourceBlock] = {}
         with located(name) if isinstance(text, str) else nullcontext():
             self.function, self.text = entries(text, name)[0] if isinstance(text, str) else text
             """Its name in the file, and the module in which it is main."""
@@ -145,7 +145,7 @@ class Source:
             needs = needs_of(for_cpu(module))
             return in_one_piece(module), needs
 
-    def body(self, *, labelled: bool) -> Block:
+    def body(self, *, labelled: bool) -> SourceBlock:
         """With `labelled`, ops have the locations that `ttrt compile` gives them."""
         if labelled not in self._bodies:
             with located(self.name), modules.parsed(self.text, self.name) as module:
@@ -190,24 +190,24 @@ class _Reader:
         self._numbers: dict[Any, int] = {}
         self._scratch = ir.Module.create()
 
-    def block(self, block: Any) -> Block:
+    def block(self, block: Any) -> SourceBlock:
         arguments = self._define(block.arguments)
         *ops, returning = (each.operation for each in block.operations)
         steps = [self._step(op) for op in ops]
         types = [_type(each.type) for each in block.arguments]
-        return Block(arguments, types, steps, self._define(returning.operands))
+        return SourceBlock(arguments, types, steps, self._define(returning.operands))
 
     def _define(self, values: Sequence[Any]) -> list[int]:
         return [self._numbers.setdefault(ir.Value(each), len(self._numbers)) for each in values]
 
-    def _step(self, op: Any) -> Step:
+    def _step(self, op: Any) -> SourceStep:
         # A reduction's body may use values from outside it.
         users = [op] if op.name in modules.CONTROL else [op, *modules.descendants(op)]
         used: list[Any] = [ir.Value(value) for user in users for value in user.operands]
         operands = [value for value in used if value in self._numbers]
         types = [_type(each.type) for each in op.results]
         number = op.attributes[modules.NUMBER].value
-        step = Step(op.name, str(op.location), number, self._define(operands), [], types)
+        step = SourceStep(op.name, str(op.location), number, self._define(operands), [], types)
         step.composite = self._composites.get(number, "")
         if op.name not in modules.CONTROL:
             step.function = self._function(op, operands)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Job(NamedTuple):
+class Compilation(NamedTuple):
     folder: Path
     exit_code: int
     """Negative for a signal."""
@@ -44,7 +44,7 @@ class _Worker:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def run(self, files: Mapping[str, bytes]) -> Job:
+    def run(self, files: Mapping[str, bytes]) -> Compilation:
         folder, reply = self._scratch / "job", b""
         self._ready = self._ready or bool(self._replies.readline())
         if self._ready:
@@ -58,7 +58,7 @@ class _Worker:
             reply = self._replies.readline()
         exit_code = int(reply) if reply else self._process.wait() or 1
         self._log.seek(0)
-        return Job(folder, exit_code, self._log.read().decode(errors="replace"))
+        return Compilation(folder, exit_code, self._log.read().decode(errors="replace"))
 
     def stop(self) -> None:
         with suppress(ProcessLookupError):
@@ -73,7 +73,7 @@ _turn = threading.Lock()
 
 
 @contextmanager
-def finished_job(files: Mapping[str, bytes]) -> Iterator[Job]:
+def finished_job(files: Mapping[str, bytes]) -> Iterator[Compilation]:
     """Give the worker a folder with `files`. What it writes there lasts as long as the block."""
     with _turn:
         if not (_running and _running[0].is_alive):
