@@ -70,10 +70,10 @@ def multiply_panels(
 
 @cache
 def _kernel(is_transposed: bool) -> Any:
-    return _Writer(is_transposed).write()
+    return _KernelWriter(is_transposed).write()
 
 
-class _Writer:
+class _KernelWriter:
     def __init__(self, is_transposed: bool) -> None:
         self.emit = emit = Assembler()
         self.is_transposed = is_transposed

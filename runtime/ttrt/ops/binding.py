@@ -14,7 +14,7 @@ from ttrt.ir.program import Op
 from ttrt.ir.specs import keeps_values, spec_of
 from ttrt.ir.types import TensorRef, squeezed
 from ttrt.ops.elementwise import with_activations
-from ttrt.ops.registry import KERNELS, Kernel, Operands, Result
+from ttrt.ops.registry import KERNELS, Implementation, Operands, Result
 from ttrt.tensor.block_float import is_packed_as
 from ttrt.tensor.casts import CARRIERS, computable
 from ttrt.tensor.shards import Shard, Shards, joined, map_shards, spread
@@ -25,7 +25,7 @@ Compute = Callable[..., Sequence[Shards]]
 _Finish = Callable[[Shard], Shard]
 
 
-def kernel_of(op: Op) -> Kernel:
+def kernel_of(op: Op) -> Implementation:
     if op.name not in KERNELS:
         raise UnsupportedError("ttrt does not know this op")
     return KERNELS[op.name]
@@ -54,7 +54,7 @@ def bind(op: Op, grid: Grid, arithmetic: Arithmetic) -> Compute:
     return _on_each_device(call, _all_results(targets, finishes), grid, needs_index, on_device)
 
 
-def _caller(op: Op, kernel: Kernel, context: dict[str, Any]) -> Callable[..., Any]:
+def _caller(op: Op, kernel: Implementation, context: dict[str, Any]) -> Callable[..., Any]:
     """The formula as a function of the op's operands, in their order."""
     arithmetic, keywords = context["arithmetic"], {}
     formula = arithmetic.function(op.name, kernel.formula)
@@ -85,7 +85,7 @@ def _caller(op: Op, kernel: Kernel, context: dict[str, Any]) -> Callable[..., An
 
 
 def _operand_dtypes(
-    op: Op, kernel: Kernel, arithmetic: Arithmetic
+    op: Op, kernel: Implementation, arithmetic: Arithmetic
 ) -> list[torch.dtype | None] | None:
     """What to convert each operand to; None where there is nothing to convert."""
     stored = [CARRIERS[ref.dtype] for ref in op.operands]

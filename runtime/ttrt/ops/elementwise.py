@@ -11,7 +11,7 @@ from ttrt.errors import UnsupportedError
 from ttrt.ir.fields import Record
 from ttrt.ir.program import Op
 from ttrt.ops.activations import DISCRETE_UNARY, UNARY, activate
-from ttrt.ops.registry import KERNELS, Kernel, Operands, Result, op
+from ttrt.ops.registry import KERNELS, Implementation, Operands, Result, op
 from ttrt.tensor.shards import Shard
 
 _BINARY: dict[str, Callable[[Shard, Shard], Shard]] = {
@@ -43,7 +43,7 @@ _DISCRETE_BINARY: dict[str, Callable[[Shard, Shard], Shard]] = {
 
 def _register(table: dict[str, Any], *parameters: str) -> None:
     for name, formula in table.items():
-        KERNELS[name] = Kernel(formula, parameters, operands=Operands.UNIFORM)
+        KERNELS[name] = Implementation(formula, parameters, operands=Operands.UNIFORM)
 
 
 _register(UNARY, "input")

@@ -74,7 +74,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Implementation:
     formula: Callable[..., Any]
     parameters: tuple[str, ...]
     optional: frozenset[str] = frozenset()
@@ -86,7 +86,7 @@ class Kernel:
         return {"grid", "device_index"}.isdisjoint(self.parameters)
 
 
-KERNELS: dict[str, Kernel] = {}
+KERNELS: dict[str, Implementation] = {}
 
 
 def op(*names: str, operands: Operands = Operands.WIDE) -> Callable[[_F], _F]:
@@ -95,7 +95,7 @@ def op(*names: str, operands: Operands = Operands.WIDE) -> Callable[[_F], _F]:
     def register(formula: _F) -> _F:
         parameters = inspect.signature(formula).parameters
         optional = {name for name, p in parameters.items() if NoneType in get_args(p.annotation)}
-        kernel = Kernel(formula, tuple(parameters), frozenset(optional), operands)
+        kernel = Implementation(formula, tuple(parameters), frozenset(optional), operands)
         KERNELS.update(dict.fromkeys(names, kernel))
         return formula
 
