@@ -110,8 +110,8 @@ def test_an_export_gives_each_device_its_shard(tmp_path):
     (tmp_path / "tensors/arg0.tensorbin").symlink_to(TENSORBINS / "sharded.tensorbin")
     binary = program(["x"], (4, 6), (1, 2))
     ((first, second),) = ttrt.read_inputs(tmp_path, binary)
-    assert first.flatten().tolist() == list(range(24))
-    assert second.flatten().tolist() == list(range(100, 124))
+    assert first.flatten().tolist() == list(range(7, 31))
+    assert second.flatten().tolist() == list(range(50, 74))
     (tmp_path / "tensors/arg1.tensorbin").write_text("version https://git-lfs.github.com/spec/v1")
     with pytest.raises(ttrt.Error, match=r"arg1\.tensorbin: this is a Git LFS pointer"):
         ttrt.read_inputs(tmp_path, binary)

@@ -13,5 +13,5 @@ def counting(rows, columns, start, dtype, layout):
 
 
 ttnn.dump_tensor(HERE / "tiled.tensorbin", counting(35, 40, 0, ttnn.float32, ttnn.TILE_LAYOUT))
-shards = [counting(4, 6, start, ttnn.bfloat16, ttnn.ROW_MAJOR_LAYOUT) for start in (0, 100)]
+shards = [counting(4, 6, start, ttnn.bfloat16, ttnn.ROW_MAJOR_LAYOUT) for start in (7, 50)]
 ttnn.dump_tensor(HERE / "sharded.tensorbin", ttnn.from_host_shards(shards, ttnn.MeshShape(1, 2)))
