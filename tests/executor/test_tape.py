@@ -100,7 +100,7 @@ def test_a_value_is_dropped_after_its_last_use(monkeypatch):
         return result
 
     kernels = ttrt.ops.registry.KERNELS
-    monkeypatch.setitem(kernels, "neg", ttrt.ops.registry.Kernel(double, ("input",)))
+    monkeypatch.setitem(kernels, "neg", ttrt.ops.registry.Implementation(double, ("input",)))
     b = ttrt.Builder()
     x = b.input((2,))
     for _ in range(4):
