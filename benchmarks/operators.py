@@ -23,7 +23,7 @@ import ttrt
 from benchmarks.translated import in_xla
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "int64": torch.int64}
-TOLERANCES = {torch.float64: 1e-4, torch.float32: 1e-4, torch.bfloat16: 2e-2}
+TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 2e-2}
 """Of an element's size plus the median size of the elements."""
 _FLOAT_EDGES = [0.0, 1e-30, 1e-4, 0.5, 1, 1.5, 2, 3, 20, 100, 1e4, 1e30, torch.inf]
 _INTEGER_EDGES = [1, 2, 3, 7, 31, 32, 257, 40_000, 2**24 + 1, 2**30 + 1]
@@ -134,8 +134,6 @@ def _rounds_to_bfloat16(model) -> bool:
 def _difference(ours: torch.Tensor, theirs: torch.Tensor, is_rounded: bool = False) -> str:
     if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
         return f"{ours.dtype}{list(ours.shape)} for {theirs.dtype}{list(theirs.shape)}"
-    if ours.dtype == torch.float64:  # A card has none.
-        theirs = theirs.float()
     dtype = torch.bfloat16 if is_rounded and ours.is_floating_point() else ours.dtype
     tolerance, ours, theirs = TOLERANCES.get(dtype, 0), ours.double(), theirs.double()
     sizes = theirs[theirs.isfinite()].abs()

@@ -102,3 +102,13 @@ def test_a_failure_to_trace_names_the_line(line_of):
 
     with pytest.raises(ttrt.Error, match=f"{line_of('cannot be traced')}: JAX cannot trace"):
         ttrt.compile(branching, normal(3))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_arrays_of_64_bits_are_refused(dtype):
+    jax.config.update("jax_enable_x64", True)
+    try:
+        with pytest.raises(ttrt.Error, match=f"x is {dtype}, .*jax_enable_x64"):
+            ttrt.compile(lambda x: x * x > 2**40, np.arange(4, dtype=dtype))
+    finally:
+        jax.config.update("jax_enable_x64", False)

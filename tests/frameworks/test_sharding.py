@@ -57,6 +57,25 @@ def test_wrong_settings_are_named(settings, message):
         ttrt.compile(mlp(), X, **{"mesh_shape": (1, 8)} | settings)
 
 
+def test_a_gather_along_both_axes_is_refused(line_of):
+    def similarities(x):
+        return x @ x.T  # gathered
+
+    with pytest.raises(ttrt.Error, match=rf"{line_of('gathered')}: .*mesh_shape=\(1, 8\)"):
+        ttrt.compile(similarities, X.view(8, 32), mesh_shape=(2, 4), shardings="auto")
+
+
+def test_a_split_dimension_is_flipped_and_convolved_whole():
+    torch.manual_seed(0)
+    convolution, x = nn.Conv2d(1, 4, 3, padding=1), torch.randn(1, 1, 16, 8)
+
+    def function(x):
+        return x.flip(2), convolution(x)
+
+    model = ttrt.compile(function, x, mesh_shape=(1, 8), shardings={"x": (None, None, "model")})
+    assert_close(model(x), function(x))
+
+
 def test_weight_dtypes_follow_the_last_pattern(tmp_path):
     path = tmp_path / "plan.json"
     path.write_text(json.dumps({"2.*": "bf16", "default": "bfp_bf8", "2.weight": "bfp_bf4"}))

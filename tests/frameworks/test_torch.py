@@ -10,7 +10,7 @@ from ttrt.frameworks.aten.table import LOWERINGS
 
 
 class Gelu(nn.Module):
-    """The compiler takes this for the exact GELU, from which it differs by up to 5e-4."""
+    """Lowered plainly, the compiler takes this for the exact GELU, which differs by 5e-4."""
 
     def forward(self, x):
         return 0.5 * x * (1 + torch.tanh(0.7978845608 * (x + 0.044715 * x**3)))  # miscompiled
@@ -33,7 +33,12 @@ def _seeded():
     torch.manual_seed(0)
 
 
-def test_a_miscompile_is_blamed_on_its_line_and_module(line_of):
+def test_a_gelu_that_is_written_out_keeps_its_tanh():
+    torch.testing.assert_close(ttrt.compile(Gelu(), X)(X), Gelu()(X))
+
+
+def test_a_miscompile_is_blamed_on_its_line_and_module(line_of, monkeypatch):
+    monkeypatch.setitem(LOWERINGS, "aten::add.Tensor", lambda out, x, y: x + y)
     found = ttrt.compile(Net(Gelu()), X, COUNTS).compare(X, COUNTS)
     assert not found
     assert found.cause.source == line_of("miscompiled")
@@ -109,6 +114,7 @@ def test_a_decode_loop_keeps_its_cache():
     ("function", "message"),
     [
         (lambda x: x.half() * 2, "a card has no float16"),
+        (lambda x: x.double().sum(), r"test_torch.py:\d+: a result .* float64.*\.float\(\)"),
         (lambda x: functional.dropout(x, training=True), "it is random"),
         (lambda x: x.nonzero(), r"test_torch.py:\d+: aten.nonzero"),
         (lambda x: x if x.sum() > 0 else -x, r"test_torch.py:\d+: PyTorch cannot trace .* value"),
@@ -117,3 +123,20 @@ def test_a_decode_loop_keeps_its_cache():
 def test_what_cannot_be_translated_is_refused(function, message):
     with pytest.raises(ttrt.Error, match=message):
         ttrt.compile(function, X)
+
+
+def test_float64_arguments_and_parameters_are_refused():
+    with pytest.raises(ttrt.Error, match=r"test_torch.py:\d+: x is float64.*\.float\(\)"):
+        ttrt.compile(lambda x: x > 0.1, X.double())
+    linear = nn.Linear(8, 8).double()
+    with pytest.raises(ttrt.Error, match=r"linear\.weight is float64"):
+        ttrt.compile(lambda x: linear(x.double()).float(), X)
+
+
+def test_float64_may_be_converted_at_once_or_be_a_constant():
+    table = torch.linspace(0, 1, 8, dtype=torch.float64)
+
+    def function(x):
+        return x.float() * (table * torch.arange(8, dtype=torch.float64)).sin().float()
+
+    torch.testing.assert_close(ttrt.compile(function, X.double())(X.double()), function(X.double()))

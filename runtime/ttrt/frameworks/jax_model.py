@@ -84,6 +84,7 @@ class JaxModel:
             Leaf((f"output.{at}",), each, Role.ACTIVATION)
             for at, each in enumerate(self.result_types)
         ]
+        _require_32_bits([*self.arguments, *results])
         self.settings = settings = resolved(settings, None, [*self.arguments, *results])
         self.lowered = lowered(self._evaluate, types, self.arguments, results, settings)
 
@@ -155,6 +156,18 @@ class JaxModel:
             return None
         spec = [tuple(names[axis] for axis in each) or None for each in axes]
         return NamedSharding(self.mesh, PartitionSpec(*spec))
+
+
+def _require_32_bits(leaves: Sequence[Leaf]) -> None:
+    """The compiler narrows the wider ones without a word. Python's numbers have no width."""
+    for leaf in leaves:
+        dtype = leaf.example.dtype
+        is_number = leaf.example.weak_type and not leaf.example.shape
+        if dtype in (np.float64, np.int64, np.uint64) and not is_number:
+            raise UnsupportedError(
+                f"{abridged(leaf.name)} is {dtype}, which a card would compute in 32 bits; convert "
+                f'it with .astype("{dtype.name[:-2]}32"), or turn off jax_enable_x64'
+            )
 
 
 def _is_array(leaf: object) -> bool:

@@ -89,7 +89,9 @@ def lowered(
     assert isinstance(settings.shardings, Mapping) and isinstance(settings.weight_dtypes, Mapping)
 
     def main(*arrays: Any) -> Any:
-        return list(function(*map(_marked, arrays, arguments)))
+        marked = list(map(_marked, arrays, arguments))
+        with jax.sharding.use_abstract_mesh(plan.mesh) if stated else nullcontext():
+            return list(function(*marked))
 
     stated: dict[str, Any] = {}
     placements: tuple[list[Placement], list[Placement]] = [], []

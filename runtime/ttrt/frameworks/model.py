@@ -198,12 +198,15 @@ class Model:
         return f"<ttrt.Model {self._name}, from {self._traced.framework}>"
 
     def _compile(self, traced: "Traced") -> None:
+        from ttrt.frameworks.sharding import require_ordered_gathers
         from ttrt.stablehlo.compiler import compile_stablehlo
 
         settings, (text, inputs, outputs) = traced.settings, traced.lowered
         compiled = compile_stablehlo(text, settings.system, settings.options)
         binary = load(compiled.data)
         binary.name, program = self._name, binary.programs[0]
+        if inputs:  # The shardings are ttrt's. JAX's own are compiled as written, for `compare`.
+            require_ordered_gathers(binary)
         mesh = open_mesh(binary.mesh_shape, arithmetic=settings.arithmetic)
         inputs = inputs or compiled.inputs or [Placement()] * len(program.inputs)
         self._feeder = Feeder(traced, binary, inputs, mesh)

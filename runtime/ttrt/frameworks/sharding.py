@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
-from ttrt.errors import Error, abridged
+from ttrt.errors import Error, UnsupportedError, abridged
 from ttrt.frameworks.settings import Axes, Leaf, Role, Settings, mesh_shape_of, require_match
+from ttrt.ir.locations import source_line
+from ttrt.ir.program import Binary
 from ttrt.ir.types import MeshShape, mesh_text
 from ttrt.stablehlo.placement import Placement
 
@@ -96,10 +98,27 @@ def _planned_dim(leaf: Leaf, plan: Mapping[str, str], ways: int) -> int | None:
     return None
 
 
+def require_ordered_gathers(binary: Binary) -> None:
+    """The compiler gathers a dimension that is split along both axes in the wrong order."""
+    for program in binary.programs:
+        gathers = [op for op in program.ops if op.name == "all_gather"]
+        made_by = {op.results[0]: op for op in gathers}
+        for op in gathers:
+            first = made_by.get(op.operands[0])
+            if first and first["all_gather_dim"] == op["all_gather_dim"]:
+                line = source_line(op.location)
+                raise UnsupportedError(
+                    f"{f'{line}: ' if line else ''}a dimension that is split along both axes of "
+                    "the mesh is needed whole, and the compiler would gather it in the wrong "
+                    f"order; use mesh_shape=(1, {math.prod(binary.mesh_shape)}), or split it "
+                    "along one axis"
+                )
+
+
 class MeshPlan:
     def __init__(self, shape: MeshShape, patterns: Mapping[str, Any]) -> None:
         self._shape, self._sizes = shape, dict(zip(AXES, shape, strict=True))
-        self._mesh = AbstractMesh(shape, AXES, (AxisType.Auto,) * 2)
+        self.mesh = AbstractMesh(shape, AXES, (AxisType.Auto,) * 2)
         self._latest_first = list(patterns.items())[::-1]
 
     def splits(
@@ -140,7 +159,7 @@ class MeshPlan:
         return tuple(tuple(axis for axis in axes if self._sizes[axis] > 1) for axes in split)
 
     def sharding(self, split: Split) -> NamedSharding:
-        return NamedSharding(self._mesh, PartitionSpec(*(axes or None for axes in split)))
+        return NamedSharding(self.mesh, PartitionSpec(*(axes or None for axes in split)))
 
     def placement(self, split: Split) -> Placement:
         return Placement.over(self._shape, [list(map(AXES.index, axes)) for axes in split])

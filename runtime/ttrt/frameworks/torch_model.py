@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import torch
+from torch.fx import Node
 
 from ttrt.errors import Error, UnsupportedError, abridged, located
 from ttrt.frameworks.aten import Translation, jax_dtype
@@ -47,6 +48,7 @@ class TorchModel:
 
         self.leaves = [_as_weight(leaf, settings.weights) for leaf in self.recording.leaves]
         results = [self.leaves[at] for at in self.recording.written] + self.recording.made
+        _require_no_float64(self.recording, len(given.tensors))
         unused = _leaves_of(self.state)
         read = zip(given.tensors + self._held, self.leaves, strict=True)
         self.settings = with_names(settings, [*read, *((each.example, each) for each in unused)])
@@ -106,6 +108,32 @@ class TorchModel:
 def _as_weight(leaf: Leaf, arguments: Sequence[str]) -> Leaf:
     is_named = any(f"{leaf.name}.".startswith(f"{name}.") for name in arguments)
     return leaf._replace(role=Role.WEIGHT) if is_named and leaf.role is Role.ACTIVATION else leaf
+
+
+def _require_no_float64(recording: Recording, given: int) -> None:
+    """A card has none. Constants and scalars may be narrowed, but not what a caller relies on."""
+    inputs = zip(recording.graph.find_nodes(op="placeholder"), recording.order, strict=True)
+    for node, at in inputs:
+        name, example = recording.leaves[at].name, recording.leaves[at].example
+        is_data = at < given or isinstance(example, torch.nn.Parameter)
+        if is_data and example.dtype == torch.float64 and example.ndim:
+            for user in (each for each in node.users if not _narrows(each)):
+                raise _no_float64(user, abridged(name))
+    for node in recording.graph.output_node().all_input_nodes:
+        if node.meta["val"].dtype == torch.float64:
+            raise _no_float64(node, "a result of the model")
+
+
+def _narrows(node: Node) -> bool:
+    is_cast = node.target is torch.ops.aten._to_copy.default
+    return is_cast and node.meta["val"].dtype in (torch.float32, torch.bfloat16)
+
+
+def _no_float64(node: Node, what: str) -> Error:
+    return UnsupportedError(
+        f"{origin_of_node(node).place}{what} is float64, which a card would compute in float32; "
+        "convert it with .float()"
+    )
 
 
 def _leaves_of(state: ModelState) -> list[Leaf]:

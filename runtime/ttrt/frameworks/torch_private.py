@@ -52,7 +52,9 @@ def _node_type(kind: type) -> Any:
 
 def operator_name(target: Any) -> str:
     """As in `aten.add`, without the overload."""
-    return f"{target.namespace}.{target._opname}" if hasattr(target, "_opname") else target.__name__
+    if hasattr(target, "_opname"):
+        return f"{target.namespace}.{target._opname}"
+    return str(getattr(target, "__name__", target))
 
 
 @contextmanager

@@ -1,13 +1,15 @@
 """Operators that make tensors, or rearrange them in a way that is known beforehand."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
 from jax import lax
+from jax.sharding import PartitionSpec
 
 from ttrt.errors import UnsupportedError
 from ttrt.frameworks.aten.table import Array, Out, cast, filler, lifted, lowers, named
@@ -131,9 +133,18 @@ def unfold(out: Out, x: Array, dimension: int, size: int, step: int) -> Array:
     return jnp.stack([slice_(out, x, dim, at, last + at, step) for at in range(size)], -1)
 
 
+def unsplit(x: Array, dims: Iterable[int]) -> Array:
+    """Whole along `dims` on a mesh. The compiler would flip or convolve each shard by itself."""
+    if jax.sharding.get_abstract_mesh().empty:
+        return x
+    whole = {dim % x.ndim for dim in dims}
+    spec = (None if dim in whole else PartitionSpec.UNCONSTRAINED for dim in range(x.ndim))
+    return lax.with_sharding_constraint(x, PartitionSpec(*spec))
+
+
 @lowers("flip")
 def flip(_: Out, x: Array, dims: Sequence[int]) -> Array:
-    return jnp.flip(x, dims) if x.ndim else x
+    return unsplit(jnp.flip(unsplit(x, dims), dims), dims) if x.ndim else x
 
 
 @lowers("repeat")

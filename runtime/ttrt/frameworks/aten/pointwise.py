@@ -22,6 +22,7 @@ from ttrt.frameworks.aten.table import (
     is_integer,
     jax_dtype,
     lowers,
+    name_of,
     widened,
     working,
 )
@@ -182,7 +183,11 @@ for _name in ("eq", "ge", "gt", "le", "lt", "ne"):
 
 @lowers("add.Tensor add.Scalar")
 def add(out: Out, x: Array, y: Array, alpha: float = 1) -> Array:
-    return _modular(out, x) + scaled(_modular(out, y), alpha)
+    x, y = _modular(out, x), scaled(_modular(out, y), alpha)
+    # The compiler takes a GELU that is written out with `1 + tanh` for the exact one.
+    if any(name_of(each.target) == "aten::tanh" for each in out.node.all_input_nodes):
+        return x - -y if name_of(out.node.args[0].target) == "aten::tanh" else y - -x
+    return x + y
 
 
 @lowers("sub.Tensor sub.Scalar")

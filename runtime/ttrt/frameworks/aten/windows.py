@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from jax import lax
 
-from ttrt.frameworks.aten.movement import padded, picked, spread
+from ttrt.frameworks.aten.movement import flip, padded, picked, spread, unsplit
 from ttrt.frameworks.aten.networks import Sizes, per_channel
 from ttrt.frameworks.aten.pointwise import truncated_divide
 from ttrt.frameworks.aten.table import Array, Lowering, Out, is_integer, lowers, widened
@@ -34,7 +34,7 @@ def convolution(out: Out, x: Array, weight: Array, bias: Array, *settings: Any) 
         sides = zip(reaches, padding, each(output_padding, rank), strict=True)
         edges = [(reach - amount, reach - amount + more) for reach, amount, more in sides]
         grouped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
-        weight = jnp.flip(grouped.reshape(-1, *grouped.shape[2:]), range(2, x.ndim))
+        weight = flip(out, grouped.reshape(-1, *grouped.shape[2:]), range(2, x.ndim))
         stride, gaps = gaps, stride
     result = _convolved(x, weight, stride, edges, gaps, dilation, groups)
     return result if bias is None else result + bias.reshape(per_channel(x))
@@ -65,9 +65,12 @@ def _convolved(
         for dim in range(rank):
             weight = spread(weight, dim + 2, dilation[dim])
         dilation = [1] * rank
-    return lax.conv_general_dilated(
+    spatial = range(2, x.ndim)
+    x, weight = unsplit(x, spatial), unsplit(weight, spatial)
+    result = lax.conv_general_dilated(
         x, weight, stride, edges, gaps, dilation, feature_group_count=groups
     )
+    return unsplit(result, spatial)
 
 
 def _windows(x: Array, dim: int, table: Table, outside: Any) -> Array:
