@@ -172,3 +172,16 @@ def test_tables_that_agree_with_their_text_need_no_module():
     data = plain(ttrt.load(f"{CASE}.ttnn").record)
     data["mlir"]["source"] = "module {"
     assert "debug text" in ttrt.load(foreign(data)).schema_note
+
+
+def test_an_op_that_repeats_another_is_still_held_to_its_own_text():
+    b = ttrt.Builder()
+    x, y = b.input((2, 3)), b.input((2, 3))
+    b.output(b.op("subtract", x, y), b.op("subtract", y, x))
+    data = as_data(b)
+    for operation in operations(data):
+        operation["debug_info"] = operation["debug_info"].partition(" loc(")[0] + " loc(unknown)"
+    assert ttrt.load(foreign(data)).schema_note.endswith("its debug text")
+    swap_operands(operations(data)[1])
+    with pytest.raises(ttrt.Error, match=r"op 1 .*operand 0, .* is not the %arg1 of its text"):
+        ttrt.load(foreign(data))

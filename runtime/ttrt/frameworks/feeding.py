@@ -8,6 +8,7 @@ count of versions misses writes through `.data`, numpy or a kernel, so such weig
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,10 +47,14 @@ class Feeder:
         self, traced: "Traced", binary: Binary, placements: Sequence[Placement], mesh: Mesh
     ) -> None:
         self._traced, self._binary, self._placements, self._mesh = traced, binary, placements, mesh
-        updated = mesh.engine.plan(binary, 0).body.updated
-        weights = (at for at, leaf in enumerate(traced.arguments) if leaf.role is Role.WEIGHT)
-        self._weights = set(weights).difference(updated)
         self._placed: dict[int, _Placed] = {}
+
+    @cached_property
+    def _weights(self) -> set[int]:
+        """Found at the first run, since a model that is only checked needs no plan."""
+        updated = self._mesh.engine.plan(self._binary, 0).body.updated
+        leaves = enumerate(self._traced.arguments)
+        return {at for at, leaf in leaves if leaf.role is Role.WEIGHT}.difference(updated)
 
     def on_host(self, position: int, array: Any) -> Input:
         shards = self._traced.shards(array, self._placements[position])

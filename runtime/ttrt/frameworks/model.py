@@ -22,6 +22,7 @@ from ttrt.formats.loader import load
 from ttrt.frameworks.feeding import Feeder
 from ttrt.frameworks.settings import Settings, Shardings, WeightDtypes
 from ttrt.frameworks.structures import Flattener
+from ttrt.gc_pause import gc_paused
 from ttrt.pipeline.job import Job
 from ttrt.pipeline.run import run
 from ttrt.stablehlo.extra import defer_plugin, require_jax
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 defer_plugin()
 
 
+@gc_paused()
 def compile(
     function: Callable[..., Any],
     /,
@@ -121,6 +123,7 @@ class Model:
             outputs = self.mesh.submit(self.binary, inputs)
         return call.finish([output.contents.shards() for output in outputs], self._outputs)
 
+    @gc_paused()
     def check(self) -> Account:
         """Whether a card would run it, and what fills the card's memory. It needs no values."""
         self._follow_changes()
@@ -205,6 +208,7 @@ class Model:
         compiled = compile_stablehlo(text, settings.system, settings.options)
         binary = load(compiled.data)
         binary.name, program = self._name, binary.programs[0]
+        binary.require_supported(program)
         if inputs:  # The shardings are ttrt's. JAX's own are compiled as written, for `compare`.
             require_ordered_gathers(binary)
         mesh = open_mesh(binary.mesh_shape, arithmetic=settings.arithmetic)

@@ -4,6 +4,7 @@ import glob
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -119,7 +120,9 @@ class MeshPlan:
     def __init__(self, shape: MeshShape, patterns: Mapping[str, Any]) -> None:
         self._shape, self._sizes = shape, dict(zip(AXES, shape, strict=True))
         self.mesh = AbstractMesh(shape, AXES, (AxisType.Auto,) * 2)
-        self._latest_first = list(patterns.items())[::-1]
+        # "auto" gives a plain name for each tensor, and those are looked up and not matched.
+        ranked = {pattern: (at, spec) for at, (pattern, spec) in enumerate(patterns.items())}
+        self._ranked, self._wild = ranked, [x for x in ranked if glob.escape(x) != x]
 
     def splits(
         self, arguments: Sequence[Leaf], results: Sequence[Leaf]
@@ -139,8 +142,9 @@ class MeshPlan:
         return inputs, [self._split(leaf, unstated(leaf)) for leaf in results]
 
     def _split(self, leaf: Leaf, unstated: Split) -> Split:
-        matching = (spec for pattern, spec in self._latest_first if leaf.matches(pattern))
-        spec = next(matching, unstated)
+        plain = (name for name in leaf.names if name in self._ranked and name not in self._wild)
+        matching = [self._ranked[x] for x in (*plain, *filter(leaf.matches, self._wild))]
+        spec = max(matching, key=itemgetter(0))[1] if matching else unstated
         shape = list(leaf.example.shape)
         said = (
             f"shardings gives {abridged(leaf.name)}, of shape {shape}, {abridged(repr(spec), 60)}"

@@ -22,6 +22,7 @@ _CALLEE_FIELDS = (
     "body_program_id",
     "condition_program_id",
 )
+_ANY_CALLEE = frozenset({*_CALLEE_FIELDS, "branch_program_ids"})
 
 
 @dataclass(eq=False, repr=False)
@@ -49,6 +50,8 @@ class Op:
 
     @property
     def callees(self) -> list[int]:
+        if _ANY_CALLEE.isdisjoint(self.fields):
+            return []
         named = [self.fields[name] for name in _CALLEE_FIELDS if self.fields.get(name) is not None]
         return named + (self.fields.get("branch_program_ids") or [])
 

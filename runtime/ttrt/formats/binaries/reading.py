@@ -22,6 +22,7 @@ from ttrt.ir.specs import SPECS
 OLDER = "older than ttrt supports, which is tt-mlir from October 2025 on"
 
 _COMPILER_FIELDS = ("version", "schema_hash", "ttmlir_git_hash")
+_RESTATED = ("system_desc", "inputs", "outputs", "semaphore_inputs")  # By the module.
 _ORIGIN = re.compile(r"\bttir\.\w++")
 _OP_NAME = re.compile(r'(?:%[^="]*+=\s*+)?"ttnn\.(\w++)"')
 
@@ -146,16 +147,17 @@ def _read_foreign(name: str, data: bytearray, hash: str, commit: str) -> Binary:
     """From its tables if their text vouches for them all, and otherwise from its module."""
     which = "of its compiler" if commit in ("", "unknown") else f"at {abridged(commit, 43)}"
     advice = f"pass --schema with a tt-mlir checkout {which}"
-    binary, doubt = None, None
+    binary, doubt, root = None, None, None
     try:
-        programs, root = recover(*_read_root(data))
-        binary = _from_tables(name, programs, root, foreign=True)
+        reader, root = _read_root(data)
+        binary = _from_tables(name, *recover(reader, root), foreign=True)
         binary.schema_note = f"another schema ({hash}), and was read by its debug text"
     except Error as error:
         doubt = error
     if binary is None or binary.unsupported_ops():
         try:
-            binary = _from_module(name, data)
+            root = root or _read_root(data, *_RESTATED)[1]
+            binary = _from_module(name, root)
             binary.schema_note = f"another schema ({hash}), and was read from its embedded module"
         except UnsupportedError:
             raise
@@ -177,8 +179,7 @@ def _unreadable(doubt: Error | None, fault: Error, hash: str, advice: str) -> Er
     )
 
 
-def _from_module(name: str, data: bytearray) -> Binary:
-    _, root = _read_root(data, "system_desc", "inputs", "outputs", "semaphore_inputs")
+def _from_module(name: str, root: Record) -> Binary:
     binary = _binary(name, [], root)
     if not binary.source:
         raise Error("it has none")
@@ -209,8 +210,11 @@ def _adopt(program: Program, record: Record, witness: Witness) -> None:
             stated = witness.stated(operation["debug_info"] or "")
         except Error:
             continue  # Text that is absent or unreadable contradicts nothing.
-        op.text = stated.text
-        op.unsupported = op.unsupported or stated.unsupported
-        if not op.unsupported:
-            with located(op):
+        op.text = operation["debug_info"]
+        op.unsupported = op.unsupported or stated.op.unsupported
+        try:
+            if not op.unsupported:
                 witness.require_same(op, stated)
+        except Error as error:
+            error.within(repr(op))
+            raise

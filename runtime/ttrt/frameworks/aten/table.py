@@ -11,6 +11,7 @@ A *rewrite* is a decomposition of our own: the operator in terms of other PyTorc
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
@@ -57,6 +58,7 @@ def named(names: str) -> list[str]:
     return [name if "::" in name else f"aten::{name}" for name in names.split()]
 
 
+@cache
 def name_of(target: Any) -> str:
     """What a node of a graph calls, as the tables spell it."""
     if hasattr(target, "overloadpacket"):
@@ -78,6 +80,7 @@ def _registering(table: dict[str, Any]) -> Callable[[str], Callable[[_F], _F]]:
 lowers, rewrites = _registering(LOWERINGS), _registering(REWRITES)
 
 
+@cache
 def jax_dtype(dtype: torch.dtype) -> Any:
     if dtype == torch.float16:
         raise UnsupportedError("a card has no float16; convert the model with .bfloat16()")

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import torch
+from jax import lax
 from torch.fx import Graph, Node, map_arg
 
 from ttrt.errors import Error, UnsupportedError, abridged
@@ -133,4 +134,5 @@ def _out(example: torch.Tensor) -> Out:
 
 
 def _as(out: Out, result: Any) -> Any:
-    return cast(jnp.asarray(result), out.dtype).reshape(out.shape)
+    result = cast(result if isinstance(result, jax.Array) else jnp.asarray(result), out.dtype)
+    return result if result.shape == out.shape else lax.reshape(result, out.shape)
