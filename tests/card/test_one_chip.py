@@ -64,6 +64,25 @@ def test_the_exact_matmul_follows_the_grid(system):
     assert not product(8).equal(product(6))
 
 
+def test_attention_takes_the_keys_in_the_chunks_that_its_buffers_hold():
+    generator = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(1, 1, rows, 32, generator=generator).bfloat16() for rows in (4, 128, 128)]
+
+    def attention(chunk):
+        b, grid = ttrt.Builder(), {"x": 8, "y": 8}
+        config = {"compute_with_storage_grid_size": grid, "q_chunk_size": 32, "k_chunk_size": chunk}
+        operands = (b.input(each.shape, "bfloat16") for each in inputs)
+        name = "scaled_dot_product_attention_decode"
+        b.output(b.op(name, *operands, is_causal=False, program_config=config))
+        (result,) = ttrt.open_mesh(arithmetic="chip").submit(b.build(), inputs)
+        return result.to_torch(), ttrt.check_program(b.build()).l1.peak
+
+    (narrow, less), (wide, more) = attention(32), attention(64)
+    assert less < more and not narrow.equal(wide)
+    expected = torch.nn.functional.scaled_dot_product_attention(*inputs)
+    assert (wide - expected).norm() < 0.05 * expected.norm()
+
+
 def test_a_convolution_of_no_images_can_be_laid_out():
     b = ttrt.Builder()
     x, weight = (b.input(shape, layout="row_major") for shape in ((1, 1, 0, 4), (4, 4, 3, 3)))

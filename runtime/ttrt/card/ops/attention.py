@@ -1,6 +1,6 @@
 """Attention over whole sequences, and over a cache."""
 
-from ttrt.card.launch import DECOMPOSE, RECONFIGURE, RELAYOUT, RESHAPE, Launch, launches
+from ttrt.card.launch import DECOMPOSE, LAUNCHERS, RECONFIGURE, RELAYOUT, RESHAPE, Launch, launches
 from ttrt.card.storage import batches, is_sharded, matrix, tiles, width
 from ttrt.card.terms import BF4, BF8, BF16, HEIGHT, I32, INTERLEAVED, ROW_MAJOR, TILED, U16
 from ttrt.ir.fields import Record
@@ -151,7 +151,7 @@ def _key_and_value_bytes(card: Launch, chunk: int) -> int:
 def prefill_bytes(card: Launch) -> int:
     """A core takes a chunk of queries past each chunk of keys."""
     query, config, made = card["query"], _config(card), tiles(width(card.result))
-    rows, columns = (tiles(config.get(f"{name}_chunk_size", TILE)) for name in "qk")
+    rows, columns = tiles(config.get("q_chunk_size", TILE)), key_tiles(card)
     chunks = ceil_div(tiles(query.shape[2]), rows)
     takes_pairs = card.op.fields.get("is_causal", True) and chunks % 2 == 0
     depth = 2 if takes_pairs or batches(query) * chunks > _cores(card) else 1
@@ -172,6 +172,13 @@ def decode_chunk(card: Launch) -> int:
     return min(length & -length, _LARGEST_CHUNK)
 
 
+def key_tiles(card: Launch) -> int:
+    """The tiles in a chunk of keys, for the circular buffers and for the arithmetic alike."""
+    if LAUNCHERS[card.op.name] is decode:
+        return tiles(decode_chunk(card)) or _DYNAMIC_CHUNK_TILES
+    return tiles(_config(card).get("k_chunk_size") or TILE)
+
+
 def cores_for_a_head(card: Launch) -> int:
     config, heads = _config(card), card["query"].shape[1] * card["key"].shape[1]
     most = 1 if card.has("page_table") else _cores(card)
@@ -182,7 +189,7 @@ def cores_for_a_head(card: Launch) -> int:
 
 def decode_bytes(card: Launch) -> int:
     """The first core of a head also holds the partial results of all its others."""
-    query, chunk = card["query"], tiles(decode_chunk(card)) or _DYNAMIC_CHUNK_TILES
+    query, chunk = card["query"], key_tiles(card)
     rows, made = tiles(query.shape[2]), tiles(width(card.result))
     partials = (cores_for_a_head(card) - 1) * (made + 2)
     count = rows * (2 * tiles(width(query)) + 2 * chunk + 4 * made + 13 + partials) + 2

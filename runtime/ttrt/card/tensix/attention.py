@@ -1,5 +1,7 @@
 """Flash attention: a chunk of keys at a time, with a running maximum, sum and output."""
 
+from functools import reduce
+
 import torch
 from torch.nn import functional
 
@@ -23,6 +25,7 @@ def _chunk_mask(
 
 def attend(
     core: Core,
+    chunk: int,
     query: Shard,
     key: Shard,
     value: Shard,
@@ -44,21 +47,17 @@ def attend(
     mask = None if mask is None else mask.expand(*mask.shape[:-1], length)
     top = stored(torch.full((*rows, 1), _HIDDEN))
     sums, output = (top.new_zeros(*rows, width) for width in (TILE, value.shape[-1]))
-    for start in range(0, length, TILE):
-        keys, seeing = (
-            slice(start, min(start + TILE, length)),
-            (..., slice(start * causal, None), slice(None)),
-        )
+    for start in range(0, length, chunk):
+        keys = slice(start, min(start + chunk, length))
+        seeing = ..., slice(start * causal, None), slice(None)
         scores = product(query[seeing], key[:, :, keys].mT)
         if (added := _chunk_mask(mask, causal, scores.shape[2], keys, scale)) is not None:
             scores = (scores + stored(added)).clamp_(min=_HIDDEN)
         highest = torch.maximum(top[seeing], scores.amax(-1, keepdim=True))
         powers = stored(functions.quick_exp(core, core.subtract(scores, highest) * scale))
         decay = stored((core.subtract(top[seeing], highest) * scale).exp())
-        fresh = (
-            functional.pad(powers, (0, TILE - powers.shape[-1])),
-            product(powers, value[:, :, keys]),
-        )
+        columns = functional.pad(powers, (0, -powers.shape[-1] % TILE)).split(TILE, -1)
+        fresh = reduce(torch.add, columns), product(powers, value[:, :, keys])
         for running, more in zip((sums, output), fresh, strict=True):
             running[seeing] = core.multiply(running[seeing], decay, core.scratch) + more
         top[seeing] = highest

@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 
 from ttrt.arithmetic.base import Closeness, Dims, Sizes
+from ttrt.card.ops.attention import key_tiles
 from ttrt.card.ops.convolution import inner_blocks
 from ttrt.card.ops.matmul import Blocking, blocking_of
 from ttrt.card.ops.normalization import group_split
@@ -14,7 +15,7 @@ from ttrt.card.tensix import attention, convolution, group_norm, loops, matmul, 
 from ttrt.card.tensix.core import Core
 from ttrt.card.tensix.kernel import Kernel, config
 from ttrt.ir.fields import Record
-from ttrt.ir.types import DType
+from ttrt.ir.types import TILE, DType
 from ttrt.tensor.shards import Shard
 
 
@@ -201,7 +202,8 @@ class Attention(Kernel):
     def attend(
         self, query: Shard, key: Shard, value: Shard, mask: Shard | None, scale: float, causal: bool
     ) -> Shard:
-        return attention.attend(self.core, query, key, value, mask, scale, causal)
+        chunk = key_tiles(self.launch) * TILE
+        return attention.attend(self.core, chunk, query, key, value, mask, scale, causal)
 
 
 class Rotary(Kernel):
