@@ -1,5 +1,7 @@
 """Text as compilers since October 2025 have printed it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -50,6 +52,23 @@ def test_a_write_in_place_reaches_the_sharded_input():
       }}
     }}""")
     assert results(binary, [np.zeros(4), np.ones(2)])[0].tolist() == [1, 1]
+
+
+def test_a_sharded_result_stays_where_it_is_and_does_not_leak(cli):
+    whole, shard = tensor("4"), tensor("2")
+    in_l1 = shard.replace("dram", "l1")
+    Path("a.mlir").write_text(f"""module attributes {{
+      ttcore.meshes = #ttcore.meshes<[<"mesh" = 1x2>]>}} {{
+      func.func @main(%x: {shard}) -> {whole} {{
+        %0 = "ttnn.neg"(%x) : ({shard}) -> {in_l1}
+        %1 = "ttnn.mesh_shard"(%0) <{{shard_dims = array<i64: -1, 0>,
+          shard_direction = #ttcore.shard_direction<shard_to_full>,
+          shard_type = #ttcore.shard_type<identity>}}> : ({in_l1}) -> {whole}
+        return %1 : {whole}
+      }}
+    }}""")
+    cli("run", "a.mlir", "--check-memory-leak")
+    assert ttrt.load("a.mlir").programs[0].outputs[0].type.memory.buffer == "l1"
 
 
 @pytest.mark.parametrize(

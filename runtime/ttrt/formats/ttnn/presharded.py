@@ -12,7 +12,7 @@ from dataclasses import replace
 from ttrt.formats.ttnn.tensor_records import result_type_fields
 from ttrt.ir.program import Op, Program, Sharding
 from ttrt.ir.specs import spec_of
-from ttrt.ir.types import MeshShape, Shape, TensorRef
+from ttrt.ir.types import MeshShape, Shape, TensorRef, TensorType
 
 _Place = tuple[int, int]  # A program's index and a tensor's id.
 _Split = tuple[Shape, Sharding | None]  # The shape on one device, and how it comes from the whole.
@@ -146,11 +146,17 @@ def _pass_operands_on(program: Program) -> None:
         _substitute(op, originals)
         if _is_mark(op):
             source, (result,) = op["input"], op.results
+            if _is_one_buffer(source.type, result.type):
+                op.results = (TensorRef(result.id, source.type),)
+                originals[result.id] = source
+                unfreed[source.id] += op.results
             op.name, op.fields = "to_layout", {"input": source}
             op.fields |= result_type_fields(op)
-            if source.type == result.type:
-                originals[result.id] = source
-                unfreed[source.id].append(result)
         elif spec_of(op).frees and op.operands and (others := unfreed[op.operands[0].id]):
             _substitute(op, {op.operands[0].id: others.pop()})
     program.outputs = tuple(originals.get(ref.id, ref) for ref in program.outputs)
+
+
+def _is_one_buffer(source: TensorType, result: TensorType) -> bool:
+    """The optimizer may declare the result elsewhere in the device's memory. Nothing moves it."""
+    return source.on_device == result.on_device and source == replace(result, memory=source.memory)
