@@ -85,3 +85,14 @@ def test_the_keywords_of_compile_are_options():
     assert binary.mesh_shape == (1, 2)
     assert (32, 32) in {ref.shape for ref in refs if ref.dtype == "bfloat8_b"}
     assert isinstance(graphs[0].model, ttrt.Model)
+
+
+def test_a_float_argument_may_change_in_training():
+    layer = nn.Linear(32, 8)
+
+    def loss(x, scale):
+        return ((layer(x) * scale).sin() * scale).sum()
+
+    compiled = torch.compile(loss, backend="ttrt")
+    for scale in 0.5, 0.25:
+        assert_close(*(torch.autograd.grad(f(X, scale), layer.weight) for f in (compiled, loss)))

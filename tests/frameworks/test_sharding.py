@@ -121,9 +121,8 @@ def test_a_data_parallel_resnet(mesh_shape):
     assert model.compare(images)
 
 
-@pytest.mark.parametrize(
-    ("family", "mesh_shape"), [("Llama", (1, 2)), ("Qwen2", (2, 4)), ("Qwen3", (1, 8))]
-)
+@pytest.mark.parametrize("mesh_shape", [(1, 2), (1, 8), (2, 4)])
+@pytest.mark.parametrize("family", ["Llama", "Qwen2", "Qwen3"])
 @torch.no_grad()
 def test_tensor_parallel_decoding(family, mesh_shape):
     transformers = pytest.importorskip("transformers")

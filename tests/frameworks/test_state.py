@@ -1,6 +1,7 @@
 """A compiled model follows its module, or refuses. Expected values are an eager twin's."""
 
 import copy
+import functools
 import random
 import types
 from dataclasses import dataclass
@@ -193,3 +194,14 @@ def test_a_gradient_is_never_dropped_on_the_way():
 def test_effects_that_a_binary_cannot_have_are_refused(function, message):
     with pytest.raises(ttrt.Error, match=message):
         ttrt.compile(function, X)
+
+
+def test_tracing_leaves_no_tensor_of_its_own_in_a_functools_cache():
+    @functools.cache
+    def table(width):
+        return torch.arange(width) * 0.5
+
+    def function(x):
+        return x + table(8)
+
+    assert_close(ttrt.compile(function, X)(X), function(X))

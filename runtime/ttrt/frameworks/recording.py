@@ -43,7 +43,7 @@ class Recording:
         """`arguments` is a dict by name, of which the first are `positional`."""
         self._function, self._positional, self.arguments = function, positional, arguments
         capture = Capture(lambda module: state.names_of(module)[0])
-        with state.preserved(), capture.recording():
+        with state.preserved(), state.forgetting(), capture.recording():
             stand_ins = list(map(capture.new_input, tensors))
             self.after, left = self._run(stand_ins, state, capture)
             slots = list(map(capture.stand_in, left.tensors))

@@ -26,7 +26,9 @@ from ttrt.frameworks.structures import PLAIN, holds_data, joined_path, slots_of
 UNSET = object()
 """The value of a variable that has none."""
 _LIBRARIES = ("site-packages", "dist-packages", sysconfig.get_path("stdlib"), "<frozen")
+_CACHED = type(cache(len))
 _WRAPPERS = {
+    _CACHED: ("__wrapped__",),
     MethodType: ("__self__", "__func__"),
     partial: ("func", "args", "keywords"),
     property: ("fget",),
@@ -126,6 +128,16 @@ class ModelState:
         finally:
             for at in self.changed():
                 self.holders[at].write(*self._saved[at])
+
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """Afterwards, clear each `functools.cache` that the block has added to."""
+        misses = {each: each.cache_info().misses for each in self.objects if type(each) is _CACHED}
+        try:
+            yield
+        finally:
+            for each in (x for x, count in misses.items() if x.cache_info().misses != count):
+                each.cache_clear()
 
     def _is_intact(self, at: int) -> bool:
         pairs = zip(self.holders[at].views, self._saved[at], strict=True)

@@ -9,6 +9,7 @@ from torch.fx import Node
 
 from ttrt.errors import Error, UnsupportedError, abridged, located
 from ttrt.frameworks.aten import Translation, jax_dtype
+from ttrt.frameworks.aten.expansion import ancestors
 from ttrt.frameworks.capture import origin_of_node
 from ttrt.frameworks.lowering import lowered, resolved
 from ttrt.frameworks.recording import Recording
@@ -120,8 +121,13 @@ def _require_no_float64(recording: Recording, given: int) -> None:
             for user in (each for each in node.users if not _narrows(each)):
                 raise _no_float64(user, abridged(name))
     for node in recording.graph.output_node().all_input_nodes:
-        if node.meta["val"].dtype == torch.float64:
+        if node.meta["val"].dtype == torch.float64 and not _is_from_scalars(node):
             raise _no_float64(node, "a result of the model")
+
+
+def _is_from_scalars(node: Node) -> bool:
+    """Dynamo makes such tensors of Python's floats, and keeps them for the backward pass."""
+    return not any(getattr(each.meta["val"], "ndim", 0) for each in ancestors([node]))
 
 
 def _narrows(node: Node) -> bool:
@@ -163,7 +169,7 @@ class _TorchCall:
         self._given, self._tensors = given, tensors
         self.inputs = [tensors[at] for at in model.recording.order]
         for tensor, leaf in zip(self.inputs, model.arguments, strict=True):
-            if not tensor.is_cpu or tensor.layout != torch.strided:
+            if not tensor.is_cpu or tensor.layout is not torch.strided:
                 raise Error(_unreadable(tensor, abridged(leaf.name)))
         if model.recording.written:
             places = [(tensor.data_ptr(), tensor.stride()) for tensor in self.inputs]
@@ -188,7 +194,12 @@ class _TorchCall:
 
     def _typed(self, values: Iterable[Shard]) -> list[torch.Tensor]:
         pairs = zip(values, self._recording.outputs, strict=True)
-        return [value.to(like.dtype).reshape(like.shape) for value, like in pairs]
+        return [
+            x
+            if x.dtype is like.dtype and x.shape == like.shape
+            else x.to(like.dtype).reshape(like.shape)
+            for x, like in pairs
+        ]
 
 
 def _unreadable(tensor: torch.Tensor, name: str) -> str:

@@ -74,8 +74,6 @@ class Checks:
                     f"{self._place(user)}: it depends on the strides and offset of an argument, "
                     "which are not those that it was compiled for; pass a .clone() of it"
                 )
-        if any(each.is_meta for each in tensors):
-            return
         on: dict[Node, list[_Demand]] = {}
         for demand in self._open(inputs):
             on.setdefault(demand.value, []).append(demand)

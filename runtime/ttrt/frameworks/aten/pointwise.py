@@ -22,12 +22,12 @@ from ttrt.frameworks.aten.table import (
     is_integer,
     jax_dtype,
     lowers,
-    name_of,
     widened,
     working,
 )
 
 Function = Callable[..., Array]
+_TANH = torch.ops.aten.tanh.default
 
 
 def _operand(out: Out, x: Array) -> Array:
@@ -185,9 +185,8 @@ for _name in ("eq", "ge", "gt", "le", "lt", "ne"):
 def add(out: Out, x: Array, y: Array, alpha: float = 1) -> Array:
     x, y = _modular(out, x), scaled(_modular(out, y), alpha)
     # The compiler takes a GELU that is written out with `1 + tanh` for the exact one.
-    if any(name_of(each.target) == "aten::tanh" for each in out.node.all_input_nodes):
-        return x - -y if name_of(out.node.args[0].target) == "aten::tanh" else y - -x
-    return x + y
+    first, second = (getattr(each, "target", None) is _TANH for each in out.node.args[:2])
+    return x - -y if first else y - -x if second else x + y
 
 
 @lowers("sub.Tensor sub.Scalar")
