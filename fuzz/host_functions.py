@@ -1,15 +1,7 @@
-"""Mutate real host functions: python -m fuzz.host_functions FOLDER [COUNT [SEED]]
+"""Mutate the host functions that a real compiler made."""
 
-Modules that are findings are saved in FOLDER. After a crash or a hang, it is `latest.mlir`.
-"""
-
-import faulthandler
 import lzma
-import os
 import re
-import sys
-import traceback
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
@@ -18,7 +10,6 @@ from typing import NamedTuple
 import torch
 
 import ttrt
-from fuzz.target import SECONDS, cap_memory
 from ttrt.executor.host.call import call_guarded
 from ttrt.executor.host.llvm.linker import Linked
 from ttrt.executor.host.llvm.sandbox import OPTIMIZED_ELEMENTS, Sandbox
@@ -149,30 +140,3 @@ def _result(sandbox: Sandbox, op: Op, inputs: list[torch.Tensor]) -> str | list[
         return [repr(shard.tolist()) for shard in call_guarded(sandbox, op, *inputs)]
     except ttrt.Error as error:
         return str(error)
-
-
-def sweep(folder: Path, count: int = 2000, seed: int = 0) -> Counter[str]:
-    random, originals = Random(seed), seeds()
-    outcomes: Counter[str] = Counter()
-    folder.mkdir(parents=True, exist_ok=True)
-    for number in range(count):
-        mutant = mutate(random.choice(originals), random)
-        (folder / "latest.mlir").write_text(mutant.text)
-        faulthandler.dump_traceback_later(SECONDS, exit=True)
-        try:
-            outcomes[outcome(mutant)] += 1
-        except Exception:
-            outcomes["finding"] += 1
-            print((folder / "latest.mlir").replace(folder / f"finding_{seed}_{number}.mlir"))
-            traceback.print_exc(limit=-3)
-    faulthandler.cancel_dump_traceback_later()
-    return outcomes
-
-
-if __name__ == "__main__":
-    cap_memory()
-    os.environ["TTRT_HOST_FUNCTION_STEPS"] = str(STEPS)
-    faulthandler.enable()
-    counts = sweep(Path(sys.argv[1]), *map(int, sys.argv[2:]))
-    print(dict(counts))
-    sys.exit(bool(counts["finding"]))

@@ -4,6 +4,7 @@ Changed bytes mostly test the reader, since a compiler's binary must still agree
 text. So the other mutations decode the binary, change its records, and encode it again.
 """
 
+import gzip
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -48,12 +49,23 @@ def mutate(data: bytes, random: Random) -> bytes:
     ways = [None, _change_fields, _change_everywhere, _change_text, _change_module]
     how = random.choices(ways, [2, 5, 2, 2, 1])[0]
     try:
-        return how(to_record(ttrt.load(data)), random) if how else _change_bytes(data, random)
+        return how(to_record(ttrt.load(data)), random) if how else change_bytes(data, random)
     except ttrt.Error:  # It cannot be decoded, or the change cannot be encoded.
-        return _change_bytes(data, random)
+        return change_bytes(data, random)
 
 
-def _change_bytes(data: bytes, random: Random) -> bytes:
+def mutate_gzipped(data: bytes, random: Random) -> bytes:
+    """Text in one or more members. Either it is damaged, or they are."""
+    if random.random() < 0.5:
+        return gzip.compress(mutate(data, random), mtime=0)
+    at = random.randrange(len(data))
+    packed = b"".join(
+        gzip.compress(x, random.choice((0, 9)), mtime=0) for x in (data[:at], data[at:])
+    )
+    return random.choice((change_bytes(packed, random), packed[:at], packed + data[:at]))
+
+
+def change_bytes(data: bytes, random: Random) -> bytes:
     damaged = bytearray(data.ljust(16, b"\0"))
     for _ in range(random.randint(1, 4)):
         width = random.choice((1, 2, 4))

@@ -17,6 +17,12 @@ def cap_memory() -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (PROCESS_MEMORY_MB << 20,) * 2)
 
 
+def raise_if_runaway(error: ttrt.Error) -> None:
+    """What torch raises becomes an error of the op or the file, even at the process's cap."""
+    if isinstance(error.__cause__, MemoryError) or "allocate memory" in str(error.__cause__):
+        raise MemoryError(f"a runaway allocation: {error}") from error
+
+
 def _write_back(binary: ttrt.Binary) -> None:
     """What was read from text may be refused by the writer, but what is written must load."""
     try:
@@ -47,8 +53,6 @@ def outcome(data: bytes) -> str:
                     pairs = list(zip(expected.shards(), actual.shards(), strict=True))
                     assert all(once_each(same_bits, pairs))
     except ttrt.Error as error:
-        # The executor reports what torch raises as an error of the op, even at the process's cap.
-        if isinstance(error.__cause__, MemoryError) or "allocate memory" in str(error.__cause__):
-            raise MemoryError(f"a runaway allocation: {error}") from error
+        raise_if_runaway(error)
         return stage
     return "ran"

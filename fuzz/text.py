@@ -10,6 +10,7 @@ ATTRIBUTES = (
 )
 _SYNTAX = (*'<>()[]{}",=:%#@^!?x-\n', "9" * 50, "[" * 40, "tensor<", "->", "//", "loc(", "{-#")
 _NUMBERS = ("0", "1", "2", "3", "7", "31", "32", "33", "4096", "65536", str(2**31), str(2**64))
+_DTYPES = ("i1", "i4", "i8", "ui8", "i32", "ui64", "bf16", "f16", "f64", "f8E4M3FN", "complex<f32>")
 _PREFIXES = ("", "2026-06-08T10:31:02.5Z ", "[rank0]:", "E   ", "\x1b[32m", "job\t(1.5 s) | ")
 _LOG_LINES = (
     *("// -----// IR Dump After CSE (cse) //----- //", "MLIR Module ttir:", "END OF MLIR MODULE"),
@@ -18,6 +19,7 @@ _LOG_LINES = (
 
 _TOKEN = re.compile(r"\w+|.", re.DOTALL)
 _NUMBER = re.compile(r"(?<![\w%#.])\d+|(?<=\dx)\d+")
+_DTYPE = re.compile(r"(?<=[x<])(?:b?f|[su]?i)\d+(?=[>,])")
 _SHALLOW = r"[^<>\[\]\n]*"
 _GROUP = re.compile(rf"(?:#[\w.]+)?[<\[]{_SHALLOW}(?:[<\[]{_SHALLOW}[>\]]{_SHALLOW})*[>\]]")
 # Parts that can stand in for others of their kind.
@@ -26,6 +28,7 @@ _KINDS = (
     re.compile(r"#\w+(?![\w.<])"),
     re.compile(r"@\w+"),
     re.compile(r'"tt(?:nn|ir)\.\w+"'),
+    re.compile(r"(?<= = )stablehlo\.\w+"),
     re.compile(r"\w+(?= = )"),
     re.compile(r"(?<=<)[a-z_]+(?=>)|\b(?:b?f|[su]?i)\d+"),
     _GROUP,
@@ -36,8 +39,9 @@ _ENTRY = re.compile(rf"[\w.]+ = {_VALUE.pattern}, |, [\w.]+ = {_VALUE.pattern}")
 
 def mutate_text(text: str, random: Random) -> str:
     ways = (_token, _line, _number, _number_everywhere, _peer, _value, _entry_removed, _cut)
-    weights = (3, 2, 3, 3, 5, 4, 2, 0.5, 2)
-    for change in random.choices((*ways, _logged), weights, k=random.choice((1, 1, 2, 3))):
+    weights = (3, 2, 3, 3, 5, 4, 2, 0.5, 2, 2)
+    count = random.choice((1, 1, 2, 3))
+    for change in random.choices((*ways, _dtype_everywhere, _logged), weights, k=count):
         text = change(text or " ", random)
     return text
 
@@ -81,6 +85,11 @@ def _number(text: str, random: Random) -> str:
 def _number_everywhere(text: str, random: Random) -> str:
     old, new = random.choice(sorted(set(_NUMBER.findall(text))) or ["0"]), random.choice(_NUMBERS)
     return _NUMBER.sub(lambda found: new if found[0] == old else found[0], text)
+
+
+def _dtype_everywhere(text: str, random: Random) -> str:
+    old, new = random.choice(sorted(set(_DTYPE.findall(text))) or ["f32"]), random.choice(_DTYPES)
+    return _DTYPE.sub(lambda found: new if found[0] == old else found[0], text)
 
 
 def _peer(text: str, random: Random) -> str:

@@ -1,35 +1,44 @@
 """A quick, seeded sample of what fuzz/ does at length."""
 
 from collections import Counter
-from random import Random
+from functools import partial
 
-from fuzz.mutations import mutate
+import pytest
+
+from fuzz.host_functions import STEPS
 from fuzz.seeds import seeds, text_seeds, ttir_seeds
+from fuzz.sweep import FUZZERS
 from fuzz.target import HOST_MEMORY_MB, outcome
 
+SMALLER = {"binaries": partial(seeds, 18_000), "ttnn": partial(text_seeds, 12_000)}
 
-def test_a_mutated_binary_gives_a_result_or_an_error(monkeypatch):
+
+@pytest.fixture(autouse=True)
+def _caps(monkeypatch):
     monkeypatch.setenv("TTRT_HOST_MEMORY_MB", str(HOST_MEMORY_MB))
-    random, originals = Random(0), seeds(largest=18_000)
-    outcomes = Counter(outcome(mutate(random.choice(originals), random)) for _ in range(240))
-    # Mutations that all died in the reader would show nothing of the executor.
-    assert outcomes["ran"] > 60
-    assert outcomes["refused at load"] > 60
-    assert outcomes["refused at submit"] > 3
+    monkeypatch.setenv("TTRT_HOST_FUNCTION_STEPS", str(STEPS))
 
 
-def test_mutated_text_gives_a_result_or_an_error(monkeypatch):
-    monkeypatch.setenv("TTRT_HOST_MEMORY_MB", str(HOST_MEMORY_MB))
-    random, originals = Random(0), text_seeds(largest=12_000)
-    outcomes = Counter(outcome(mutate(random.choice(originals), random)) for _ in range(150))
-    assert outcomes["ran"] > 15
-    assert outcomes["refused at load"] > 60
+@pytest.mark.parametrize(
+    ("kind", "count", "least"),
+    [
+        ("binaries", 240, {"ran": 61, "refused at load": 61, "refused at submit": 4}),
+        ("ttnn", 150, {"ran": 16, "refused at load": 61}),
+        ("ttir", 300, {"ran": 31, "refused at load": 101}),
+        ("stablehlo", 100, {"ran": 10, "refused at load": 30}),
+        ("gzip", 100, {"ran": 10, "refused at load": 30}),
+        ("tensors", 400, {"read": 30, "refused": 100}),
+        ("host_functions", 100, {"ran": 5, "stopped": 5, "refused": 5}),
+    ],
+)
+def test_a_mutant_gives_a_result_or_an_error(kind, count, least):
+    """Mutations that all died in the reader would show nothing of what comes after it."""
+    if kind == "stablehlo":
+        pytest.importorskip("jax")
+    fuzzer = FUZZERS[kind]._replace(seeds=SMALLER.get(kind, FUZZERS[kind].seeds))
+    assert Counter(map(fuzzer.outcome, fuzzer.mutants(count))) >= Counter(least)
 
 
-def test_mutated_ttir_gives_a_result_or_an_error(monkeypatch):
-    monkeypatch.setenv("TTRT_HOST_MEMORY_MB", str(HOST_MEMORY_MB))
-    random, originals = Random(0), ttir_seeds()
-    assert {outcome(seed) for seed in originals} == {"ran"}
-    outcomes = Counter(outcome(mutate(random.choice(originals), random)) for _ in range(300))
-    assert outcomes["ran"] > 30
-    assert outcomes["refused at load"] > 100
+def test_the_seeds_are_sound():
+    assert set(map(outcome, ttir_seeds())) == {"ran"}
+    assert set(map(FUZZERS["tensors"].outcome, FUZZERS["tensors"].seeds())) == {"read"}
