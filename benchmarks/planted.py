@@ -29,8 +29,9 @@ def _heads(x: Array) -> Array:
     return x.reshape(len(x), TOKENS, HEADS, -1).swapaxes(1, 2)
 
 
-def _attend(query: Array, key: Array, value: Array) -> Array:
-    return jax.nn.softmax(query @ key.swapaxes(-1, -2) * query.shape[-1] ** -0.5) @ value
+def _attend(query: Array, key: Array, value: Array, *masks: Array) -> Array:
+    scores = query @ key.swapaxes(-1, -2) * query.shape[-1] ** -0.5
+    return jax.nn.softmax(sum(masks, scores)) @ value
 
 
 def _layer(weights: dict[str, Array], x: Array, plant: Callable[[Array], Array]) -> Array:
@@ -107,6 +108,47 @@ def unsigned_maximum(x: Array) -> Array:
     return x + _last_bits(largest) + _last_bits(integers.swapaxes(0, 1))
 
 
+def integer_division(x: Array) -> Array:
+    integers = _integers(x, 1_000_003)
+    thirds = lax.div(integers, 3)  # miscompiled
+    return x + _last_bits(thirds)
+
+
+def integer_convolution(x: Array) -> Array:
+    integers, kernel = _integers(x, 1_000_003)[:, None], _integers(x, 1)[:1, None, :3, :3] & 1
+    sums = lax.conv(integers, kernel | 1, (1, 1), "SAME")  # miscompiled
+    return x + _last_bits(sums[:, 0])
+
+
+def wrapping_bytes(x: Array) -> Array:
+    small = (_integers(x, 1) & 127).astype(jnp.int8)
+    squares = small * small  # miscompiled
+    return jnp.where(squares > 0, x, -x)
+
+
+def uneven_pool(x: Array) -> Array:
+    window, padding = (1, 1, 3, 3), ((0, 0), (0, 0), (0, 2), (0, 2))
+    image = x.astype(jnp.bfloat16)[:, None]
+    pooled = lax.reduce_window(image, -np.inf, lax.max, window, (1,) * 4, padding)  # miscompiled
+    return pooled[:, 0].astype(x.dtype)
+
+
+def shifting_pad(x: Array) -> Array:
+    return lax.pad(x, 0.0, [(0, 0, 0), (0, 0, 0), (1, -1, 0)])  # miscompiled
+
+
+def pad_with_an_integer(x: Array) -> Array:
+    integers = _integers(x, 1)[..., 1:]
+    padded = lax.pad(integers, 2**24 + 1, [(0, 0, 0), (0, 0, 0), (1, 0, 0)])  # miscompiled
+    return x + _last_bits(padded)
+
+
+def pad_of_five_dimensions(x: Array) -> Array:
+    split = x.reshape(BATCH, 2, 4, 4, 8)[..., 1:]
+    padded = lax.pad(split, 3.0, [(0, 0, 0)] * 4 + [(0, 1, 0)])  # miscompiled
+    return padded.reshape(x.shape)
+
+
 def sum_over_both_axes(x: Array) -> Array:
     return lax.psum(x, ("x", "y")) / 8  # miscompiled
 
@@ -129,12 +171,37 @@ def sharded_lookup(x: Array) -> Array:
     return table.astype(jnp.bfloat16)[rows].astype(x.dtype)  # miscompiled
 
 
+def gather_along_both_axes(x: Array) -> Array:
+    spread = lax.with_sharding_constraint(x, NamedSharding(_mesh(), P(None, ("x", "y"))))
+    return lax.with_sharding_constraint(-spread, NamedSharding(_mesh(), P()))  # miscompiled
+
+
+_attention = lax.composite(
+    lambda *operands, **_: _attend(*operands), "tenstorrent.scaled_dot_product_attention"
+)
+
+
 def padded_attention(x: Array) -> Array:
     heads = _heads(x).astype(jnp.bfloat16)
-    name = "tenstorrent.scaled_dot_product_attention"
-    attention = lax.composite(lambda *operands, **_: _attend(*operands), name)
-    attended = attention(heads, heads, heads, is_causal=False)  # miscompiled
+    attended = _attention(heads, heads, heads, is_causal=False)  # miscompiled
     return attended.astype(x.dtype).swapaxes(1, 2).reshape(x.shape)
+
+
+def masked_query(x: Array) -> Array:
+    keys = x.astype(jnp.bfloat16).reshape(2, 1, -1, WIDTH)
+    query, mask = keys[:, :, :1], keys[:, :, 1:2] * 3
+    attended = _attention(query, keys, keys, mask, is_causal=False)  # miscompiled
+    return (keys + attended).astype(x.dtype).reshape(x.shape)
+
+
+def average_pool(x: Array) -> Array:
+    image = x.astype(jnp.bfloat16)[:, None]
+    sums = lax.reduce_window(image, 0.0, lax.add, (1, 1, 3, 3), (1,) * 4, "SAME")  # miscompiled
+    return (sums / 9)[:, 0].astype(x.dtype)
+
+
+def argmax_of_one(x: Array) -> Array:
+    return x + x[..., None].argmax(3)  # miscompiled
 
 
 def _mesh() -> Mesh:
@@ -165,6 +232,7 @@ class Plant(NamedTuple):
         return ttrt.compile(forward, weights, ids, **self.settings or {}), (weights, ids)
 
 
+_OPTIMIZED = {"system": "p150", "options": {"optimization_level": 1}}
 PLANTS = [
     Plant(tanh_gelu),
     Plant(remainder),
@@ -173,9 +241,20 @@ PLANTS = [
     Plant(integer_sum),
     Plant(integer_cumsum),
     Plant(unsigned_maximum),
+    Plant(integer_division),
+    Plant(integer_convolution),
+    Plant(wrapping_bytes),
+    Plant(uneven_pool),
+    Plant(shifting_pad),
+    Plant(pad_with_an_integer),
+    Plant(pad_of_five_dimensions),
+    Plant(average_pool),
+    Plant(argmax_of_one),
     Plant(sum_over_both_axes, "manual"),
     Plant(two_permutes, "manual"),
     Plant(sharded_maximum, "automatic"),
     Plant(sharded_lookup, "automatic"),
-    Plant(padded_attention, settings={"system": "p150", "options": {"optimization_level": 1}}),
+    Plant(gather_along_both_axes, "automatic"),
+    Plant(padded_attention, settings=_OPTIMIZED),
+    Plant(masked_query, settings=_OPTIMIZED),
 ]

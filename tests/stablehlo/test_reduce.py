@@ -71,6 +71,28 @@ def test_loops_and_meshes_stay_only_if_they_are_needed(middle, wrap, sought, ops
     cli("run", "small.mlir")
 
 
+def test_a_refused_collective_keeps_its_mesh(cli):
+    """With no mesh, any collective is refused in the same words."""
+    mesh = Mesh(np.array(jax.devices()[:8]).reshape(2, 4), ("x", "y"))
+    specs = {"in_specs": P(("x", "y")), "out_specs": P(("x", "y")), "check_vma": False}
+    source = save(lambda x: lax.psum(x, ("x", "y")), jax.shard_map(mesh=mesh, **specs))
+    assert "sdy.manual_computation" in reduce(source, "small.mlir").text
+    cli("run", "small.mlir")
+
+
+def test_a_conversion_between_two_needed_ops_goes(cli):
+    source = save(lambda x: jnp.exp(jnp.cos(x).astype(jnp.bfloat16)).astype(x.dtype))
+    linked = "grep -q cosine {} && grep -q exponential {} && ! grep -q 'arg1' {} && exit 1; exit 0"
+    assert reduce(source, "small.mlir", check=linked).ops == 2
+
+
+def test_a_composite_keeps_the_sizes_that_its_decomposition_may_rely_on(cli):
+    mean = lax.composite(lambda x: lax.rem(x - x.mean(1, keepdims=True), 0.5), "some.composite")
+    found = reduce(save(mean), "small.mlir")
+    assert found.ops == 1
+    assert "tensor<16x32xf32>" in found.text
+
+
 T = "tensor<64x32xf32>"
 TTIR = f"""module {{
   ttcore.device_module {{

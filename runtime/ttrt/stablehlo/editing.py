@@ -15,6 +15,8 @@ from ttrt.stablehlo.dumped import as_dumped
 from ttrt.stablehlo.rebuilding import exposed, rebuild
 
 _SHAPE = re.compile(r"(?<=tensor<)(?:\d+x)+")
+_ELEMENT = r"tensor<(?:\d+x)*+(\w+)>"
+_CONVERSION = re.compile(rf"(?:convert|typecast).*? : \({_ELEMENT}.*\) -> {_ELEMENT}")
 _SMALL_NUMBERS = 8  # Up to here, a number in an attribute is likelier an axis than a size.
 
 # JAX's MLIR lacks the compiler's dialects, and so takes their ops only in the generic form.
@@ -124,8 +126,20 @@ class Draft:
     @property
     def lengths(self) -> list[int]:
         """Of the dimensions of its tensors, the longest first."""
-        shapes = _SHAPE.findall(self.text)
-        return sorted({int(n) for shape in shapes for n in shape.split("x")[:-1]}, reverse=True)
+        return sorted(_lengths(self.text), reverse=True)
+
+    @property
+    def composite_lengths(self) -> set[int]:
+        """A decomposition may have constants that follow from these, as attention has its scale."""
+        return _lengths("".join(re.findall(r"stablehlo\.composite.*", self.text)))
+
+    @property
+    def conversions(self) -> list[tuple[str, str]]:
+        """The element types from and to which it converts."""
+        return list(dict.fromkeys(_CONVERSION.findall(self.text)))
+
+    def retyped(self, old: str, new: str) -> "Draft":
+        return _checked(re.sub(rf"(?<=[x<]){old}(?=>)", new, self.text))
 
     def resized(self, length: int, shorter: int) -> "Draft":
         """With every dimension of that length shortened, in types and in attributes."""
@@ -136,8 +150,7 @@ class Draft:
         text = re.sub(
             f"(?m){kept}|({pattern})", lambda x: str(shorter) if x[1] else x[0], self.text
         )
-        with Draft(text)._opened() as (module, _):
-            return _printed(module)
+        return _checked(text)
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
@@ -147,6 +160,15 @@ class Draft:
             if function is None:
                 raise Error("it has no function with a body")
             yield module, function
+
+
+def _checked(text: str) -> Draft:
+    with modules.parsed(_generic(text)) as module:
+        return _printed(module)
+
+
+def _lengths(text: str) -> set[int]:
+    return {int(n) for shape in _SHAPE.findall(text) for n in shape.split("x")[:-1]}
 
 
 def _printed(module: Any) -> Draft:

@@ -57,7 +57,7 @@ class Reducer:
         if first is None:
             return None
         found = Reduction(first.words, draft.ops, draft.ops, draft.text)
-        must_load = isinstance(self.judge, Command) and _loads(draft)
+        must_load = _loads(draft)
 
         def fails(candidate: Draft, given: Wholes) -> bool:
             if must_load and not _loads(candidate):
@@ -92,7 +92,7 @@ class Reducer:
 
 
 def _loads(draft: Draft) -> bool:
-    """MLIR cannot check TTIR here, and a command should not be given what is ill-formed."""
+    """What is ill-formed may fail with the same words, as a collective with no mesh does."""
     with suppress(Error):
         return not load(draft.text.encode()).unsupported_ops()
     return False

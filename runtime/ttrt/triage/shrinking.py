@@ -30,6 +30,7 @@ class Shrinking:
             before = self._draft.size
             self._drop_ops(0)
             self._enter_blocks()
+            self._merge_types()
             self._bypass_ops()
             self._keeps(self._draft.without_mesh)
             self._shorten()
@@ -89,6 +90,11 @@ class Shrinking:
                 self._drop_ops(1)
                 return
 
+    def _merge_types(self) -> None:
+        """So that a conversion can be bypassed. Results would then depart for other reasons."""
+        for pair in self._draft.conversions if self._wholes is None else ():
+            any(self._keeps(self._draft.retyped, *each) for each in (pair[::-1], pair))
+
     def _bypass_ops(self) -> None:
         for op in reversed(range(self._draft.ops)):
             any(
@@ -101,6 +107,7 @@ class Shrinking:
             pairs = zip(self._wholes or [], Source(draft.text).inputs, strict=True)
             return [whole[tuple(map(slice, type.shape))].contiguous() for whole, type in pairs]
 
-        for length in self._draft.lengths:
+        fixed = self._draft.composite_lengths if self._wholes is not None else ()
+        for length in (each for each in self._draft.lengths if each not in fixed):
             shorter = (1 << power for power in range((length - 1).bit_length()))
             any(self._keeps(self._draft.resized, length, to, inputs=corners) for to in shorter)
