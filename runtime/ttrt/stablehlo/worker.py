@@ -69,6 +69,8 @@ def main(scratch: Path) -> None:
     scratch.mkdir(mode=0o700)
     try:
         os.environ["TMPDIR"] = str(scratch)  # The plugin keeps files there under fixed names.
+        # The optimizer builds firmware, 60 MB that no other worker can use, as its paths differ.
+        os.environ.setdefault("TT_METAL_CACHE", str(scratch))
         serve(scratch)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
