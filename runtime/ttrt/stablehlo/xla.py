@@ -83,11 +83,15 @@ def run(text: str, operands: Sequence[Shard]) -> list[Shard]:
     return results
 
 
-def _run_whole(text: str, operands: Sequence[Shard]) -> list[Shard]:
+def compiled(text: str) -> Any:
+    """XLA's executable, for as many devices as the module's mesh has."""
     meshes = re.findall(r"sdy\.mesh @.*", text)
-    count = max((math.prod(axes_in(mesh).values()) for mesh in meshes), default=1)
-    executable = _executable(text, 1, count)
-    if count == 1:
+    return _executable(text, 1, max((math.prod(axes_in(x).values()) for x in meshes), default=1))
+
+
+def _run_whole(text: str, operands: Sequence[Shard]) -> list[Shard]:
+    executable = compiled(text)
+    if (count := len(executable.local_devices())) == 1:
         return [each[0] for each in _execute(executable, [[x] for x in operands], 1)]
     taken, given = (
         [Placement(jax_private.blocks_of(each)) for each in side or ()]
