@@ -171,3 +171,42 @@ def test_a_distributed_norm_sums_over_its_axis_of_the_mesh():
       return %0 : tensor<6x8xf32> }}"""
     (found,) = xla.run(Source(text).whole, [Q[0, 0]])
     torch.testing.assert_close(found, functional.rms_norm(Q[0, 0], [8], eps=0.5))
+
+
+LATER = torch.ones(4, 6).triu(3).bool()
+SCORES = torch.einsum("hsd,td->hst", Q[0, :, :4], K[0, 0]).relu().mul(Q[1, :, :4, :1]).sum(0)
+
+
+@pytest.mark.parametrize(
+    ("target", "operands", "attributes", "expected"),
+    [
+        ("tenstorrent.topk_values", [Q], {"k": 3}, Q.topk(3).values),
+        (
+            "tenstorrent.topk_indices",
+            [Q],
+            {"k": 2, "dim": 1, "largest": False},
+            Q.topk(2, 1, largest=False).indices.int(),
+        ),
+        ("tenstorrent.argmax", [Q], {"dim": 2, "keepdim": True}, Q.argmax(2, True).int()),
+        (
+            "tt.indexer_score_dsa",
+            [Q[:1, :, :4], K[:1, :1], Q[1:, :, :4, :1]],
+            {"chunk_start_idx": 2},
+            SCORES.masked_fill(LATER, -torch.inf)[None, None],
+        ),
+    ],
+)
+def test_ranking(target, operands, attributes, expected):
+    torch.testing.assert_close(called(target, operands, expected, attributes), expected)
+
+
+@pytest.mark.parametrize(
+    "name", ["erf", "tan", "asin", "acos", "sinh", "cosh", "asinh", "acosh", "atanh"]
+)
+def test_a_function_that_xla_writes_as_a_call(name):
+    x, type = torch.tensor([0.25, 0.5]) + (name == "acosh"), "tensor<2xf32>"
+    text = f"""func.func @main(%x: {type}) -> {type} {{
+      %y = stablehlo.custom_call @mhlo.{name}(%x) {{mhlo.attributes = {{}}, mhlo.version = 1 : i64}}
+        : ({type}) -> {type}
+      return %y : {type} }}"""
+    torch.testing.assert_close(xla.run(Source(text).whole, [x])[0], getattr(torch, name)(x))

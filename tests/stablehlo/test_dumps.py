@@ -22,6 +22,7 @@ SPLIT = 'mhlo.sharding = "{devices=[1,2]<=[2]}"'
 SUM = """({ ^bb0(%p: tensor<f32>, %q: tensor<f32>):
       %s = stablehlo.add %p, %q : tensor<f32>
       stablehlo.return %s : tensor<f32> })"""
+COLUMNS = r'"#sdy.sharding_per_value<[<@mesh, [{}, {\\\22b\\\22}]>]>"'
 GROUP = "replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>"
 CHANNEL = "channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>"
 
@@ -73,6 +74,21 @@ FORMS = {
             %b = stablehlo.custom_call @SPMDFullToShardShape(%a) : ({T}) -> {HALF}
             %c = "stablehlo.all_reduce"(%b) <{{{CHANNEL}, {GROUP}}}> {SUM} : ({HALF}) -> {HALF}
             %y = stablehlo.custom_call @SPMDShardToFullShape(%c) {{{SPLIT}}} : ({HALF}) -> {T}"""),
+        HALVES_SUMMED,
+    ),
+    "JAX's manual computation as a call": (
+        r"module attributes {mhlo.frontend_attributes = {xla.sdy.meshes = "
+        r'"{mesh = #sdy.mesh<[\\\22a\\\22=1, \\\22b\\\22=2]>}"}} {'
+        + function(rf"""
+            %a = stablehlo.custom_call @xla.sdy.GlobalToLocalShape(%x) : ({T}) -> {HALF}
+            %b = call @body(%a) {{mhlo.frontend_attributes = {{xla.sdy.in_shardings = {COLUMNS},
+                xla.sdy.manual_axes = "#sdy<manual_axes{{\\\22a\\\22, \\\22b\\\22}}>",
+                xla.sdy.out_shardings = {COLUMNS}}}}} : ({HALF}) -> {HALF}
+            %y = stablehlo.custom_call @xla.sdy.LocalToGlobalShape(%b) : ({HALF}) -> {T}""")
+        + function(
+            f'%y = "stablehlo.all_reduce"(%x) <{{{CHANNEL}, {GROUP}}}> {SUM} : ({T}) -> {T}', "body"
+        ).replace(T, HALF)
+        + "}",
         HALVES_SUMMED,
     ),
     "between two passes": (
@@ -175,6 +191,12 @@ def _doubling_calls(depth):
     return "".join(callers) + function(DOUBLED, f"f{depth}")
 
 
+def _aliases(count, form):
+    chain = "".join(f"#a{at + 1} = {form.replace('_', f'#a{at}')}\n" for at in range(count))
+    return f"#a0 = [1]\n{chain}{function(DOUBLED, argument=f'{{a.b = #a{count}}}')}"
+
+
+ZERO = "%z = stablehlo.constant dense<0.0> : tensor<f32>\n"
 HUGE = "tensor<1000000x1000000xf32>"
 REFUSED = {
     "no meaning on the CPU": function(
@@ -183,6 +205,16 @@ REFUSED = {
     "do not fit": function(f"%y = stablehlo.custom_call @tt.fill_cache(%x) : ({T}) -> {T}"),
     "were left out": function(f"%y = stablehlo.constant dense_resource<__elided__> : {T}"),
     "nested past the limit": function(DOUBLED, argument="{a.b = " + "[" * 9000 + "]" * 9000 + "}"),
+    "is nested past": function(DOUBLED, argument=f"{{a.b = affine_map<(d) -> ({'-' * 10**5}d)>}}"),
+    "aliases are nested past": _aliases(10**5, "[_]"),
+    "aliases expand past": _aliases(40, "[_, _]"),
+    "a size dynamic": function(f"""%n = stablehlo.constant dense<1000000> : tensor<i32>
+        %y = stablehlo.set_dimension_size %x, %n, dim = 1 : ({T}, tensor<i32>) -> {T}"""),
+    "padding_\\w+ is out of all proportion": function(f"""{ZERO}%y = stablehlo.pad %x, %z,
+        low = [0, {2**62}], high = [0, -{2**62}], interior = [0, 0] : ({T}, tensor<f32>) -> {T}"""),
+    "window_dimensions is out of all": function(f"""{ZERO}%y = "stablehlo.reduce_window"(%x, %z)
+        <{{window_dimensions = array<i64: 4101, 4101>, padding = dense<2050> : tensor<2x2xi64>}}>
+        {SUM} : ({T}, tensor<f32>) -> {T}"""),
     "calls expand past": _doubling_calls(40),
     "outside any manual": function(
         f'%y = "stablehlo.all_reduce"(%x) <{{{GROUP}}}> {SUM} : ({T}) -> {T}'
@@ -201,6 +233,38 @@ REFUSED = {
 def test_what_would_harm_the_process_is_refused(message):
     with pytest.raises(ttrt.Error, match=message):
         ran(REFUSED[message], X)
+
+
+def test_a_comparator_that_is_not_strict_sorts():
+    row = "tensor<5000xf32>"
+    body = f"""%y = "stablehlo.sort"(%x) ({{ ^bb0(%p: tensor<f32>, %q: tensor<f32>):
+        %c = stablehlo.compare LE, %p, %q : (tensor<f32>, tensor<f32>) -> tensor<i1>
+        stablehlo.return %c : tensor<i1> }}) : ({T}) -> {T}"""
+    values = torch.arange(5000.0) % 2
+    torch.testing.assert_close(ran(function(body).replace(T, row), values), values.sort().values)
+
+
+@pytest.mark.parametrize(
+    ("count", "expected"),
+    [
+        (lambda x: 2, 4),
+        (lambda x: (lax.pmax(x, "d") > 0).any().astype(int), 2),
+        (lambda x: (x > 10).any().astype(int), None),
+        (lambda x: lax.axis_index("d"), None),
+    ],
+)
+def test_a_collective_in_a_loop_needs_every_device_to_go_round_alike(count, expected):
+    def loop(x):
+        return lax.fori_loop(0, count(x), lambda _, y: lax.psum(y, "d"), x * 0 + 1)
+
+    mesh = Mesh(np.array(jax.devices()[:2]), "d")
+    spread = jax.shard_map(loop, mesh=mesh, in_specs=P("d"), out_specs=P("d"), check_vma=False)
+    text = jax.jit(spread).lower(X.numpy()).as_text()
+    if expected:
+        assert ran(text, X).unique().tolist() == [expected]
+    else:
+        with pytest.raises(ttrt.Error, match="may go differently on each device"):
+            ran(text, X)
 
 
 @pytest.mark.skipif("TTRT_FIELD" not in os.environ, reason="needs tt-xla's dumps")

@@ -5,6 +5,7 @@ device runs by itself with a custom call before them and one after.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,9 +19,13 @@ from ttrt.stablehlo.tiling import blocks_in
 
 _KEY, _FRONT_END = "mhlo.sharding", "mhlo.frontend_attributes"
 _ENTER, _LEAVE = "SPMDFullToShardShape", "SPMDShardToFullShape"
+_TO_LOCAL, _TO_GLOBAL = "xla.sdy.GlobalToLocalShape", "xla.sdy.LocalToGlobalShape"
 
 
 def to_shardy(module: Any) -> None:
+    for op in list(modules.descendants(module)):
+        if modules.target_of(op) == _TO_GLOBAL:
+            _restore_manual(op)
     modules.inline_calls(module)
     main = modules.main_function(module)
     symbol, mesh = _mesh(module, main)
@@ -56,6 +61,31 @@ def to_shardy(module: Any) -> None:
             del op.attributes[_KEY]
 
 
+def _unescaped(attribute: Any) -> str:
+    return re.sub(r"\\+22", '"', str(attribute))
+
+
+def _restore_manual(leave: Any) -> None:
+    """To pass through VHLO, JAX wrote a manual computation as a call between two custom calls."""
+    call = modules.producer(leave.operands[0]) if leave.operands else None
+    enter = modules.producer(call.operands[0]) if call and call.operands else None
+    if not call or not enter or modules.target_of(enter) != _TO_LOCAL:
+        raise UnsupportedError(f"its {_TO_GLOBAL} does not follow {_TO_LOCAL} and a call")
+    lists = (modules.stated(op.attributes, _FRONT_END) or () for op in (enter, call, leave))
+    attributes = {
+        each.name.removeprefix("xla.sdy."): ir.Attribute.parse(_unescaped(each.attr)[1:-1])
+        for stated in lists
+        for each in stated
+        if each.name.endswith(("_shardings", "manual_axes"))
+    }
+    manual = modules.add_op(
+        leave, shardy.MANUAL, enter.operands, attributes, leave.results.types, 1
+    )
+    body = manual.regions[0].blocks.append(*enter.results.types)
+    modules.fill(body, [call], enter.results, call.results, "sdy.return")
+    modules.replace(leave, manual.results)
+
+
 def _placement(attributes: Any) -> Placement:
     return Placement(blocks_in(str(modules.stated(attributes, _KEY)).strip('"')))
 
@@ -77,7 +107,7 @@ def _mesh(module: Any, main: Any) -> tuple[str, shardy.MeshAxes]:
     best = max(shapes, key=lambda shape: sum(x.axes(shape) is not None for x in placements))
     mesh = dict(zip("xy", best, strict=True))
     if _FRONT_END in module.attributes:  # Where PyTorch/XLA leaves it.
-        mesh = shardy.axes_in(str(module.attributes[_FRONT_END]).replace(r"\22", '"')) or mesh
+        mesh = shardy.axes_in(_unescaped(module.attributes[_FRONT_END])) or mesh
         del module.attributes[_FRONT_END]
     if math.prod(mesh.values()) > 1:
         axes = ", ".join(f'"{name}"={size}' for name, size in mesh.items())

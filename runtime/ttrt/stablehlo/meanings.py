@@ -253,6 +253,30 @@ def gather(x: Array, index: Array, *, dim: int = 0, sparse_grad: bool = False) -
     return jnp.take_along_axis(x[tuple(map(slice, sizes))], index, dim, mode="clip")
 
 
+def topk(
+    x: Array, *, k: int = 1, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> tuple[Array, Array]:
+    indices = jnp.argsort(x, dim, descending=largest).take(jnp.arange(k), dim)
+    return jnp.take_along_axis(x, indices, dim), indices
+
+
+def argmax(x: Array, *, dim: int = -1, keepdim: bool = False) -> Array:
+    return x.argmax(dim)
+
+
+def indexer_scores(
+    query: Array, key: Array, weights: Array, *, chunk_start_idx: int = 0, cluster_axis: int = 0
+) -> Array:
+    scores = (jax.nn.relu(query @ key.swapaxes(2, 3)) * weights).sum(1)
+    return jnp.where(jnp.tril(jnp.ones_like(scores, bool), chunk_start_idx), scores, -jnp.inf)
+
+
+_RANKING: dict[str, Callable[..., Any]] = {
+    "tenstorrent.topk": topk,
+    "tenstorrent.topk_values": lambda x, **options: topk(x, **options)[0],
+    "tenstorrent.topk_indices": lambda x, **options: topk(x, **options)[1],
+    "tenstorrent.argmax": argmax,
+}
 MEANINGS: dict[str, Callable[..., Any]] = {
     "tt.scaled_dot_product_attention": attention,
     "tt.scaled_dot_product_attention_decode": decode,
@@ -273,6 +297,8 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     "tenstorrent.distributed_rms_norm": distributed_rms_norm,
     "tenstorrent.gather": gather,
     "tenstorrent.gather_dim": gather,
+    "tt.indexer_score_dsa": indexer_scores,
+    **_RANKING,
 }
-WHOLE_ONLY = (dispatch, combine, remap)
+WHOLE_ONLY = (dispatch, combine, remap, indexer_scores, *_RANKING.values())
 """These are stated for whole tensors, and mean something else for one device's share."""

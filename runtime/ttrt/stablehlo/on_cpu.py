@@ -8,7 +8,7 @@ from typing import Any
 from jax.extend.mlir import ir
 
 from ttrt.errors import Error, UnsupportedError, abridged
-from ttrt.stablehlo import custom_calls, shardy
+from ttrt.stablehlo import custom_calls, hazards, shardy
 from ttrt.stablehlo import module as modules
 from ttrt.stablehlo.loops import bound_loops
 
@@ -22,7 +22,7 @@ _HINTS = (
     *("Sharding", "xla.sdy.FuncResultSharding"),
 )
 # Any other target would have XLA call native code with whatever the file says.
-_XLA_CALLS = ("mhlo.erf", "mhlo.tan", "mhlo.topk")
+_XLA_CALLS = re.compile(r"mhlo\.(erf|tan|topk|a?(sin|cos)h|a(sin|cos|tanh))")
 _OUTSIDE = re.compile(r"stablehlo\.(infeed|outfeed|send|recv)|(?!(stablehlo|chlo|sdy|func)\.).*")
 _WITH_GLOBAL_IDS = ("stablehlo.all_gather", "stablehlo.all_reduce", "stablehlo.reduce_scatter")
 
@@ -45,29 +45,21 @@ def for_cpu(module: Any) -> Any:
             if is_hint(op):
                 modules.replace(op, op.operands)
             elif COLLECTIVE.fullmatch(op.name) and op.operands:
-                _require_devices(op, math.prod(mesh))
+                hazards.require_devices(op, math.prod(mesh))
+            elif op.name == "stablehlo.sort":  # XLA's other sort crashes on a comparator like >=.
+                op.attributes["is_stable"] = ir.BoolAttr.get(True)
             elif type(modules.constant_of(op)) is ir.Attribute:  # Not a dense one.
                 raise UnsupportedError(
                     "its values were left out; dump it without --mlir-elide-elementsattrs-if-larger"
                 )
-            elif _OUTSIDE.fullmatch(op.name) or (target and target not in _XLA_CALLS):
+            elif _OUTSIDE.fullmatch(op.name) or (target and not _XLA_CALLS.fullmatch(target)):
                 custom_calls.expand(op, mesh if shardy.manual_around(op) else None)
+            else:
+                hazards.require_sane_sizes(op)
         except Error as error:
             raise error.within(f"{modules.origin_of(str(location)).place}{abridged(name, 80)}")  # noqa: B904
     modules.drop_unused_functions(module)
     return main
-
-
-def _require_devices(op: Any, count: int) -> None:
-    """XLA would abort, or wait for ever, on a device that is missing."""
-    if not shardy.manual_around(op):
-        raise UnsupportedError("it is outside any manual computation")
-    is_permute = op.name == "stablehlo.collective_permute"
-    stated = op.attributes["source_target_pairs" if is_permute else "replica_groups"]
-    is_list = isinstance(stated, ir.DenseIntElementsAttr) and len(stated) <= 2 * count
-    named = {stated[at] for at in range(len(stated))} if is_list else {-1}
-    if named - set(range(count)) or (len(named) < count and not is_permute):
-        raise UnsupportedError(f"its groups are not lists of the mesh's {count} devices")
 
 
 def in_one_piece(module: Any) -> str:
