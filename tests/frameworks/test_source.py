@@ -128,6 +128,38 @@ def test_the_gelu_of_a_gated_block_is_blamed_and_not_the_op_after_it(line_of):
     assert ttrt.compile(block, *args).compare(*args).cause.source == line_of("gelu")
 
 
+def test_a_wrong_op_is_named_in_every_layer_and_the_others_are_still_judged(line_of):
+    def layers(x, weight):
+        for _ in range(8):
+            x = jax.nn.gelu(x, approximate=True)  # each layer
+            x = x + jax.nn.softmax(x @ weight)
+        return x
+
+    args = normal(8, 32), normal(32, 32) / 4
+    rows = ttrt.compile(layers, *args).compare(*args).rows
+    assert [x.finding("own").source for x in rows if x.departs] == [line_of("each layer")] * 8
+    assert sum(row.op.name == "softmax" for row in rows) == 8
+
+
+@pytest.mark.parametrize("function", [torch.nn.functional.gelu, torch.erfc, torch.special.log_ndtr])
+def test_the_tails_of_a_function_and_the_steps_inside_it_are_not_blamed(function):
+    x = torch.from_numpy(support.normal(32, 64))
+    model = ttrt.compile(lambda x: function(x), x)
+    for values in x - 4, x * 1e-4, x + torch.linspace(-8, 1, 64):
+        assert model.compare(values)
+
+
+def test_a_truth_value_in_bfloat16_does_not_loosen_the_limit_of_what_it_chooses():
+    x = normal(32, 64)
+    model = ttrt.compile(lambda x: jnp.where(x[:, :1] > -1, x, 2 * x), x)
+    (op,) = (op for op in model.binary.programs[0].ops if op.name == "where")
+    hooks = [Spoil(op, lambda x: x * 1.001)]
+    assert (
+        compare_stages(Source(model.source), model.binary, [np.array(x)], hooks=hooks).cause.op
+        is op
+    )
+
+
 def test_a_cast_that_the_compiler_inserts_is_told_of_and_can_be_the_cause():
     def pool(x):
         return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
@@ -163,7 +195,7 @@ def test_a_comparison_holds_only_a_window_of_both_runs(exported, monkeypatch):
         return results
 
     monkeypatch.setattr(xla, "run", counting)
-    assert compare_stages(*exported) and most < 40 < len(made) / 4
+    assert compare_stages(*exported) and most < 20 < len(made) / 4
 
 
 ADD = """func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {

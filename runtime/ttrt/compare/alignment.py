@@ -25,6 +25,8 @@ from ttrt.compare.limits import Limits
 from ttrt.compare.matching import Anchor, Match, Question, Replays, in_reference_form
 from ttrt.compare.noise import Steps, narrowest
 from ttrt.compare.rows import Row, by_dtype
+from ttrt.ir.locations import source_line
+from ttrt.ir.program import Op
 from ttrt.ir.specs import spec_of
 from ttrt.ir.types import MeshShape
 from ttrt.ops.binding import unchanged
@@ -62,6 +64,7 @@ class Alignment:
         self._replays = Replays()
         self._passed: set[RunStep] = set()
         self._explained: WeakSet[RunValue] = WeakSet()
+        self._wrong_kinds: set[object] = set()
 
     @property
     def rows(self) -> list[Row]:
@@ -80,9 +83,12 @@ class Alignment:
         if self._align(value):
             self._replays.clear()
             return
-        if sum(map(_is_computed, Stretch.behind(value).values)) > _LONGEST_GAP:
+        gap = _gap(value)
+        # What went wrong in one layer need not be waited for in the next.
+        is_known = not self._wrong_kinds.isdisjoint(map(_kind, gap[:-1]))
+        if is_known or self._length(gap) > _LONGEST_GAP:
             self._explain(value)
-        if value.step and sum(map(_is_computed, Stretch.behind(value).values)) > 2 * _LONGEST_GAP:
+        if self._length(_gap(value)) > 2 * _LONGEST_GAP:
             self._give_up(value)
 
     def finish(self, value: RunValue, target: RunValue, arrangement: Arrangement) -> list[Row]:
@@ -105,7 +111,7 @@ class Alignment:
             )
             value = replace(value, step=step, index=anchor.row.result, notes=None)
             if not (match := as_output()).agrees:
-                self._accept(match, is_proven=False, lost=target)
+                self._accept(match, lost=target)
         elif value.step:
             if not (match := as_output()).agrees:
                 self._explain(value, as_output)
@@ -128,6 +134,11 @@ class Alignment:
 
         return replay([target], live, given, computed)[0]
 
+    def _length(self, gap: Sequence[Op]) -> int:
+        """One op of the reference, such as erfc, may have become a hundred. They count as one."""
+        located = [self._candidates.located(op) for op in gap]
+        return len({x[0] if len(x) == 1 else at for at, x in enumerate(located)})
+
     def _question(self, value: RunValue) -> Question:
         return Question(value, self._live, self._replays, self._mesh, self._steps)
 
@@ -139,9 +150,15 @@ class Alignment:
         """A moved result must be in the reference's order: a wrong permute would match too."""
         question, is_computed = self._question(value), _is_computed(value)
         computes = any(map(_is_computed, question.stretch.values))
+        refuted: Match | None = None
         for match in question.answers(self._targets(question), permuted=is_computed):
-            if (not computes or any(step.computes for step in match.cone)) and match.agrees:
-                return match
+            if computes and not any(step.computes for step in match.cone):
+                continue
+            # Controls are not spent on what is no nearer than a value that they have ruled out.
+            if not refuted or match.distance < refuted.distance:
+                if match.agrees:
+                    return match
+                refuted = match
         return None
 
     def _align(self, value: RunValue) -> bool:
@@ -150,13 +167,14 @@ class Alignment:
         return match is not None
 
     def _accept(
-        self, match: Match, *, is_proven: bool = True, lost: RunValue | None = None
+        self, match: Match, *, is_guess: bool = False, lost: RunValue | None = None
     ) -> None:
+        """`lost` is a value of the reference in whose place the op has read another."""
         question, value, anchor = match.question, match.question.value, match.anchor()
         assert value.step
         before = [x.notes for x in question.anchors.values()]
         # If the reference had to go over old ground, it was not given our operands.
-        is_proven = is_proven and not any(step in self._passed for step in match.cone[:-1])
+        is_proven = not (is_guess or lost) and self._passed.isdisjoint(match.cone[:-1])
         row = Row(question.op, value.index, own=match.own, is_proven=is_proven)
         row.before = [each.row for each in before if each.row]
         row.decides = any(step.decides for step in match.cone)
@@ -173,7 +191,7 @@ class Alignment:
             row.own = by_dtype(match.pairs(match.wanted, anchor.precision, self._limits))
         fused = self._fused_steps(match) if not match.agrees else []
         tell(row, match, self._reference, self._candidates, fused, lost)
-        if row.departs and len(self.departures) < _MOST_PLANTED:
+        if row.departs and not is_guess and len(self.departures) < _MOST_PLANTED:
             self.departures.append(Departure(row, match.target, match.planted(theirs)))
         self.on_match(match, row)
         self._passed.update(step for step in match.cone[-1:] if step.computes and step.inputs)
@@ -225,6 +243,7 @@ class Alignment:
                 continue
             if isinstance(assumed, Match):
                 self._accept(assumed)
+                self._wrong_kinds.add(_kind(assumed.question.op))
                 return True
             # One value on both sides of a decision is a tie, which would explain any result.
             own = suspect.notes.target
@@ -233,7 +252,7 @@ class Alignment:
             # The operand is right as what it is, so the error is to use it here.
             steps, wanted = question.cone(match.target) or [], question.wanted(match.target)
             unassumed = Match(question, match.target, steps, wanted, match.arrangement)
-            self._accept(unassumed, is_proven=False, lost=target)
+            self._accept(unassumed, lost=target)
             return False
         return False
 
@@ -261,13 +280,23 @@ class Alignment:
         question = self._question(value)
         self._replays.clear()
         if match := next(question.answers(self._targets(question), near=False), None):
-            self._accept(match, is_proven=False)
+            self._accept(match, is_guess=True)
         else:
             value.step = None
 
 
 def _is_computed(value: RunValue) -> bool:
     return bool(value.step and value.step.computes and value.inputs)
+
+
+def _gap(value: RunValue) -> list[Op]:
+    """The ops that have computed it since the last results that matched."""
+    return [x.step.op for x in Stretch.behind(value).values if x.step and _is_computed(x)]
+
+
+def _kind(op: Op) -> object:
+    """The same for an op and its like in other layers."""
+    return op.name, source_line(op.location)
 
 
 def _is_uniform(value: RunValue) -> bool:

@@ -10,12 +10,12 @@ import torch
 from torch.nn import functional
 
 from ttrt.arithmetic.base import Arithmetic
-from ttrt.compare.noise import STEPS, Steps, narrowest
+from ttrt.compare.noise import STEPS, WORKING_STEP, Steps, narrowest
 from ttrt.ir.program import Op
 from ttrt.ir.specs import Work, spec_of
 from ttrt.ir.types import DType, Shape
 from ttrt.tensor.block_float import Packed
-from ttrt.tensor.shards import Shard, Shards, distinct, map_shards
+from ttrt.tensor.shards import Shard, Shards, distinct, map_shards, zip_shards
 
 _CHIP_STEPS: Steps = {**STEPS, DType.FLOAT32: 2.0**-9, DType.BFLOAT16: 2.0**-6}
 """The matrix unit keeps 10 bits of a float32, and sums bfloat16 in bfloat16."""
@@ -38,6 +38,8 @@ class Rounding(NamedTuple):
     """Whether its terms lie along the last dimension, with the same weights for every row."""
     orders: bool = False
     """Whether it gives the positions of values, with equal ones in any order."""
+    cancels: bool = False
+    """Whether it takes a difference from one, so that it errs by a share of its operand."""
 
 
 def rounding_of(op: Op) -> Rounding:
@@ -53,7 +55,7 @@ def rounding_of(op: Op) -> Rounding:
         narrows = any(STEPS.get(ref.dtype, 1) < STEPS[made] for ref in op.operands)
         return Rounding(coarsest if narrows or read.is_block_float else None)
     if spec.elementwise:
-        return Rounding(coarsest)
+        return Rounding(coarsest, cancels=spec.cancels)
     if spec.weight:
         return Rounding(made, spec.weight[1](op), read, not op.fields.get("transpose_a"))
     return Rounding(coarsest, terms_of(op.operands[0].shape, targets[0].shape), read)
@@ -111,7 +113,11 @@ class Jitter:
             sizes = _largest_in_block(x) if dtype.is_block_float else x
             return _shifted(x, sizes, _draws(x, start), step)
 
-        return map_shards(moved, result)
+        def cancelled(x: Shard, operand: Shard) -> Shard:
+            return _shifted(x, operand.to(x.dtype), _draws(x, start), self.gain * WORKING_STEP)
+
+        result = map_shards(moved, result)
+        return zip_shards(cancelled, result, operands[0]) if rounding.cancels else result
 
     def _step(self, dtype: DType, terms: int) -> float:
         """Sums are kept in float32, whose error grows with the root of their length."""

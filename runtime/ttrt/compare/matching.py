@@ -17,7 +17,7 @@ from ttrt.ir.program import Op
 from ttrt.ir.specs import Work, spec_of
 from ttrt.ir.types import DType, MeshShape
 from ttrt.tensor.block_float import Packed
-from ttrt.tensor.shards import Shard, Shards, distinct, joined, spread
+from ttrt.tensor.shards import Shard, Shards, distinct, spread, zip_shards
 
 _LONGEST_CONE = 256
 _PERMUTES = 4
@@ -201,8 +201,16 @@ class Match:
 
         least = 0 if ours.is_block_float or not is_narrower else question.steps[ours]
         steps = {dtype: max(step, least) for dtype, step in question.steps.items()}
-        pairs = self.pairs(self.wanted, narrowest(ours, theirs))
-        return own_error(pairs, again, steps, decides=any(step.decides for step in self.cone))
+        decides = any(step.decides for step in self.cone)
+        return own_error(self._own_pairs, again, steps, decides=decides)
+
+    @cached_property
+    def _own_pairs(self) -> Pairs:
+        return self.pairs(self.wanted, narrowest(*self.precisions))
+
+    @property
+    def distance(self) -> float:
+        return sum(pair.metrics.rms for pair in self._own_pairs.values())
 
     @property
     def agrees(self) -> bool:
@@ -225,23 +233,18 @@ class Match:
         dtype, step = self.target.dtype, self.question.steps[narrowest(*self.precisions)]
         step *= not self.agrees  # If it only breaks the user's limits, all of its error counts.
         ours = self.arrangement.to_reference(held(self.question.value), self.target.shape, dtype)
-        return _on_each_device(partial(_with_error, step=step), ours, self.wanted, theirs)
+        return zip_shards(partial(_with_error, step=step), ours, self.wanted, theirs)
 
 
 def _was_rounded(value: RunValue) -> bool:
     """Truth values and small integers pass through narrow types unharmed."""
     step = value.step
-    if not (step and step.rounding.result and step.operands):
+    if not (step and step.rounding.result and step.operands) or step.decides:
         return False
     if step.computes or value.shards is None or step.operands[0].shards is None:
         return True
     before, after = distinct(step.operands[0].shards)[0], distinct(value.shards)[0]
     return isinstance(after, Packed) or not torch.equal(after.float(), before.float())
-
-
-def _on_each_device(function: Callable[..., Shard], *values: Shards) -> Shards:
-    count = max(len(spread(value, 1)) for value in values)
-    return joined([function(*row) for row in zip(*(spread(x, count) for x in values), strict=True)])
 
 
 def _with_error(ours: Shard, wanted: Shard, own: Shard, step: float) -> Shard:

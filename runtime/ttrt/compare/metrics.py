@@ -60,30 +60,26 @@ def measure(actual: Shard, expected: Shard, rtol: float = 0.0) -> Metrics:
     if not expected.numel():
         return Metrics()
     ours, theirs = _flat(actual), _flat(expected)
-    errors, sizes = abs(ours - theirs), abs(theirs)
-    if not (errors.max() < _SAFE and 1 / _SAFE < sizes.max() < _SAFE):
+    errors, sizes = ours - theirs, abs(theirs)  # Later steps work in these, as new pages are slow.
+    max_abs, scale = float(np.abs(errors, errors).max()), float(sizes.max())
+    if not (max_abs < _SAFE and 1 / _SAFE < scale < _SAFE):
         ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
         finite = np.isfinite(ours) & np.isfinite(theirs)
         alike = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
         ours, theirs = np.where(finite, ours, 0), np.where(finite, theirs, 0)
         errors, sizes = np.where(finite | alike, abs(ours - theirs), np.inf), abs(theirs)
-    scale, max_abs = float(sizes.max()), float(errors.max())
+        max_abs, scale = float(errors.max()), float(sizes.max())
     if not max_abs:
         return Metrics(correlates=bool(theirs.min() < theirs.max()), scale=scale)
     beyond = errors - np.float64(rtol) * sizes if rtol else errors
-    excess = max(float(beyond.max()), 0)
-    pcc = _correlation(ours, theirs)
-    return Metrics(
-        pcc or 0.0,
-        pcc is not None,
-        _share(_length(errors), _length(sizes)),
-        max_abs,
-        float(np.nan_to_num(errors / sizes, copy=False, posinf=0).max()),
-        scale,
-        excess,
-        int(np.count_nonzero(errors != 0)),
-        Element.at(int((beyond if excess else errors).argmax()), actual, expected),
-    )
+    excess = max(float(beyond[worst := int(beyond.argmax())]), 0)
+    element = Element.at(worst if excess else int(errors.argmax()), actual, expected)
+    rms, differing = _share(_length(errors), _length(sizes)), np.count_nonzero(errors != 0)
+    sizes[sizes == 0] = np.inf
+    max_rel = float(np.fmax.reduce(np.divide(errors, sizes, sizes), initial=0))
+    pcc = _correlation(np.subtract(ours, ours[0], errors), np.subtract(theirs, theirs[0], sizes))
+    figures = rms, max_abs, max_rel, scale, excess, int(differing)
+    return Metrics(pcc or 0.0, pcc is not None, *figures, element)
 
 
 def _flat(values: Shard) -> _Array:
@@ -100,14 +96,17 @@ def _share(part: float, whole: float) -> float:
     return part / whole if whole else math.inf if part else 0.0
 
 
-def _correlation(ours: _Array, theirs: _Array) -> float | None:
-    """From the distance between the two, which keeps its digits where they nearly agree."""
-    x, y = ours - ours[0], theirs - theirs[0]  # So that a constant becomes exactly zero.
-    x, y = x - x.mean(), y - y.mean()
+def _correlation(x: _Array, y: _Array) -> float | None:
+    """From the distance between the two, which keeps its digits where they nearly agree.
+
+    Each starts at zero, so that a constant is exactly zero. Both are overwritten.
+    """
+    x -= x.mean()
+    y -= y.mean()
     first, second = _length(x), _length(y)
     if not 0 < first * second < math.inf:
         return None
-    apart = _length(x - y) ** 2 - (first - second) ** 2
+    apart = _length(np.subtract(x, y, x)) ** 2 - (first - second) ** 2
     return min(max(1 - apart / (2 * first * second), -1.0), 1.0)
 
 

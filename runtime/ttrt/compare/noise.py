@@ -30,7 +30,7 @@ _LONG_ROW = 64
 _SAMPLES = 1024
 _MASK = 1024  # This many times the small values of a tensor, a value is taken for a mask.
 _LEAST_MASK = 64
-_WORKING_STEP = 2.0**-21  # Functions are worked out in float32, and their tails cancel.
+WORKING_STEP = 2.0**-21  # Functions are worked out in float32, and their tails cancel.
 TINY = 2.0**-126
 
 
@@ -83,9 +83,8 @@ def excess(errors: Shard, noise: Shard) -> Excess:
 def of_one_rounding(rows: Shard, step: float) -> Shard:
     """The least noise that values have. Small ones may have come from those around them."""
     sizes = rows.abs()
-    return (
-        torch.maximum(sizes / 2, usual(sizes, _WORKING_STEP / step)).mul_(step / 2).clamp_(min=TINY)
-    )
+    around = usual(sizes, WORKING_STEP / step)
+    return sizes.mul_(0.5).clamp_(min=around).mul_(step / 2).clamp_(min=TINY)
 
 
 def usual(sizes: Shard, least: float = 0) -> Shard:

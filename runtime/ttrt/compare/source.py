@@ -17,7 +17,7 @@ from ttrt.ir.program import Op
 from ttrt.ops.binding import Compute
 from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.casts import CARRIERS
-from ttrt.tensor.shards import Shard, Shards, joined, map_shards, once_each, spread
+from ttrt.tensor.shards import Shard, Shards, joined, map_shards, once_each, spread, zip_shards
 
 if TYPE_CHECKING:  # It needs JAX.
     from ttrt.stablehlo.program import Source, SourceBlock, SourceStep, Type
@@ -35,6 +35,8 @@ _ROUNDS_NOTHING = re.compile(
 )
 _PRODUCTS = re.compile(r"\w+\.(dot|dot_general|convolution)")
 _REDUCTIONS = re.compile(r"\w+\.(reduce|reduce_window|all_reduce|reduce_scatter)")
+_ARITHMETIC = {"add": torch.add, "subtract": torch.sub, "multiply": torch.mul, "divide": torch.div}
+_FLOATS = {torch.float32, torch.bfloat16}
 
 
 def graph_of(source: "Source", inputs: Sequence[Shard], *, labelled: bool = False) -> Graph:
@@ -120,7 +122,7 @@ class _Unrolling:
                 )
                 given = zip(inside, step.placements[len(operands) :], step.types, strict=True)
                 return [self._cross(step, _join, *each) for each in given]
-        compute = _rearranging(step, operands) or partial(_run, step, self._devices)
+        compute = _in_torch(step, operands) or partial(_run, step, self._devices)
         return self._add(step.function, step, operands, compute, step.types)
 
     def _cross(
@@ -143,8 +145,9 @@ class _Unrolling:
             self.twins[known[0].step].append(op)
             return known
         computes = not (step.blocks or _COPIES.fullmatch(step.name))
-        decides = bool(_DECIDES.fullmatch(step.name)) or _makes_integers(step, operands)
-        rounding = Rounding() if decides or step.blocks else _rounding(step, operands)
+        is_discrete = bool(_DECIDES.fullmatch(step.name)) or _makes_integers(step, operands)
+        rounding = Rounding() if is_discrete or step.blocks else _rounding(step, operands)
+        decides = is_discrete and any(x.inputs and x.dtype.is_floating_point for x in operands)
         made = RunStep(op, len(self.values), operands, compute, rounding, computes, decides)
         if not made.inputs and not any(type.shape for type in types):
             # Or else each pass of a loop would count up from the first again.
@@ -188,7 +191,7 @@ def _rounding(step: "SourceStep", operands: Sequence[RunValue]) -> Rounding:
     if any(each.fullmatch(step.name) for each in (_COPIES, _ROUNDS_NOTHING, _REDUCTIONS)):
         narrows = first.dtype.is_floating_point and first.dtype.itemsize > result.dtype.itemsize
         return Rounding(made if narrows else None)
-    return Rounding(made)
+    return Rounding(made, cancels=step.name == "chlo.erfc")
 
 
 def _split(placement: Placement, value: Shards) -> list[Shards]:
@@ -201,9 +204,11 @@ def _join(placement: Placement, value: Shards) -> list[Shards]:
     return [placement.join(spread(value, 1))]
 
 
-def _rearranging(step: "SourceStep", operands: Sequence[RunValue]) -> Compute | None:
-    """Half of a module's ops only rearrange or widen a tensor, which is not worth compiling."""
+def _in_torch(step: "SourceStep", operands: Sequence[RunValue]) -> Compute | None:
+    """Most ops rearrange a tensor, or are what IEEE 754 defines. That is not worth compiling."""
     kind, result = step.name.removeprefix("stablehlo."), step.types[0] if step.types else None
+    if result and result.dtype in _FLOATS and (function := _ARITHMETIC.get(kind)):
+        return lambda *values: [zip_shards(function, *values)]
     if not (result and len(operands) == 1):
         return None
     (operand,), stated = operands, re.search(r"dims = \[([\d, ]*)\]", step.function)
@@ -211,7 +216,7 @@ def _rearranging(step: "SourceStep", operands: Sequence[RunValue]) -> Compute | 
     move: Callable[[Shard], Shard]
     if kind == "reshape":
         move = partial(torch.reshape, shape=result.shape)
-    elif kind == "convert" and {operand.dtype, result.dtype} <= {torch.float32, torch.bfloat16}:
+    elif kind == "convert" and {operand.dtype, result.dtype} <= _FLOATS:
         move = partial(torch.Tensor.to, dtype=result.dtype)
     elif kind == "transpose" and stated:
         move = partial(torch.permute, dims=dims)

@@ -115,7 +115,7 @@ def compare_stages(
             own_errors_fail=as_source and not limits.bounds_elements,
             approximate=on_chip,
         )
-        aligner.clear_the_harmless(theirs)
+        aligner.clear_the_harmless(theirs, outputs_agree=all(x.passed for x in found.checks))
         if framework:
             eager = aligner.as_ours({(at, False): x for at, x in enumerate(framework[1])})
             found.framework = framework[0]
@@ -227,20 +227,23 @@ class _Aligner(Watcher):
         )
         return self.as_ours(dict(zip(self._targets, results, strict=True)))
 
-    def clear_the_harmless(self, theirs: Returned) -> None:
+    def clear_the_harmless(self, theirs: Returned, *, outputs_agree: bool) -> None:
         """A departure counts only if the reference, given that error, goes wrong as we do.
 
         So a value that is later masked out is harmless, and so is one that a later op makes up for.
         """
-        harmful = 0
-        verdicts: dict[object, bool] = {}
-        tried = {departure.row: departure for departure in self.alignment.departures}
+
+        def kind(row: Row) -> object:
+            return row.op.name, row.finding("own").source
+
+        harms: dict[object, bool] = {}
+        for each in self.alignment.departures:
+            if sum(harms.values()) < _MOST_CAUSES and not harms.get(kind(each.row)):
+                harms[kind(each.row)] = self._harms(each, theirs)
         for row in (row for row in self.alignment.rows if row.departs):
-            kind = row.op.name, row.finding("own").source
-            if row in tried and harmful < _MOST_CAUSES and not verdicts.get(kind):
-                verdicts[kind] = self._harms(tried[row], theirs)
-                harmful += verdicts[kind]
-            row.is_harmless = not verdicts.get(kind, not harmful)
+            # One that was not tried counts only if nothing else explains what is known to be wrong.
+            is_suspect = (row.is_proven or not outputs_agree) and not any(harms.values())
+            row.is_harmless = not harms.get(kind(row), is_suspect)
 
     def _harms(self, departure: Departure, theirs: Returned) -> bool:
         try:

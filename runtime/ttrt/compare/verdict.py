@@ -152,16 +152,17 @@ class Pair:
             return self.outright()
         dtype = noise.narrowest(dtype, self.dtype)
         share, rows, errors = _MODEL_ERRORS[dtype], noise.as_rows(self.expected), self.errors
-        least = rows.abs().mul_(0.75 * noise.STEPS[self.dtype]).clamp_(min=noise.TINY)
-        if rows.shape[1] >= _SHORTEST_ROW:  # An offset is as noisy where it nears zero.
-            usual = noise.unmasked(rows.abs())
-            offsets, shifts = (noise.row_means(each, usual) for each in (rows, errors))
-            offsets *= 2 * offsets.abs() > noise.row_means(rows.abs(), usual)
-            rows = rows - offsets
-            bound = _SHIFT * share * offsets.abs().clamp(min=offsets.abs().median())
-            errors = errors - shifts.clamp(-bound, bound)
         sizes = rows.abs()
-        allowed = least.add_(sizes + noise.usual(sizes), alpha=share / 2)
+        least = (sizes * (0.75 * noise.STEPS[self.dtype])).clamp_(min=noise.TINY)
+        if rows.shape[1] >= _SHORTEST_ROW:  # An offset is as noisy where it nears zero.
+            usual = noise.unmasked(sizes)
+            offsets, shifts, means = (noise.row_means(x, usual) for x in (rows, errors, sizes))
+            offsets *= 2 * offsets.abs() > means
+            if offsets.any():
+                bound = _SHIFT * share * offsets.abs().clamp(min=offsets.abs().median())
+                errors -= shifts.clamp(-bound, bound)
+                torch.sub(rows, offsets, out=sizes).abs_()
+        allowed = least.add_(sizes.add_(noise.usual(sizes)), alpha=share / 2)
         return self.against(allowed, f"the rule for {dtype}", errors)
 
     def against(self, allowed: Shard, basis: str, errors: Shard | None = None) -> Verdict:

@@ -45,6 +45,12 @@ def map_shards(function: Callable[[Shard], Shard], value: Shards) -> Shards:
     return function(value)
 
 
+def zip_shards(function: Callable[..., Shard], *values: Shards) -> Shards:
+    """`function` of the shards that each device has."""
+    count = max(len(spread(value, 1)) for value in values)
+    return joined(once_each(function, [*zip(*(spread(x, count) for x in values), strict=True)]))
+
+
 def raw_bytes(shard: Shard) -> torch.Tensor:
     """The elements' bytes in row-major order; a view if the shard is contiguous."""
     dense = shard.contiguous()

@@ -15,8 +15,9 @@ def _broadcast_shape(op: Op) -> Shape:
 _elementwise = partial(declare, shape=_broadcast_shape, elementwise=True)
 
 _elementwise("abs", "neg", "relu", "relu6", exact=True)
-_elementwise("leaky_relu", "exp", "expm1", "erf", "erfc")
-_elementwise("sin", "cos", "tan", "atan", "asinh", "sigmoid", "hardsigmoid", "gelu", "silu", "mish")
+_elementwise("leaky_relu", "exp", "expm1", "erf")
+_elementwise("gelu", "erfc", cancels=True)
+_elementwise("sin", "cos", "tan", "atan", "asinh", "sigmoid", "hardsigmoid", "silu", "mish")
 _elementwise("tanh", "cbrt", keeps_positive=True)
 _elementwise("sqrt", "rsqrt", "log", "log1p", domains={"input": Domain.POSITIVE})
 _elementwise("reciprocal", domains={"input": Domain.NONZERO}, keeps_positive=True)

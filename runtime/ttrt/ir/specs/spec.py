@@ -90,6 +90,8 @@ class OpSpec:
     """Whether each element of its result comes from one element of each operand."""
     exact: bool = False
     """Whether it computes, and yet never rounds."""
+    cancels: bool = False
+    """Whether its tail is a difference from one, and so has few right digits."""
     discrete: bool = False
     """Whether a rounding error in an operand can flip the result, as in a comparison."""
 
