@@ -75,7 +75,7 @@ def _row(size: str, system: str, weights: str | None, tokens: int, samples: list
         system,
         f"{found.dram.peak / 2**30:.1f} GiB",
         "yes" if found.fits else "no",
-        *(f"{seconds:.0f} s" for seconds in (sum(shares), *shares)),
+        *(f"{seconds:.1f} s" for seconds in (sum(shares), *shares)),
         f"{max(samples) / 1e9:.1f} GB",
     ]
     return f"| {' | '.join(cells)} |"

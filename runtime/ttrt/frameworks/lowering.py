@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import jax
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.mlir import ir
 
 from ttrt.errors import Error, abridged
 from ttrt.frameworks.settings import Leaf, Role, Settings, mesh_shape_of, require_match
 from ttrt.frameworks.sharding import MeshPlan, patterns_of
 from ttrt.frameworks.weight_dtypes import DEFAULT, dtype_of, read_weight_dtypes
+from ttrt.stablehlo.dumped import MARK
 from ttrt.stablehlo.module import Origin, drop_unused_functions, label_ops, main_function, origin_of
 from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.shards import Shard
@@ -89,7 +89,7 @@ def lowered(
     assert isinstance(settings.shardings, Mapping) and isinstance(settings.weight_dtypes, Mapping)
 
     def main(*arrays: Any) -> Any:
-        marked = list(map(_marked, arrays, arguments))
+        marked = list(map(_marked, arrays))
         with jax.sharding.use_abstract_mesh(plan.mesh) if stated else nullcontext():
             return list(function(*marked))
 
@@ -106,6 +106,7 @@ def lowered(
         module = traced.lower(lowering_platforms=("tt",)).compiler_ir().operation
     with module.context, ir.Location.unknown():
         _state_dtypes(module, [dtype_of(leaf, settings.weight_dtypes) for leaf in arguments])
+        _fill_marks(module, arguments)
         label_ops(module, origin)
         drop_unused_functions(module)
         return Lowered(module.get_asm(enable_debug_info=True), *placements)
@@ -123,12 +124,22 @@ def _without_frames() -> Iterator[None]:
         jax.config.update(option, usual)
 
 
-def _marked(array: Any, leaf: Leaf) -> Any:
-    """Tell the compiler an argument's name and kind, in the way of its own front ends."""
-    kind = "parameter" if leaf.role is Role.WEIGHT else "input"
-    with set_xla_metadata(**{"ttcore.argument_type": kind, "ttir.name": leaf.name}):
-        type = jax.ShapeDtypeStruct(array.shape, array.dtype)
-        return jax.ffi.ffi_call("tt.mark_argument", type)(array)
+def _marked(array: Any) -> Any:
+    return jax.ffi.ffi_call(MARK, jax.ShapeDtypeStruct(array.shape, array.dtype))(array)
+
+
+def _fill_marks(module: Any, arguments: Sequence[Leaf]) -> None:
+    """Tell the compiler each argument's name and kind, in the way of its own front ends.
+
+    JAX would lower each mark afresh if it had these from the start.
+    """
+    values = main_function(module).regions[0].blocks[0].arguments
+    for value, leaf in zip(values, arguments, strict=True):
+        kind = "parameter" if leaf.role is Role.WEIGHT else "input"
+        stated = {"ttcore.argument_type": kind, "ttir.name": leaf.name}
+        table = ir.DictAttr.get({key: ir.StringAttr.get(each) for key, each in stated.items()})
+        for use in value.uses:  # It has none if the model leaves it unused.
+            use.owner.attributes["mhlo.frontend_attributes"] = table
 
 
 def _state_dtypes(module: Any, dtypes: Sequence[str | None]) -> None:
