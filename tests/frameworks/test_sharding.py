@@ -65,12 +65,12 @@ def test_a_gather_along_both_axes_is_refused(line_of):
         ttrt.compile(similarities, X.view(8, 32), mesh_shape=(2, 4), shardings="auto")
 
 
-def test_a_split_dimension_is_flipped_and_convolved_whole():
+def test_a_split_dimension_is_gathered_for_the_ops_that_need_it_whole():
     torch.manual_seed(0)
     convolution, x = nn.Conv2d(1, 4, 3, padding=1), torch.randn(1, 1, 16, 8)
 
     def function(x):
-        return x.flip(2), convolution(x)
+        return x.flip(2), convolution(x), *x.sort(2, descending=True), x.cumsum(2)
 
     model = ttrt.compile(function, x, mesh_shape=(1, 8), shardings={"x": (None, None, "model")})
     assert_close(model(x), function(x))

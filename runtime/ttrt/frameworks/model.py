@@ -208,7 +208,8 @@ class Model:
         compiled = compile_stablehlo(text, settings.system, settings.options)
         binary = load(compiled.data)
         binary.name, program = self._name, binary.programs[0]
-        binary.require_supported(program)
+        with located(self._name):
+            binary.require_supported(program)
         if inputs:  # The shardings are ttrt's. JAX's own are compiled as written, for `compare`.
             require_ordered_gathers(binary)
         mesh = open_mesh(binary.mesh_shape, arithmetic=settings.arithmetic)

@@ -1,7 +1,7 @@
 """Operators that make tensors, or rearrange them in a way that is known beforehand."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -133,9 +133,9 @@ def unfold(out: Out, x: Array, dimension: int, size: int, step: int) -> Array:
     return jnp.stack([slice_(out, x, dim, at, last + at, step) for at in range(size)], -1)
 
 
-def unsplit(x: Array, dims: Iterable[int]) -> Array:
+def unsplit(x: Array, dims: Sequence[int]) -> Array:
     """Whole along `dims` on a mesh. The compiler would flip or convolve each shard by itself."""
-    if jax.sharding.get_abstract_mesh().empty:
+    if not dims or jax.sharding.get_abstract_mesh().empty:
         return x
     whole = {dim % x.ndim for dim in dims}
     spec = (None if dim in whole else PartitionSpec.UNCONSTRAINED for dim in range(x.ndim))

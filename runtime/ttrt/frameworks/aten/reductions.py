@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ttrt.frameworks.aten.movement import unsplit
 from ttrt.frameworks.aten.table import (
     Array,
     Lowering,
@@ -105,7 +106,8 @@ def _scan(function: Function, x: Array, dim: int) -> Array:
 def cumsum(out: Out, x: Array, dim: int) -> Array:
     if is_integer(out.dtype) and x.dtype != bool:
         return _scan(jnp.add, working(cast(x, out.dtype)), dim)
-    return jnp.cumsum(*lifted(cast(x, out.dtype), dim))
+    x, dim = lifted(cast(x, out.dtype), dim)
+    return unsplit(jnp.cumsum(unsplit(x, [dim]), dim), [dim])
 
 
 @lowers("cumprod")
@@ -138,9 +140,11 @@ def sort(
     _: Out, x: Array, dim: int = -1, descending: bool = False, stable: bool | None = None
 ) -> list[Any]:
     x, dim = lifted(x, dim)
+    flipped = [dim] if descending else []
+    x = unsplit(x, flipped)
     return [
-        lambda: jnp.sort(x, dim, descending=descending),
-        lambda: jnp.argsort(x, dim, descending=descending),
+        lambda: unsplit(jnp.sort(x, dim, descending=descending), flipped),
+        lambda: unsplit(jnp.argsort(x, dim, descending=descending), flipped),
     ]
 
 
