@@ -22,6 +22,8 @@ from benchmarks.models import SAME_MODEL
 from benchmarks.published import MINILM, decode
 from ttrt.arithmetic import panel_products
 from ttrt.executor.plan import RUNS_BEFORE_FUSING
+from ttrt.tensor.assembler import TAKEN
+from ttrt.tensor.tasks import Batch
 from ttrt.tensor.threads import on_threads
 
 EAGER, ONNX = "eager `transformers`", "ONNX Runtime"
@@ -112,7 +114,16 @@ class _ProductClock(TorchFunctionMode):
 
 def _products_alone(call: Callable[[], object]) -> float:
     clock = _ProductClock()
-    with clock, mock.patch.object(panel_products, "on_threads", partial(clock.time, on_threads)):
+    kernels = [panel_products._kernel(is_transposed) for is_transposed in (False, True)]
+
+    def one_at_a_time(batch: Batch) -> bool:
+        for task, fields in zip(batch.tasks, batch.fields, strict=True):
+            fields[TAKEN] = 0
+            run = partial(on_threads, task.function, fields, task.threads)
+            clock.time(run) if task.function in kernels else run()
+        return False
+
+    with clock, mock.patch.object(Batch, "run", one_at_a_time):
         call()
     return clock.seconds
 

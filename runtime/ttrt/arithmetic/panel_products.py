@@ -5,7 +5,6 @@ while the next panel is fetched. No copy outlives the product. The order of each
 length alone: not on the threads, the layouts or the other sizes.
 """
 
-import ctypes
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -13,11 +12,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import torch
 
 from ttrt.ir.types import ceil_div, round_up
-from ttrt.tensor import buffers
 from ttrt.tensor.assembler import Assembler, Integer
-from ttrt.tensor.one_call import one_call
 from ttrt.tensor.shards import Shard
-from ttrt.tensor.threads import on_threads
+from ttrt.tensor.tasks import Task, native
 
 _ROWS, _COLUMNS = 6, 16  # Of a tile. Its sums take 12 of AVX2's 16 registers.
 _DEPTH, _WIDTH = 384, 96  # Of a panel. It and the next fit in the second-level cache.
@@ -29,7 +26,7 @@ _Fetch = Callable[[Integer], None]
 _N = TypeVar("_N", int, Integer)
 
 
-class _Task(NamedTuple, Generic[_N]):
+class _Sizes(NamedTuple, Generic[_N]):
     """A unit of work is a panel's width of `height` rows, in one matrix of the batch."""
 
     units: _N
@@ -48,24 +45,21 @@ class _Task(NamedTuple, Generic[_N]):
     b_across: _N
 
 
-@one_call
-def multiply_panels(
-    a: Shard, b: Shard, bias: Shard | None = None, out: Shard | None = None
-) -> Shard:
-    """`a @ b + bias`, with up to two batch axes. The rows or columns of `b` must be dense."""
+@native(lambda a, b, _: (*a.shape[:-1], b.shape[-1]))
+def multiply_panels(product: Shard, a: Shard, b: Shard, bias: Shard | None) -> Task:
+    """`a @ b + bias`, with up to two batch axes.
+
+    The rows of `a` must be dense, and the rows or columns of `b`.
+    """
     *batch, rows, depth = a.shape
     width, threads = b.shape[-1], torch.get_num_threads()
-    product = buffers.empty((*batch, rows, width), torch.float32) if out is None else out
     panels = a.shape[:-2].numel() * ceil_div(width, _WIDTH)
     wanted = round_up(ceil_div(rows, ceil_div(4 * threads, panels)), _ROWS)
     height = min(max(wanted, _LEAST_ROWS), _MOST_ROWS)
     sizes = panels * ceil_div(rows, height), threads, height, rows, depth, width, [1, *batch][-1]
-    a = a if a.stride(-1) == 1 else a.contiguous()
-    bias = a.new_zeros(width) if bias is None else bias
-    addresses = (each.data_ptr() for each in (product, a, b, bias))
-    fields = 0, *addresses, *sizes, *(0, 0, *a.stride())[-4:-1], *(0, 0, *b.stride())[-4:]
-    on_threads(_kernel(b.stride(-1) != 1), (ctypes.c_int64 * len(fields))(*fields), threads)
-    return product
+    strides = *(0, 0, *a.stride())[-4:-1], *(0, 0, *b.stride())[-4:]
+    fields = product, a, b, 0 if bias is None else bias, *sizes, *strides
+    return Task(_kernel(b.stride(-1) != 1), fields, threads)
 
 
 @cache
@@ -77,9 +71,10 @@ class _KernelWriter:
     def __init__(self, is_transposed: bool) -> None:
         self.emit = emit = Assembler()
         self.is_transposed = is_transposed
-        self.product, self.a, self.b, self.bias = map(emit.address, range(1, 5))
-        self.task = _Task(*map(emit.field, range(5, 5 + len(_Task._fields))))
+        self.product, self.a, self.b, self.bias = map(emit.address, range(4))
+        self.task = _Sizes(*map(emit.field, range(4, 4 + len(_Sizes._fields))))
         self.panel = emit.cell(f"[{_DEPTH * _WIDTH} x float]")
+        self.zeros = emit.cell(_FLOATS, "zeroinitializer")
 
     def write(self) -> Any:
         emit, task = self.emit, self.task
@@ -108,7 +103,11 @@ class _KernelWriter:
                 below = emit.moved(a, (top + row + _ROWS + column // _COLUMNS) * task.a_down)
                 fetch = self._fetcher(below, ahead, row // _ROWS, column // _COLUMNS)
                 sums = self._sums(factors, emit.moved(self.panel, column * depth), depth, fetch)
-                self._add(sums, targets, step, emit.moved(self.bias, left + column), width - column)
+                self._add(sums, targets, step, self._bias(left + column), width - column)
+
+    def _bias(self, column: Integer) -> str:
+        emit, lacks = self.emit, self.emit(f"icmp eq ptr {self.bias}, null")
+        return emit(f"select i1 {lacks}, ptr {self.zeros}, ptr {emit.moved(self.bias, column)}")
 
     def _place(self, unit: Integer) -> tuple[Integer, Integer, Integer]:
         """The matrix, and the first row and column."""

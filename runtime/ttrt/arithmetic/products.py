@@ -124,10 +124,10 @@ def suits_panels(a: Shard, b: Shard) -> bool:
 def _by_panels(a: Shard, b: Shard, bias: Shard | None) -> Shard:
     from ttrt.arithmetic.panel_products import multiply_panels  # LLVM is slow to import.
 
-    if b.dim() > 2:
-        return multiply_panels(a, b)
-    rows, bias = a.reshape(-1, a.shape[-1]), bias if bias is None else bias.contiguous()
-    return multiply_panels(rows, b, bias).view(*a.shape[:-1], -1)
+    rows = a if b.dim() > 2 else a.reshape(-1, a.shape[-1])
+    rows = rows if rows.stride(-1) == 1 else rows.contiguous()
+    product = multiply_panels(rows, b, bias if bias is None else bias.contiguous())
+    return product.view(*a.shape[:-1], -1)
 
 
 def _widening_product(a: Shard, b: Shard) -> Shard:

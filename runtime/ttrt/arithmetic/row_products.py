@@ -4,39 +4,32 @@ Reading the weight is all the cost, so the threads read it once between them, in
 step has hundreds of these, which is why the threads run only compiled code and need no GIL.
 """
 
-import ctypes
 from functools import cache
 from typing import Any
 
 import torch
 
 from ttrt.tensor.assembler import Assembler, Integer
-from ttrt.tensor.one_call import one_call
 from ttrt.tensor.shards import Shard
-from ttrt.tensor.threads import on_threads
+from ttrt.tensor.tasks import Task, native
 
 _STREAMS, _RUN = 4, 8  # A thread reads this many runs of columns at once, each of this length.
 _LANES = 16
-_Task = ctypes.c_int64 * 7
-"""The first column not yet taken, three addresses, and three sizes."""
 
 
-@one_call
-def multiply_rows(rows: Shard, weight: Shard, out: Shard | None = None) -> Shard:
+@native(lambda rows, weight: (*rows.shape[:-1], len(weight)))
+def multiply_rows(product: Shard, rows: Shard, weight: Shard) -> Task:
     """`rows @ weight.T`, for dense float32 rows and a dense float32 or bfloat16 weight."""
     width, depth = weight.shape
-    product = rows.new_empty((*rows.shape[:-1], width)) if out is None else out
-    addresses = product.data_ptr(), rows.data_ptr(), weight.data_ptr()
-    task = _Task(0, *addresses, rows.numel() // depth, depth, width)
-    on_threads(_kernel(f"i{8 * weight.itemsize}"), task, torch.get_num_threads())
-    return product
+    fields = product, rows, weight, rows.numel() // depth, depth, width
+    return Task(_kernel(f"i{8 * weight.itemsize}"), fields, torch.get_num_threads())
 
 
 @cache
 def _kernel(word: str) -> Any:
     emit = Assembler()
-    product, rows, weight = map(emit.address, range(1, 4))
-    count, depth, width = map(emit.field, range(4, 7))
+    product, rows, weight = map(emit.address, range(3))
+    count, depth, width = map(emit.field, range(3, 6))
     whole = depth - depth % _LANES
     with emit.shared_loop(width, _STREAMS * _RUN) as first, emit.loop(_RUN) as within:
         # Past the last column, a stream repeats it.

@@ -1,7 +1,7 @@
 """Write a C function of one pointer in LLVM's text, for this CPU. It starts far sooner than numba.
 
-The pointer is to a task: an array of 64-bit fields, which threads can share. The first field counts
-the work that has been taken.
+The pointer is to a task: an array of 64-bit fields, which threads can share. Before the
+function's own come two: how much of the work has been taken, and whether it gave up.
 """
 
 import ctypes
@@ -11,6 +11,8 @@ from itertools import count
 from typing import Any
 
 import llvmlite.binding as llvm
+
+TAKEN, GAVE_UP, FIRST_FIELD = range(3)
 
 
 def _operator(name: str) -> Callable[["Integer", "Integer | int"], "Integer"]:
@@ -70,11 +72,17 @@ class Assembler:
     def integer(self, value: object) -> Integer:
         return Integer(self, str(value))
 
-    def field(self, index: int) -> Integer:
-        return Integer(self, self(f"load i64, ptr {self.moved('%task', index, 'i64')}"))
+    def field(self, index: Integer | int) -> Integer:
+        slot = self.moved("%task", index + FIRST_FIELD, "i64")
+        return Integer(self, self(f"load i64, ptr {slot}"))
 
-    def address(self, index: int) -> str:
+    def address(self, index: Integer | int) -> str:
         return self(f"inttoptr i64 {self.field(index)} to ptr")
+
+    def give_up_if(self, test: str) -> None:
+        """It goes on, but its caller will not use the result."""
+        with self.when(test):
+            self.do(f"store i64 1, ptr {self.moved('%task', GAVE_UP, 'i64')}")
 
     @contextmanager
     def when(self, test: str) -> Iterator[None]:

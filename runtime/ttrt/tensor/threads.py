@@ -58,14 +58,14 @@ def on_threads(function: Any, argument: object, count: int) -> None:
 
     torch's own threads do the work. They spin for a while after each op, and would slow any others.
     """
-    if parallel := _parallel_region():
+    if parallel := parallel_region():
         parallel(function, argument, count, 0)
     else:
         function(argument)
 
 
 @cache
-def _parallel_region() -> Callable[..., None] | None:
+def parallel_region() -> Callable[..., None] | None:
     """OpenMP's call that runs a function on a team of threads, from the library that torch uses."""
     pools = sorted(_openmp_pools(), key=lambda pool: "torch" not in pool.filepath)
     return getattr(pools[0].dynlib, "GOMP_parallel", None) if pools else None

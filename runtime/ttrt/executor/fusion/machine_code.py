@@ -1,8 +1,7 @@
 """A loop as a C function for this CPU, which rounds after each of its steps.
 
-Its task has the first row not yet taken, whether a NaN came up, and the addresses of the result and
-the operands. Which NaN an instruction gives depends on how it was compiled, so a loop that meets
-one only says so.
+Its task has the addresses of the result and the operands. Which NaN an instruction gives depends on
+how it was compiled, so a loop that meets one gives up.
 """
 
 import ctypes
@@ -17,8 +16,6 @@ import torch
 from ttrt.executor.fusion.loops import COMPARISONS
 from ttrt.executor.fusion.work import Apply, Elementwise, Storage, Term, View
 from ttrt.tensor.assembler import Assembler, Integer
-
-NEXT_ROW, MET_NAN, ADDRESSES = range(3)
 
 _LANES = 16  # LLVM splits a vector into as many registers as the CPU needs.
 _ROW_WIDTHS = range(4096, 63, -1)
@@ -40,7 +37,7 @@ def _compiled(loop: Elementwise) -> Any:
     loop, emit = loop.over(_in_rows), Assembler()
     views, (*outer, width) = [loop.result, *loop.operands], loop.result.shape
     rows, batch = math.prod(outer), max(_TAKEN_AT_ONCE // width, 1)
-    firsts = [emit.address(ADDRESSES + at) for at in range(len(views))]
+    firsts = list(map(emit.address, range(len(views))))
     with emit.shared_loop(rows, batch) as top, emit.loop((top + batch).at_most(rows) - top) as row:
         starts = [_start(emit, *pair, top + row) for pair in zip(views, firsts, strict=True)]
         if whole := width - width % _LANES:
@@ -92,8 +89,7 @@ class _Vector:
                 one = emit(f"extractelement {self._of(word)} {bits}, i32 {lane}")
                 emit.do(f"store {word} {one}, ptr {target}")
         nans = emit(f"bitcast {self._truths} {self._nans} to {mask}")
-        with emit.when(emit(f"icmp ne {mask} {nans}, 0")):
-            emit.do(f"store i64 1, ptr {emit.moved('%task', MET_NAN, 'i64')}")
+        emit.give_up_if(emit(f"icmp ne {mask} {nans}, 0"))
 
     def _of(self, element: str) -> str:
         return f"<{self._lanes} x {element}>"

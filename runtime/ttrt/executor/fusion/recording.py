@@ -4,7 +4,6 @@ They must be calls that are known here, none of which shows a value to Python. S
 did cannot have depended on more than the layouts of its operands.
 """
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from ttrt.executor.fusion.loops import ELEMENTWISE, as_loops
 from ttrt.executor.fusion.work import Computation, Storage, TorchCall, View
 from ttrt.tensor.one_call import ORIGINALS
 from ttrt.tensor.shards import Shard, storage_address
+from ttrt.tensor.tasks import TASKS
 
 _LAYOUT = {"shape", "dtype", "itemsize", "dim", "numel", "__len__", "stride"}
 _LAYOUT |= {"is_contiguous", "is_floating_point"}
@@ -86,8 +86,7 @@ class CallLog(TorchFunctionMode):
         elif name == "cat":
             return None
         elif own := ORIGINALS.get(function):
-            takes_out = "out" in inspect.signature(own).parameters
-            self.works.append(TorchCall(made, own, tuple(arguments), keywords, takes_out))
+            self.works.append(TorchCall(made, own, tuple(arguments), keywords, own in TASKS))
         else:
             # With `out`, a matmul of unequal ranks would take another route.
             takes_out = name in _TAKING_OUT and not keywords

@@ -1,16 +1,16 @@
 """Run rewritten work in the place of the steps that it was recorded from."""
 
-import ctypes
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
 from operator import itemgetter
 
 import torch
 
 from ttrt.executor.fusion.arena import last_uses
 from ttrt.executor.fusion.loops import simplified
-from ttrt.executor.fusion.machine_code import ADDRESSES, MET_NAN, NEXT_ROW, compile_loop
+from ttrt.executor.fusion.machine_code import compile_loop
 from ttrt.executor.fusion.work import (
     Computation,
     Elementwise,
@@ -20,9 +20,11 @@ from ttrt.executor.fusion.work import (
     is_placeable,
 )
 from ttrt.executor.step import Run, Submission
+from ttrt.tensor.assembler import FIRST_FIELD
 from ttrt.tensor.buffers import on_huge_pages
 from ttrt.tensor.shards import Shard, Shards
-from ttrt.tensor.threads import WORTH_THREADS, on_threads
+from ttrt.tensor.tasks import TASKS, Batch, Task
+from ttrt.tensor.threads import WORTH_THREADS
 
 _Held = dict[Storage, Shard]
 """The live tensors that lie outside the arena."""
@@ -44,13 +46,22 @@ class FusedSteps:
         self._inputs, self._placed, self._steps = inputs, placed, steps
         self._outputs = [self._reader(view) for view in outputs]
         self._actions: list[tuple[_Action, list[Storage]]] = []
-        made = set(placed)
-        for work, dead in zip(works, last_uses(works, outputs), strict=True):
-            if is_placeable(work) and work.result.storage not in made:
-                made.add(work.result.storage)
-                self._actions.append((partial(_allocate, work.result.storage), []))
-            action = self._loop(work) if isinstance(work, Elementwise) else self._call(work)
-            self._actions.append((action, [storage for storage in dead if storage not in placed]))
+        self._made = set(placed)
+        pairs = zip(works, last_uses(works, outputs), strict=True)
+        for is_native, run in groupby(pairs, lambda pair: _is_native(pair[0])):
+            for group in [list(run)] if is_native else ([pair] for pair in run):
+                self._add([work for work, _ in group], [x for _, dead in group for x in dead])
+
+    def _add(self, works: Sequence[Computation], dead: Sequence[Storage]) -> None:
+        for storage in (work.result.storage for work in works if is_placeable(work)):
+            if storage not in self._made:
+                self._made.add(storage)
+                self._actions.append((partial(_allocate, storage), []))
+        if isinstance(first := works[0], TorchCall) and not _is_native(first):
+            action = self._call(first)
+        else:
+            action = self._batch(works)
+        self._actions.append((action, [storage for storage in dead if storage not in self._placed]))
 
     def __call__(self, submission: Submission, *values: Shards) -> list[Shards]:
         try:
@@ -110,27 +121,45 @@ class FusedSteps:
             return keep
         return fill if call.takes_out else make
 
-    def _loop(self, loop: Elementwise) -> _Action:
-        loop = simplified(loop)
-        function, views = compile_loop(loop), [loop.result, *loop.operands]
-        task, moving = (ctypes.c_ssize_t * (ADDRESSES + len(views)))(), []
-        for slot, view in enumerate(views, ADDRESSES):
-            offset = view.offset * view.dtype.itemsize
-            if view.storage in self._placed:
-                task[slot] = self._placed[view.storage].data_ptr() + offset
-            else:
-                moving.append((slot, view.storage, offset))
-        if math.prod(loop.result.shape) >= WORTH_THREADS:
-            function = partial(on_threads, function, count=torch.get_num_threads())
+    def _batch(self, works: Sequence[Computation]) -> _Action:
+        tasks = list(map(_task, works))
+        unplaced = [[0 if isinstance(x, View) else x for x in task.fields] for task in tasks]
+        batch = Batch([x._replace(fields=y) for x, y in zip(tasks, unplaced, strict=True)])
+        moving = []
+        for task, fields in zip(tasks, batch.fields, strict=True):
+            for slot, view in enumerate(task.fields, FIRST_FIELD):
+                if not isinstance(view, View):
+                    continue
+                offset = view.offset * view.dtype.itemsize
+                if view.storage in self._placed:
+                    fields[slot] = self._placed[view.storage].data_ptr() + offset
+                else:
+                    moving.append((fields, slot, view.storage, offset))
 
-        def run(held: _Held, _: Submission) -> object:
-            task[NEXT_ROW] = task[MET_NAN] = 0
-            for slot, storage, offset in moving:
-                task[slot] = held[storage].data_ptr() + offset
-            function(task)
-            return task[MET_NAN]
+        def run(held: _Held, _: Submission) -> bool:
+            for fields, slot, storage, offset in moving:
+                fields[slot] = held[storage].data_ptr() + offset
+            return batch.run()
 
         return run
+
+
+def _is_native(work: Computation) -> bool:
+    return isinstance(work, Elementwise) or work.function in TASKS
+
+
+def _task(work: Computation) -> Task:
+    """With views in the place of tensors."""
+    if isinstance(work, Elementwise):
+        loop = simplified(work)
+        threads = torch.get_num_threads() if math.prod(loop.result.shape) >= WORTH_THREADS else 1
+        return Task(compile_loop(loop), [loop.result, *loop.operands], threads)
+    given = work.result, *work.arguments
+    empty = [
+        x and torch.empty_strided(x.shape, x.strides, dtype=x.dtype, device="meta") for x in given
+    ]
+    task, views = TASKS[work.function](*empty), dict(zip(map(id, empty), given, strict=True))
+    return task._replace(fields=[views.get(id(field), field) for field in task.fields])
 
 
 def _allocate(storage: Storage, held: _Held, _: Submission) -> None:
