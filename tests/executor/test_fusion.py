@@ -11,6 +11,7 @@ import ttrt
 from support import normal
 from ttrt.executor import plan
 from ttrt.executor.fusion import replay, row_blocks
+from ttrt.executor.fusion.work import Elementwise
 
 ODD_VALUES = [0.0, -0.0, 1e-40, -1e-39, 3e38, 1.00390625, 1.01171875]  # The last two are ties.
 
@@ -20,10 +21,14 @@ def done(monkeypatch):
     """Fuses at the first run. Counts what is replayed, and the stretches that fell back."""
     counts = Counter()
 
-    def counting(method, name):
-        def build(self, work):
-            action = method(self, work)
-            return lambda *state: counts.update([name(work)]) or action(*state)
+    def name(work):
+        return "loop" if isinstance(work, Elementwise) else work.function.__name__
+
+    def counting(method):
+        def build(self, works):
+            action = method(self, works)
+            names = list(map(name, works if isinstance(works, list) else [works]))
+            return lambda *state: counts.update(names) or action(*state)
 
         return build
 
@@ -35,8 +40,8 @@ def done(monkeypatch):
 
     steps = replay.FusedSteps
     monkeypatch.setattr(plan, "RUNS_BEFORE_FUSING", 0)
-    monkeypatch.setattr(steps, "_loop", counting(steps._loop, lambda _: "loop"))
-    monkeypatch.setattr(steps, "_call", counting(steps._call, lambda call: call.function.__name__))
+    monkeypatch.setattr(steps, "_batch", counting(steps._batch))
+    monkeypatch.setattr(steps, "_call", counting(steps._call))
     monkeypatch.setattr(steps, "_attempt", attempt)
     return counts
 
@@ -135,6 +140,20 @@ def test_a_chain_is_one_loop_that_rounds_after_each_step(name, dtype, done):
     others = random_inputs(rng, b)[1:]
     fused(b, *random_inputs(rng, b))(random_inputs(rng, b, ODD_VALUES)[0], *others)
     assert +done == {"loop": 1}
+
+
+@pytest.mark.parametrize("rows", [1, 70])
+def test_products_and_loops_in_a_row_follow_new_operands(rows, done):
+    b = ttrt.Builder()
+    x, weight, bias = b.input((rows, 512)), b.input((512, 512)), b.input((512,))
+    x = b.op("relu", b.op("linear", x, weight, bias, transpose_b=True))
+    b.output(b.op("neg", b.op("matmul", x, weight, transpose_b=True)))
+    rng = np.random.default_rng(0)
+    run = fused(b, *random_inputs(rng, b))
+    for x, weight, bias in (random_inputs(rng, b) for _ in range(2)):
+        wanted = -np.maximum(x.numpy() @ weight.numpy().T + bias.numpy(), 0) @ weight.numpy().T
+        np.testing.assert_allclose(run(x, weight, bias)[0].to_torch(), wanted, atol=1e-2)
+    assert done["loop"] and not done["fell back"]
 
 
 def test_a_nan_or_another_layout_is_left_to_the_steps(done):
