@@ -12,6 +12,7 @@ from ttrt.compare.jitter import Jitter, Rounding, steps_of
 from ttrt.compare.limits import Limits
 from ttrt.compare.noise import narrowest
 from ttrt.compare.rows import Row, Verdicts, by_dtype, own_error, pairs_of
+from ttrt.compare.trial import Controls
 from ttrt.compare.watcher import Watcher
 from ttrt.errors import Error, abridged
 from ttrt.executor.hooks import Frame, OpEvent
@@ -92,15 +93,14 @@ class Checker(Watcher):
             return spread(replay([value], (), given, jittered(jitter))[0], self.grid.size)
 
         steps = steps_of(self.arithmetic)
-        own = own_error(
-            pairs_of(again(None), saved, value.precision), again, steps, decides=decides
-        )
+        pairs = pairs_of(again(None), saved, value.precision)
+        own = own_error(pairs, steps, Controls(again, steps, decides))
         if not all(own.values()):
             return own
         # A hook may have changed a result, which no second run would show.
         plain = dict(enumerate(again(None, on_saved=False)))
         ours = spread(held(value), self.grid.size)
-        altered = own_error(pairs_of(ours, plain, value.precision), None, steps)
+        altered = own_error(pairs_of(ours, plain, value.precision), steps)
         return own if all(altered.values()) else altered
 
 

@@ -9,12 +9,13 @@ from ttrt.arithmetic.base import FLOAT64
 from ttrt.compare.controls import RepeatableRun
 from ttrt.compare.findings import Comparison
 from ttrt.compare.graph import RunStep, RunValue, held, jittered
-from ttrt.compare.jitter import Rounding, steps_of
+from ttrt.compare.jitter import Jitter, Rounding, steps_of
 from ttrt.compare.limits import Limits
 from ttrt.compare.noise import narrowest
 from ttrt.compare.outputs import check_returned
 from ttrt.compare.rows import Pairs, Row, by_dtype, own_error, pairs_of
 from ttrt.compare.source import STABLEHLO_OP
+from ttrt.compare.trial import Controls
 from ttrt.compare.watcher import Watcher
 from ttrt.errors import Error, UnsupportedError
 from ttrt.executor.hooks import Frame, Hook, OpEvent
@@ -25,7 +26,7 @@ from ttrt.ir.program import Binary
 from ttrt.ir.specs import Work, keeps_values, spec_of
 from ttrt.ir.types import DType
 from ttrt.ops.binding import bind
-from ttrt.tensor.shards import Shards, joined, map_shards, spread
+from ttrt.tensor.shards import Shard, Shards, joined, map_shards, spread
 
 
 def compare_ops(
@@ -133,14 +134,12 @@ class _InFloat64(Watcher):
             self.rows.append(row)
 
     def _add_own_error(self, row: Row, step: RunStep, value: RunValue, local: Shards) -> None:
+        def again(jitter: Jitter | None) -> tuple[Shard, ...]:
+            return spread(jittered(jitter)(step, operands)[value.index], self.grid.size)
+
         def judged(wanted: Shards, limits: Limits | None = None) -> None:
-            row.own = own_error(
-                self._pairs(value, wanted, value.precision, limits),
-                lambda jitter: spread(
-                    jittered(jitter)(step, operands)[value.index], self.grid.size
-                ),
-                self._steps,
-            )
+            pairs = self._pairs(value, wanted, value.precision, limits)
+            row.own = own_error(pairs, self._steps, Controls(again, self._steps))
 
         operands = list(map(held, step.operands))
         judged(local)

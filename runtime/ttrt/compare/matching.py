@@ -13,6 +13,7 @@ from ttrt.compare.jitter import Jitter, Rounding
 from ttrt.compare.limits import Limits
 from ttrt.compare.noise import STEPS, Steps, narrowest
 from ttrt.compare.rows import Pairs, Row, Verdicts, own_error, pairs_of
+from ttrt.compare.trial import Controls
 from ttrt.ir.program import Op
 from ttrt.ir.specs import Work, spec_of
 from ttrt.ir.types import DType, MeshShape
@@ -101,6 +102,11 @@ class Question:
         self._live, self._replays = live, replays
         self._given: dict[RunValue, Shards] = {}
 
+    @property
+    def has_steps_between(self) -> bool:
+        """Whether we round values that the reference lacks, as in a weight with a norm folded in."""
+        return sum(bool(x.computes and x.inputs) for x in self.stretch.steps) > 1
+
     def given(self, target: RunValue) -> Shards:
         if target not in self._given:
             ours = self.boundary.get(target)
@@ -161,8 +167,10 @@ class Match:
 
     @cached_property
     def ours(self) -> tuple[Shard, ...]:
-        ordered = self.arrangement.ordered(held(self.question.value), self.target.shape)
-        return spread(ordered, self.question.devices)
+        return self._ordered(held(self.question.value))
+
+    def _ordered(self, ours: Shards) -> tuple[Shard, ...]:
+        return spread(self.arrangement.ordered(ours, self.target.shape), self.question.devices)
 
     def pairs(self, theirs: Shards, dtype: DType, limits: Limits | None = None) -> Pairs:
         parts = self.arrangement.split(theirs, self.question.devices)
@@ -201,8 +209,13 @@ class Match:
 
         least = 0 if ours.is_block_float or not is_narrower else question.steps[ours]
         steps = {dtype: max(step, least) for dtype, step in question.steps.items()}
-        decides = any(step.decides for step in self.cone)
-        return own_error(self._own_pairs, again, steps, decides=decides)
+        sides = [Controls(again, steps, any(step.decides for step in self.cone))]
+        if question.has_steps_between:
+            sides.insert(0, Controls(self._ours_again, steps))
+        return own_error(self._own_pairs, steps, *sides)
+
+    def _ours_again(self, jitter: Jitter | None) -> tuple[Shard, ...]:
+        return self._ordered(replay([self.question.value], (), held, jittered(jitter))[0])
 
     @cached_property
     def _own_pairs(self) -> Pairs:

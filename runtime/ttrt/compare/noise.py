@@ -141,7 +141,9 @@ class Spread:
         for axis in 1, 0:
             factors = ((own / pooled).sum(axis, keepdim=True) + _PRIOR) / (own.shape[axis] + _PRIOR)
             pooled *= factors.clamp(min=factors.median()) if axis else factors
-        self.noise = self._usual = torch.maximum(pooled, self._least)
+        # One that moves far more than its like, as amid the zeros of a ReLU, speaks for itself.
+        pooled.clamp_(min=own.div_(_LIMITS["row"]))
+        self.noise = self._usual = pooled.clamp_(min=self._least)
 
     def add_jumps(self, up: Shard, down: Shard) -> None:
         """From two runs with opposite noise. What does not move in opposite ways follows a

@@ -1,7 +1,8 @@
 """The verdicts on one op's result."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ttrt.compare.jitter import Jitter
 from ttrt.compare.limits import Limits
@@ -117,19 +118,12 @@ def by_dtype(pairs: Pairs) -> Verdicts:
     return dict(zip(pairs, once_each(Pair.by_dtype, [(x,) for x in pairs.values()]), strict=True))
 
 
-def own_error(
-    pairs: Pairs,
-    rerun: Callable[[Jitter | None], Sequence[Shard]] | None,
-    steps: Steps,
-    *,
-    decides: bool = False,
-) -> Verdicts:
-    """`rerun` computes the value again, for each device, as a control of the ops that made it."""
+def own_error(pairs: Pairs, steps: Steps, *sides: Controls) -> Verdicts:
+    """Each of `sides` computes the value again, on all devices, by the ops that made it."""
 
-    def run(jitter: Jitter | None) -> list[Shard]:
-        shards = rerun(jitter) if rerun else ()
-        return [shards[device] for device in pairs]
+    def judged(side: Controls, jitter: Jitter | None) -> list[Shard]:
+        return list(map(side.run(jitter).__getitem__, pairs))
 
     trials = once_each(lambda pair: Trial(pair, steps), [(x,) for x in pairs.values()])
-    controls = [Controls(run, steps, decides)] if rerun else []
+    controls = (side._replace(run=partial(judged, side)) for side in sides)
     return dict(zip(pairs, settle(trials, controls), strict=True))

@@ -35,7 +35,9 @@ _ROUNDS_NOTHING = re.compile(
 )
 _PRODUCTS = re.compile(r"\w+\.(dot|dot_general|convolution)")
 _REDUCTIONS = re.compile(r"\w+\.(reduce|reduce_window|all_reduce|reduce_scatter)")
-_ARITHMETIC = {"add": torch.add, "subtract": torch.sub, "multiply": torch.mul, "divide": torch.div}
+_ARITHMETIC: dict[str, Callable[..., Shard]] = {
+    name: getattr(torch, name) for name in ("add", "subtract", "multiply", "divide")
+}
 _FLOATS = {torch.float32, torch.bfloat16}
 
 

@@ -23,7 +23,7 @@ class Controls(NamedTuple):
     run: Callable[[Jitter | None], Sequence[Shard]]
     """A tensor for each trial. With no jitter, those from which moves are measured."""
     steps: noise.Steps
-    decides: bool
+    decides: bool = False
     """Whether floats are compared, sorted or made integers on the way."""
 
 
