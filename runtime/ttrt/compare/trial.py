@@ -14,7 +14,7 @@ from ttrt.errors import Error
 from ttrt.tensor.shards import Shard
 
 _BASIS = "control runs"
-_PLAIN_RUNS = 3
+_PLAIN_RUNS, _MOST_PLAIN_RUNS = 3, 8
 _WIDE_GAIN = 4  # Of the runs that show which decisions are nearly turned.
 _PATIENCE, _MOST_PAIRS = 3, 16
 
@@ -106,9 +106,12 @@ def _open(trials: Sequence[Trial]) -> dict[Trial, int]:
 
 
 def _run_plain(trials: Sequence[Trial], controls: Controls, plain: Sequence[Shard]) -> None:
-    for seed in range(_PLAIN_RUNS):
+    """A channel's rounded scale is one draw in each run, and among many channels, some have only
+    small ones at first. So a near miss gets more runs."""
+    for seed in range(_MOST_PLAIN_RUNS):
         floats = {trial: at for trial, at in _open(trials).items() if not trial.pair.integers}
-        if not floats:
+        worst = max((trial.verdict.severity for trial in floats), default=0)
+        if not floats or (seed >= _PLAIN_RUNS and worst > _WIDE_GAIN):
             return
         with suppress(Error):  # A control can drift to an index that the real run never uses.
             moved = controls.run(Jitter(seed, 1, controls.steps))
