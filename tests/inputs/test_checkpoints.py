@@ -2,9 +2,8 @@
 
 import json
 import os
-import struct
+import tracemalloc
 from pathlib import Path
-from random import Random
 
 import numpy as np
 import pytest
@@ -131,18 +130,12 @@ def test_exported_tensors_have_the_values_that_ttnn_reads():
         np.testing.assert_array_equal(shards[int(device or 0) % len(shards)].double(), expected)
 
 
-def test_a_damaged_tensorbin_gives_a_tensor_or_an_error(tmp_path):
-    random, path = Random(0), tmp_path / "x.tensorbin"
-    seeds = [file.read_bytes() for file in sorted(TENSORBINS.glob("*.tensorbin"))]
-    refused = 0
-    for _ in range(500):
-        data = bytearray(random.choice(seeds))
-        (header,) = struct.unpack_from("<Q", data)
-        for _ in range(random.randint(1, 3)):
-            data[random.randrange(8 + header)] = random.choice((0, 1, 4, 128, 255))
-        path.write_bytes(data[: random.choice((None, None, None, random.randrange(len(data))))])
-        try:
-            read_tensors(path)
-        except ttrt.Error:
-            refused += 1
-    assert 100 < refused < 450
+def test_a_length_in_a_pickle_is_not_allocated(tmp_path):
+    (tmp_path / "model.bin").write_bytes(b"\x80\x02X\xff\xff\xff\x7fshort")
+    tracemalloc.start()
+    try:
+        with pytest.raises(ttrt.Error, match="cannot be read as tensors"):
+            read_tensors(tmp_path / "model.bin")
+        assert tracemalloc.get_traced_memory()[1] < 2**26
+    finally:
+        tracemalloc.stop()

@@ -208,6 +208,9 @@ REFUSED = {
     "is nested past": function(DOUBLED, argument=f"{{a.b = affine_map<(d) -> ({'-' * 10**5}d)>}}"),
     "aliases are nested past": _aliases(10**5, "[_]"),
     "aliases expand past": _aliases(40, "[_, _]"),
+    "an axis that no tensor has": function(
+        f"%y = stablehlo.convolution(%x, %x) dim_numbers = [b, f, {2**31}]x[o, i, 0]->[b, f, 0]"
+    ),
     "a size dynamic": function(f"""%n = stablehlo.constant dense<1000000> : tensor<i32>
         %y = stablehlo.set_dimension_size %x, %n, dim = 1 : ({T}, tensor<i32>) -> {T}"""),
     "padding_\\w+ is out of all proportion": function(f"""{ZERO}%y = stablehlo.pad %x, %z,

@@ -17,6 +17,8 @@ _STEPS[list(b"([{<")], _STEPS[list(b")]}>")] = 1, -1
 _BRACKETS_PER_LEVEL = 4
 _ALIAS = re.compile(r"([#!][\w$.-]++)(\s*+=)?|%")
 _ALIAS_DEPTH = 4096  # A location has a level or two for each frame of a traceback.
+# The parser of a convolution's axes allocates as many as the highest number.
+_HIGH_AXIS = re.compile(r"(?:dim_numbers\s*+=|\.conv\s*+<)[\s\[\],\w?]*?(?:\d{3}|0x)")
 _LONG_AFFINE = re.compile(r"affine_map\s*+<[^>]{1024}|affine_set\s*+<")  # Parsed by recursion.
 
 
@@ -27,6 +29,8 @@ def require_within_limits(text: str) -> None:
         raise Error(f"it is nested past the limit of {bounds.DEPTH} levels")
     for shape in set(_SHAPE.findall(bare)):
         checked_shape(int(size[:20]) for size in shape.split("x")[:-1])
+    if _HIGH_AXIS.search(bare):
+        raise Error("a convolution's dim_numbers name an axis that no tensor has")
     _require_bounded_aliases(bare, depths)
 
 

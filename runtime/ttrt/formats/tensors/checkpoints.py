@@ -1,6 +1,8 @@
 """What torch and Hugging Face save: pickles of tensors, and checkpoints in several files."""
 
+import io
 import json
+import os
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -47,6 +49,12 @@ def indexed_files(index: Path) -> list[Path]:
     return [index.with_name(name) for name in names]
 
 
+class _File(io.BufferedReader):
+    def read(self, size: int | None = -1) -> bytes:
+        """A pickle states the length of a string, and Python would allocate all of it."""
+        return super().read(size and min(size, os.fstat(self.fileno()).st_size))
+
+
 def read_torch(path: Path, names: Collection[str]) -> dict[str, Shard] | list[Shard]:
     """A dict's tensors, or else the shards of one tensor. `names` are those that are wanted."""
     if Version(torch.__version__).release < _SAFE_TORCH:
@@ -54,7 +62,7 @@ def read_torch(path: Path, names: Collection[str]) -> dict[str, Shard] | list[Sh
             f"torch {torch.__version__} cannot read such a file safely (CVE-2026-24747); "
             "upgrade to torch 2.10 or later, or save the tensors as safetensors"
         )
-    with path.open("rb") as file:  # Given a path, torch may map it.
+    with _File(io.FileIO(path)) as file:  # Given a path, torch may map it.
         saved = torch.load(file, map_location="cpu", weights_only=True, mmap=False)
     if not isinstance(saved, dict):
         # Upstream saves a list of shards, even for one device.
