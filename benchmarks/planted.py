@@ -172,7 +172,7 @@ def sharded_lookup(x: Array) -> Array:
 
 
 def gather_along_both_axes(x: Array) -> Array:
-    spread = lax.with_sharding_constraint(x, NamedSharding(_mesh(), P(None, ("x", "y"))))
+    spread = lax.with_sharding_constraint(x, NamedSharding(_mesh(), P(None, None, ("x", "y"))))
     return lax.with_sharding_constraint(-spread, NamedSharding(_mesh(), P()))  # miscompiled
 
 
