@@ -1,4 +1,4 @@
-"""The rule that `ttrt.judge` has, with no program to run."""
+"""The rule that `judge` has, with no program to run."""
 
 import math
 
@@ -85,3 +85,9 @@ def test_a_softmax_with_one_rows_top_two_swapped_fails():
     wrong = right.clone()
     wrong[5, :2], right[5, :2] = torch.tensor([0.151, 0.065]), torch.tensor([0.065, 0.151])
     assert judge(wrong, right).element.position[0] == 5
+
+
+def test_a_tensor_of_masks_is_judged_though_their_sum_overflows():
+    masks = torch.full((8, 64), torch.finfo(torch.float32).min)
+    assert judge(masks * (1 - 2**-23), masks)
+    assert not judge(masks.where(torch.arange(64) > 0, -masks), masks)

@@ -160,6 +160,22 @@ def test_a_truth_value_in_bfloat16_does_not_loosen_the_limit_of_what_it_chooses(
     )
 
 
+def test_integers_that_are_divided_as_floats_are_not_excused_as_rounding():
+    model, args = PLANTS["integer_division"].compiled(layers=1)
+    assert model.compare(*args).cause.source == PLANTS["integer_division"].line
+
+
+def test_a_norm_that_is_folded_into_a_convolution_is_not_blamed():
+    torch.manual_seed(0)
+    layers = torch.nn.Conv2d(32, 128, 1), torch.nn.BatchNorm2d(128), torch.nn.ReLU()
+    module, x = torch.nn.Sequential(*layers).eval().bfloat16(), torch.rand(2, 32, 16, 16).bfloat16()
+    for each in *layers[1].parameters(), layers[1].running_mean, layers[1].running_var:
+        each.data.uniform_(0.1, 2)
+    model = ttrt.compile(module, x, system="p150", options={"optimization_level": 1})
+    assert "batch_norm_inference" not in [op.name for op in model.binary.programs[0].ops]
+    assert model.compare(x)
+
+
 def test_a_cast_that_the_compiler_inserts_is_told_of_and_can_be_the_cause():
     def pool(x):
         return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")

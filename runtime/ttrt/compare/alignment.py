@@ -260,11 +260,14 @@ class Alignment:
         self, question: Question, needed: Sequence[RunValue]
     ) -> Iterator[tuple[RunValue, Match | Anchor]]:
         unmatched = [x for x in question.stretch.values[:-1] if x.shards is not None]
-        likely = sorted(unmatched, key=lambda x: bool(x.step and x.step.computes))
-        for suspect in (x for x in unmatched if x in likely[-_SUSPECTS:]):
+        suspects = sorted(unmatched, key=lambda x: bool(x.step and x.step.computes))[-_SUSPECTS:]
+        for suspect in (x for x in unmatched if x in suspects):
             own = self._question(suspect)
-            targets = [x for x in self._targets(own) if x in needed and x not in own.anchors]
-            targets += [x for x in needed if x.inputs == suspect.inputs and x not in targets]
+            located = [x for x in self._candidates.located(own.op) if x in needed]
+            alike = [x for x in needed if x.inputs == suspect.inputs]
+            last = [x for x in located[-1:] if x in alike]  # In a composite, that is the result.
+            likely = dict.fromkeys([*last, *self._targets(own), *alike])
+            targets = [x for x in likely if x in needed and (x in alike or x not in own.anchors)]
             answers = own.answers(targets, permuted=_is_computed(suspect), near=False)
             yield from ((suspect, x) for x, _ in zip(answers, range(2 * _GUESSES), strict=False))
         # An op was left out, or a permute, or the wrong value is read.

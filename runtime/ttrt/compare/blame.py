@@ -46,6 +46,7 @@ def blame(
     at_all = behind(rows, suffering)
     # An error that was planted in the reference, and reached an output there, needs no path.
     shown = [row for row in rows if row.account and not row.is_harmless]
+    shown.sort(key=lambda row: not row.is_proven)
     for row in (*shown, *plainly, *at_all):
         is_wrong = row.departs and (row in shown or not row.account)
         if is_wrong and (not approximate or row.account or _is_far_off(row)):

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from ttrt.arithmetic.base import Arithmetic
-from ttrt.compare.noise import STEPS, WORKING_STEP, Steps, narrowest
+from ttrt.compare.noise import HUGE, STEPS, WORKING_STEP, Steps, narrowest
 from ttrt.ir.program import Op
 from ttrt.ir.specs import Work, spec_of
 from ttrt.ir.types import DType, Shape
@@ -22,7 +22,6 @@ _CHIP_STEPS: Steps = {**STEPS, DType.FLOAT32: 2.0**-9, DType.BFLOAT16: 2.0**-6}
 
 _DRAWS = 131_071  # A prime, so that their period fits no shape.
 _BLOCK = 16
-_HUGE = 1e30  # Masks, which would overflow.
 
 
 class Rounding(NamedTuple):
@@ -126,7 +125,7 @@ class Jitter:
     def _untied(self, x: Shard, start: int) -> Shard:
         if not x.is_floating_point():
             return x
-        sizes = x.abs().clamp(1 / _HUGE, _HUGE) * torch.finfo(x.dtype).eps
+        sizes = x.abs().clamp(1 / HUGE, HUGE) * torch.finfo(x.dtype).eps
         return torch.addcmul(x, sizes, _draws(x, start), value=self.gain)
 
 
@@ -137,7 +136,7 @@ def _can_move(x: Shard) -> bool:
 
 def _shifted(x: Shard, sizes: Shard, draws: Shard, step: float) -> Shard:
     shifted = torch.addcmul(x, sizes, draws, value=step)
-    return shifted if abs(shifted.sum()) < _HUGE else shifted.where(sizes.abs() < _HUGE, x)
+    return shifted if abs(shifted.sum()) < HUGE else shifted.where(sizes.abs() < HUGE, x)
 
 
 def _counts(x: Shard) -> bool:

@@ -103,9 +103,14 @@ class Question:
         self._given: dict[RunValue, Shards] = {}
 
     @property
-    def has_steps_between(self) -> bool:
-        """Whether we round values that the reference lacks, as in a weight with a norm folded in."""
-        return sum(bool(x.computes and x.inputs) for x in self.stretch.steps) > 1
+    def rounds_on_the_way(self) -> bool:
+        """Whether we round floats that the reference lacks, as in a weight with a norm folded in.
+
+        Floats that end as integers or decisions have no such excuse.
+        """
+        made = [(x, x.step) for x in self.stretch.values if x.step and x.inputs]
+        is_smooth = all(x.dtype.is_floating_point and not step.decides for x, step in made)
+        return is_smooth and sum(step.computes for _, step in made) > 1
 
     def given(self, target: RunValue) -> Shards:
         if target not in self._given:
@@ -210,7 +215,7 @@ class Match:
         least = 0 if ours.is_block_float or not is_narrower else question.steps[ours]
         steps = {dtype: max(step, least) for dtype, step in question.steps.items()}
         sides = [Controls(again, steps, any(step.decides for step in self.cone))]
-        if question.has_steps_between:
+        if question.rounds_on_the_way:
             sides.insert(0, Controls(self._ours_again, steps))
         return own_error(self._own_pairs, steps, *sides)
 

@@ -31,7 +31,7 @@ _SAMPLES = 1024
 _MASK = 1024  # This many times the small values of a tensor, a value is taken for a mask.
 _LEAST_MASK = 64
 WORKING_STEP = 2.0**-21  # Functions are worked out in float32, and their tails cancel.
-TINY = 2.0**-126
+TINY, HUGE = 2.0**-126, 1e30
 
 
 def narrowest(*dtypes: DType) -> DType:
@@ -64,7 +64,7 @@ class Excess(NamedTuple):
 
 def excess(errors: Shard, noise: Shard) -> Excess:
     """The root mean square of the errors, in units of noise, is held to a limit in each scope."""
-    squares = (errors / noise).square_()
+    squares = (errors / noise).square_().nan_to_num_(math.inf, math.inf)
     rows, columns = squares.mean(1, keepdim=True), squares.mean(0, keepdim=True)
     groups = dict(zip(_LIMITS, (rows.mean(), rows, columns, squares), strict=True))
     severities = {
@@ -94,7 +94,8 @@ def usual(sizes: Shard, least: float = 0) -> Shard:
     """
     counted = unmasked(sizes)
     kept = sizes if counted is None else sizes * counted
-    by_row, by_column = kept.mean(1, keepdim=True), kept.mean(0, keepdim=True)
+    # The sum of a few masks overflows.
+    by_row, by_column = (kept.mean(axis, keepdim=True).clamp_(max=HUGE) for axis in (1, 0))
     whole = by_row.mean().clamp(min=TINY)
     return by_row * ((by_column / whole).clamp_(min=least) if len(kept) > _PRIOR else 1)
 

@@ -157,7 +157,7 @@ class Pair:
         if rows.shape[1] >= _SHORTEST_ROW:  # An offset is as noisy where it nears zero.
             usual = noise.unmasked(sizes)
             offsets, shifts, means = (noise.row_means(x, usual) for x in (rows, errors, sizes))
-            offsets *= 2 * offsets.abs() > means
+            offsets = offsets.where(2 * offsets.abs() > means, 0)
             if offsets.any():
                 bound = _SHIFT * share * offsets.abs().clamp(min=offsets.abs().median())
                 errors -= shifts.clamp(-bound, bound)
