@@ -100,9 +100,11 @@ class Mesh:
                 values = self._admit(plan, given, late, submission)
                 returned = engine.run(plan, values, submission, hooks)
                 taken = submission.borrowed | submission.cache.storage | _storage_of(given)
-                returned = engine.detach(returned, taken)
-                self._settle_inputs(plan, given, returned[len(plan.program.outputs) :])
-                outputs = zip(plan.program.outputs, returned, strict=False)
+                count = len(plan.program.outputs)
+                outputs = zip(
+                    plan.program.outputs, engine.detach(returned[:count], taken), strict=True
+                )
+                self._settle_inputs(plan, given, returned[count:], taken)
                 return [self._tensor(ref.type, value) for ref, value in outputs]
 
     def __enter__(self) -> Self:
@@ -150,7 +152,9 @@ class Mesh:
             raise
         return values
 
-    def _settle_inputs(self, plan: Plan, inputs: Sequence[Input], updates: list[Shards]) -> None:
+    def _settle_inputs(
+        self, plan: Plan, inputs: Sequence[Input], updates: list[Shards], taken: set[int]
+    ) -> None:
         """Apply to the caller's device tensors what the program did to them."""
         for position, value in zip(plan.body.updated, updates, strict=True):
             tensor, port = inputs[position], plan.ports[position]
@@ -160,7 +164,7 @@ class Mesh:
                         f"{port} is updated in place, and must be {port.type.dtype} "
                         f"of shape {list(port.type.shape)}"
                     )
-                tensor.contents.rebind(value)
+                tensor.contents.rebind(*self.engine.detach([value], taken))
         for position in plan.body.freed:
             tensor = inputs[position]
             if isinstance(tensor, Tensor) and tensor.mesh is self and not tensor.retain:

@@ -22,7 +22,7 @@ from ttrt.frameworks.settings import Role
 from ttrt.ir.program import Binary
 from ttrt.stablehlo.placement import Placement
 from ttrt.tensor.boundary import coerce
-from ttrt.tensor.shards import joined, map_shards, raw_bytes, spread, storage_address
+from ttrt.tensor.shards import joined, map_shards, raw_bytes, span_of, spread, storage_address
 from ttrt.tensor.tensor import Tensor
 from ttrt.tensor.threads import share_out
 
@@ -40,6 +40,12 @@ class _Placed:
     """Of the storage that the mesh shares with a torch tensor; 0 if it has a copy."""
     digest: bytes | None = None
     """Taken once there is a copy."""
+
+    @cached_property
+    def memory(self) -> memoryview:
+        """From its first element to its last. Later writes show in it."""
+        span = self.array.as_strided((span_of(self.array),), (1,))
+        return raw_bytes(span).numpy().data
 
 
 class Feeder:
@@ -67,7 +73,7 @@ class Feeder:
         for at in [at for at, each in placed.items() if each.place != _place(arrays[at])]:
             del placed[at]
         hashed = [at for at, each in placed.items() if each.digest]
-        for at, digest in zip(hashed, _digests([arrays[at] for at in hashed]), strict=True):
+        for at, digest in zip(hashed, _digests([placed[at] for at in hashed]), strict=True):
             if digest != placed[at].digest:
                 del placed[at]
         for at in sorted(self._weights - placed.keys()):
@@ -85,7 +91,7 @@ class Feeder:
                 for x in placed.values()
                 if not x.digest and (x.address == 0 or x.address in copied)
             ]
-            for each, digest in zip(new, _digests([each.array for each in new]), strict=True):
+            for each, digest in zip(new, _digests(new), strict=True):
                 each.digest = digest
 
     def _place(self, position: int, array: Any) -> _Placed:
@@ -104,15 +110,13 @@ def _place(array: Any) -> object:
     return (array.data_ptr(), array.stride()) if isinstance(array, torch.Tensor) else id(array)
 
 
-def _digests(tensors: Sequence[torch.Tensor]) -> list[bytes]:
-    found = [b""] * len(tensors)
-    largest_first = iter(sorted(range(len(tensors)), key=lambda at: -tensors[at].nbytes))
+def _digests(weights: Sequence[_Placed]) -> list[bytes]:
+    found, parts = [b""] * len(weights), [each.memory for each in weights]
+    largest_first = iter(sorted(range(len(parts)), key=lambda at: -len(parts[at])))
 
     def work(_: range) -> None:
         for at in largest_first:
-            tensor = tensors[at].detach()
-            as_stored = sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
-            found[at] = xxhash.xxh3_128_digest(raw_bytes(tensor.permute(as_stored)).numpy().data)
+            found[at] = xxhash.xxh3_128_digest(parts[at])
 
-    share_out(work, range(len(tensors)))
+    share_out(work, range(len(parts)))
     return found

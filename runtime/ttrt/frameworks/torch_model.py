@@ -19,7 +19,7 @@ from ttrt.frameworks.state import ModelState
 from ttrt.frameworks.structures import Flattener, Structure, difference, rebuild
 from ttrt.gc_pause import gc_paused
 from ttrt.stablehlo.placement import Placement
-from ttrt.tensor.shards import Shard
+from ttrt.tensor.shards import Shard, span_of
 
 
 class TorchModel:
@@ -210,7 +210,8 @@ def _unreadable(tensor: torch.Tensor, name: str) -> str:
 
 def _require_apart(tensors: Sequence[torch.Tensor], leaves: Sequence[Leaf]) -> None:
     """A binary's inputs are separate, so a write to one would not show in another."""
-    spans = sorted((x.data_ptr(), _extent(x), at) for at, x in enumerate(tensors) if x.numel())
+    filled = ((at, x) for at, x in enumerate(tensors) if x.numel())
+    spans = sorted((x.data_ptr(), span_of(x) * x.itemsize, at) for at, x in filled)
     reaching: list[tuple[int, Leaf]] = []
     for start, extent, at in spans:
         reaching = [each for each in reaching if each[0] > start]
@@ -219,13 +220,6 @@ def _require_apart(tensors: Sequence[torch.Tensor], leaves: Sequence[Leaf]) -> N
                 both = " and ".join(sorted(abridged(x.name) for x in (other, leaves[at])))
                 raise Error(f"{both} share memory, and the model writes to it; pass a .clone()")
         reaching.append((start + extent, leaves[at]))
-
-
-def _extent(tensor: torch.Tensor) -> int:
-    if tensor.is_contiguous():
-        return tensor.nbytes
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    return (1 + sum((size - 1) * stride for size, stride in steps)) * tensor.itemsize
 
 
 class _NoGradient(torch.autograd.Function):

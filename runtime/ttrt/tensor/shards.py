@@ -57,6 +57,14 @@ def raw_bytes(shard: Shard) -> torch.Tensor:
     return dense.as_strided((dense.numel(),), (1,)).view(torch.uint8)
 
 
+def span_of(shard: Shard) -> int:
+    """How many elements of its storage lie from its first to its last."""
+    if shard.is_contiguous():
+        return shard.numel()
+    steps = zip(shard.shape, shard.stride(), strict=True)
+    return 1 + sum((size - 1) * stride for size, stride in steps)
+
+
 def same_bits(first: Shard, second: Shard) -> bool:
     return first is second or torch.equal(raw_bytes(first), raw_bytes(second))
 
