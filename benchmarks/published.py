@@ -111,7 +111,7 @@ def source(_: Peers) -> Iterator[Row]:
             require(model.compare(*inputs).passed, "the source")
 
         mine, theirs = interleaved(15, timed(check), timed(partial(model, *inputs)))
-        yield Row(f"`compare` on MiniLM, {dtype}, warm", mine, "a plain call", theirs, 10)
+        yield Row(f"`compare` on MiniLM, {dtype}, warm", mine, "a plain call", theirs, 8)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,9 @@ def done(monkeypatch):
     counts = Counter()
 
     def name(work):
-        return "loop" if isinstance(work, Elementwise) else work.function.__name__
+        return (
+            "loop" if isinstance(work, Elementwise) else getattr(work.function, "__name__", "step")
+        )
 
     def counting(method):
         def build(self, works):
@@ -78,7 +80,7 @@ def random_program(rng, shape, dtype):
         axis, order = int(rng.integers(3)), rng.permutation(3).tolist()
         begins = [int(rng.integers(size // 4 + 1)) for size in x.shape]
         other = "float32" if x.dtype == "bfloat16" else "bfloat16"
-        match rng.integers(12):
+        match rng.integers(14):
             case 0 | 1 | 2:
                 x = b.op(rng.choice(["add", "subtract", "multiply", "divide"]), x, like(x))
             case 3:
@@ -98,6 +100,10 @@ def random_program(rng, shape, dtype):
                 x = b.op("concat", x, b.op("neg", x), dim=axis)
             case 11:
                 x = b.op("rms_norm", x, b.input(x.shape[-1:], x.dtype), epsilon=1e-5)
+            case 12:  # Its calls are not known, so it is replayed as one.
+                x = b.op("cumsum", x, dim=axis)
+            case 13:
+                x = b.op("repeat_interleave", x, repeats=2, dim=axis - 3)
         values.append(x)
     b.output(values[-1], values[rng.integers(len(values))])
     return b
@@ -213,7 +219,7 @@ def test_a_reordered_weight_is_kept_only_while_it_cannot_change():
     np.testing.assert_allclose(planes.to_torch().view(wanted.shape), wanted, atol=1e-3)
 
 
-def test_a_formula_that_looks_at_values_is_not_replayed():
+def test_a_formula_that_looks_at_values_looks_again():
     b = ttrt.Builder()
     b.output(b.op("softmax", b.input((2, 4)), dimension=1, numeric_stable=False))
     (weights,) = fused(b, torch.zeros(2, 4))(torch.full((2, 4), 100.0))

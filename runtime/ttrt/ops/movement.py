@@ -40,7 +40,9 @@ def repeat(input: Shard, repeat_dims: list[int]) -> Shard:
 
 @op("repeat_interleave", operands=Operands.STORED)
 def repeat_interleave(input: Shard, repeats: int, dim: int) -> Shard:
-    return input.repeat_interleave(repeats, dim)
+    end = dim % input.dim() + 1
+    copies = input.unsqueeze(end).expand(*input.shape[:end], repeats, *input.shape[end:])
+    return copies.flatten(end - 1, end)
 
 
 @op("pad", operands=Operands.STORED)

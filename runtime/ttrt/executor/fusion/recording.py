@@ -1,10 +1,11 @@
 """Note the torch calls that a step makes, if repeating them is all there is to the step.
 
 They must be calls that are known here, none of which shows a value to Python. So what a formula
-did cannot have depended on more than the layouts of its operands.
+did cannot have depended on more than the layouts of its operands. Any other step is one call.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from ttrt.executor.fusion.loops import ELEMENTWISE, as_loops
 from ttrt.executor.fusion.work import Computation, Storage, TorchCall, View
+from ttrt.ops.binding import Compute
 from ttrt.tensor.one_call import ORIGINALS
 from ttrt.tensor.shards import Shard, storage_address
 from ttrt.tensor.tasks import TASKS
@@ -20,7 +22,7 @@ from ttrt.tensor.tasks import TASKS
 _LAYOUT = {"shape", "dtype", "itemsize", "dim", "numel", "__len__", "stride"}
 _LAYOUT |= {"is_contiguous", "is_floating_point"}
 _VIEWS = {"__getitem__", "as_strided", "expand", "flatten", "movedim", "mT", "permute", "reshape"}
-_VIEWS |= {"t", "transpose", "view", "contiguous", "to", "float", "bfloat16", "bool"}
+_VIEWS |= {"t", "transpose", "unsqueeze", "view", "contiguous", "to", "float", "bfloat16", "bool"}
 _TAKING_OUT: dict[str, Callable[..., Shard]] = {
     "addmm": torch.addmm,
     "bmm": torch.bmm,
@@ -30,7 +32,7 @@ _TAKING_OUT: dict[str, Callable[..., Shard]] = {
     "mean": torch.mean,
 }
 _OTHERS = {"amax", "conv2d", "cos", "einsum", "erf", "exp", "layer_norm", "pad", "pow"}
-_OTHERS |= {"repeat_interleave", "sigmoid", "silu", "sin", "sum", "tanh"}
+_OTHERS |= {"sigmoid", "silu", "sin", "sum", "tanh"}
 _KNOWN = {*_VIEWS, *ELEMENTWISE, *_TAKING_OUT, *_OTHERS, "cat"}
 
 
@@ -51,6 +53,16 @@ class CallLog(TorchFunctionMode):
         if self._is_complete and self._has_calls and all(id(r) in self._views for r in results):
             return [self._views[id(result)] for result in results]
         return None
+
+    def as_one_call(
+        self, compute: Compute, operands: Sequence[Shard], result: object
+    ) -> list[View] | None:
+        """For a step that looks at values. None unless it has made one tensor of its own."""
+        if type(result) is not Shard or not result.numel() or _shares_storage(result, operands):
+            return None
+        made, views = storage_like(result).whole, tuple(self._views[id(x)] for x in operands)
+        self.works = [TorchCall(made, partial(_apart, compute), views, {}, False)]
+        return [made]
 
     def __torch_function__(
         self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None
@@ -94,6 +106,16 @@ class CallLog(TorchFunctionMode):
             function = _TAKING_OUT[name] if takes_out else function
             self.works.append(TorchCall(made, function, tuple(arguments), keywords, takes_out))
         return made
+
+
+def _apart(compute: Callable[..., Any], *operands: Shard) -> Any:
+    """On other values, a formula might give a view of an operand, whose place will be reused."""
+    (result,) = compute(*operands)
+    return result.clone() if _shares_storage(result, operands) else result
+
+
+def _shares_storage(result: Shard, operands: Sequence[Shard]) -> bool:
+    return storage_address(result) in map(storage_address, operands)
 
 
 def _has_tensor(value: object) -> bool:

@@ -69,8 +69,11 @@ def _note(parts: list[_Stretch | TapeEntry], entry: TapeEntry, *operands: Any) -
     new = {r: storage_like(tensor) for r, tensor in given.items() if r not in stretch.views}
     known = {r: new[r].whole if r in new else stretch.views[r] for r in given}
     with CallLog(list(given.values()), list(known.values())) as log:
-        results = entry.compute(*map(given.get, entry.sources))
-    if (views := log.views_of(results)) is None:
+        results = entry.compute(*(tensors := [given[r] for r in entry.sources]))
+    views = log.views_of(results)
+    if views is None and len(results) == 1:
+        views = log.as_one_call(entry.compute, tensors, results[0])
+    if views is None:
         parts.append(entry)
         return results
     if not stretch.entries:
