@@ -13,7 +13,6 @@ from benchmarks import (
     large_model,
     models,
     processes,
-    published,
     scaling,
     workloads,
 )
@@ -23,7 +22,7 @@ GROUPS = {
     "models": workloads.models,
     "gpt2": models.gpt2,
     "7b": large_model.decode,
-    "source": published.source,
+    "source": workloads.source,
     "dispatch": models.dispatch,
     "arithmetic": arithmetic.gpt2,
     "mesh": models.mesh,

@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import torch
-
 import ttrt
 from benchmarks import weights
 from benchmarks.measuring import LARGE, ROOT, TTRT, Peers, Row, interleaved, require, whole_process
+from benchmarks.workloads import WORKLOADS
+from ttrt.cases.writing import case_files
 
 IMPORT_TORCH = whole_process(sys.executable, "-c", "import torch")
 
@@ -65,21 +65,30 @@ def _live_bytes(binary: ttrt.Binary) -> int:
     for op in program.ops:
         if op.name == "deallocate":
             live.pop(op.operands[0].id, None)
-        elif not (op.name == "to_layout" and op.operands[0].id in given):
+        elif op.name != "load_cached" and not (
+            op.name == "to_layout" and op.operands[0].id in given
+        ):
             live |= {ref.id: ref.type.volume * ref.dtype.bits // 8 for ref in op.results}
         peak = max(peak, sum(live.values()))
     return peak
 
 
+def _peak(work: str, path: Path, inputs: Path) -> Row:
+    run = whole_process(*TTRT, "run", path, "--inputs", inputs, "--loops", 5)  # Some are fused.
+    ours, idle = interleaved(3, run, IMPORT_TORCH)
+    tensors = inputs.stat().st_size + _live_bytes(ttrt.load(path))
+    mine, floor = [u.peak_bytes for u in ours], [u.peak_bytes + tensors for u in idle]
+    return Row(f"{work}, peak memory", mine, "idle torch + weights + live", floor, 1.2, "MB")
+
+
 def memory(_: Peers) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        path = LARGE / "gpt2_124m_f32.ttnn"
         file = weights.save(Path(folder, "gpt2"), weights.gpt2(torch.float32)[1])
-        run = whole_process(*TTRT, "run", path, "--inputs", file, "--loops", 5)  # Some are fused.
-        ours, idle = interleaved(3, run, IMPORT_TORCH)
-        tensors = file.stat().st_size + _live_bytes(ttrt.load(path))
-        mine, floor = [u.peak_bytes for u in ours], [u.peak_bytes + tensors for u in idle]
-        yield Row("GPT-2 f32, peak memory", mine, "idle torch + weights + live", floor, 1.2, "MB")
+        yield _peak("GPT-2, 128 tokens", LARGE / "gpt2_124m_f32.ttnn", file)
+        for work, workload in WORKLOADS.items():
+            module, inputs = workload.load()
+            path = ttrt.compile(module, *inputs).save(Path(folder, "case"), *inputs)
+            yield _peak(work, path, case_files(path)[1])
 
         commands = [
             whole_process(*TTRT, "run", LARGE / f"llama_{name}.ttnn", "--inputs", file)

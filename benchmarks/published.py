@@ -1,4 +1,4 @@
-"""Published models through `ttrt.compile`: is any op blamed, and what do a check and a token cost?
+"""Published models through `ttrt.compile`: is any op blamed, and what does a token cost?
 
 Weights are downloaded from the Hugging Face Hub. The first run compiles for several minutes.
 """
@@ -100,18 +100,6 @@ def decode(_: Peers) -> Iterator[Row]:
         require(ttrt.judge(*logits, SAME_MODEL), "transformers")
         work = f"SmolLM2-135M, {dtype}, for each token"
         yield Row(work, mine, "eager `transformers`", theirs, 1.0)
-
-
-def source(_: Peers) -> Iterator[Row]:
-    inputs = _tokens(MINILM, SENTENCES)
-    for dtype in "float32", "bfloat16":
-        model = ttrt.compile(transformers.AutoModel.from_pretrained(MINILM, dtype=dtype), *inputs)
-
-        def check(model: ttrt.Model = model) -> None:
-            require(model.compare(*inputs).passed, "the source")
-
-        mine, theirs = interleaved(15, timed(check), timed(partial(model, *inputs)))
-        yield Row(f"`compare` on MiniLM, {dtype}, warm", mine, "a plain call", theirs, 8)
 
 
 if __name__ == "__main__":

@@ -153,3 +153,17 @@ def models(peers: Peers) -> Iterator[Row]:
         yield row
     for peer, target in (EAGER, 0.8), (ONNX, 1.0):
         yield geometric_mean([row for row in rows if row.peer == peer], target)
+
+
+def _compared(work: str, workload: Workload) -> Row:
+    module, inputs = workload.load()
+    model = ttrt.compile(module, *inputs)
+    for _ in range(RUNS_BEFORE_FUSING):
+        model(*inputs)
+    checked = timed(lambda: require(model.compare(*inputs).passed, "the source"))
+    mine, theirs = interleaved(3, checked, timed(partial(model, *inputs)))
+    return Row(f"`compare` on {work}", mine, "a plain call", theirs, 8)
+
+
+def source(_: Peers) -> Iterator[Row]:
+    return starmap(_compared, WORKLOADS.items())

@@ -89,7 +89,9 @@ def _flat(values: Shard) -> _Array:
 
 
 def _length(values: _Array) -> float:
-    return math.sqrt(values @ values)
+    """In torch, since numpy's own threads would spin and slow torch's."""
+    shared = torch.from_numpy(values)
+    return math.sqrt(shared @ shared)
 
 
 def _share(part: float, whole: float) -> float:

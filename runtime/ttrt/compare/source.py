@@ -221,7 +221,7 @@ def _in_torch(step: "SourceStep", operands: Sequence[RunValue]) -> Compute | Non
     elif kind == "convert" and {operand.dtype, result.dtype} <= _FLOATS:
         move = partial(torch.Tensor.to, dtype=result.dtype)
     elif kind == "transpose" and stated:
-        move = partial(torch.permute, dims=dims)
+        move = lambda x: x.permute(dims).contiguous()  # noqa: E731
     elif kind == "broadcast_in_dim" and stated and dims == sorted(dims):
         sizes = dict(zip(dims, operand.shape, strict=True))
         shape = [sizes.get(dim, 1) for dim in range(len(result.shape))]
