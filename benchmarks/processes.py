@@ -7,6 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import torch
+
 import ttrt
 from benchmarks import weights
 from benchmarks.measuring import LARGE, ROOT, TTRT, Peers, Row, interleaved, require, whole_process
