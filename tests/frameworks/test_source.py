@@ -28,6 +28,7 @@ PLANTS = {plant.function.__name__: plant for plant in planted.PLANTS}
     [
         ("tanh_gelu", "matmul", "stablehlo.tanh"),
         ("two_permutes", "point_to_point", "stablehlo.collective_permute"),
+        ("gather_along_both_axes", "all_gather", "sdy.sharding_constraint"),
     ],
 )
 def test_a_miscompile_is_blamed_and_cut_out(name, op, source_op, cli):
@@ -160,9 +161,10 @@ def test_a_truth_value_in_bfloat16_does_not_loosen_the_limit_of_what_it_chooses(
     )
 
 
-def test_integers_that_are_divided_as_floats_are_not_excused_as_rounding():
-    model, args = PLANTS["integer_division"].compiled(layers=1)
-    assert model.compare(*args).cause.source == PLANTS["integer_division"].line
+@pytest.mark.parametrize("name", ["integer_division", "wrapping_bytes", "masked_query"])
+def test_a_miscompile_whose_result_is_converted_or_decided_on_is_blamed_on_its_line(name):
+    model, args = PLANTS[name].compiled()
+    assert model.compare(*args).cause.source == PLANTS[name].line
 
 
 def test_a_norm_that_is_folded_into_a_convolution_is_not_blamed():

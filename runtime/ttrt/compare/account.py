@@ -86,6 +86,9 @@ def _counterpart(
     steps = [step for step in steps if step.op.origin != _MANUAL]
     steps = [step for step in steps if step.computes] or steps
     located = [x for step in steps if is_located and (x := candidates.named_by(op, step))]
+    is_bare = not any(op.fields.get(name) for name in ACTIVATION_FIELDS)
+    if is_bare and (namesakes := [x for x in located if x.name.endswith(f".{op.name}")]):
+        return namesakes[-1]
     ops = [step.op for step in steps]
     telling = [[x for x in each if not _COMMON.fullmatch(x.name)] for each in (located, ops)]
     # An op with a function fused into it is located at its own add or multiply.

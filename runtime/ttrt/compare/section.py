@@ -93,10 +93,11 @@ class Section:
 
     def _last(self) -> list[Match]:
         matches = [x for x in self._matches() if x.question.op.program == self._asked[0].program]
-        return [x for x in matches if not any(x.target in y.question.anchors for y in matches)]
+        read = {value for match in matches for value in match.question.anchors.values()}
+        return [match for match in matches if match.question.value not in read]
 
     def _given(self) -> dict[RunValue, Shards]:
-        made = {match.target for match in self._matches()}
+        made = {match.target for match in self._matches() if match.cone}
         return {
             target: match.question.given(target)
             for match in self._matches()
