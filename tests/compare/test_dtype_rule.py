@@ -91,3 +91,13 @@ def test_a_tensor_of_masks_is_judged_though_their_sum_overflows():
     masks = torch.full((8, 64), torch.finfo(torch.float32).min)
     assert judge(masks * (1 - 2**-23), masks)
     assert not judge(masks.where(torch.arange(64) > 0, -masks), masks)
+
+
+def test_rounding_may_wake_a_relu_in_a_row_of_zeros():
+    values = torch.randn(64, 28, generator=torch.Generator().manual_seed(0)).relu().bfloat16()
+    values[5] = 0
+    woken = values.clone()
+    woken[5, 3] = 0.005
+    assert judge(woken, values)
+    woken[5, 3] = 1
+    assert not judge(woken, values)

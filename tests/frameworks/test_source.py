@@ -178,6 +178,19 @@ def test_a_norm_that_is_folded_into_a_convolution_is_not_blamed():
     assert model.compare(x)
 
 
+def test_rounding_may_take_a_relu_across_its_bend_in_a_channel_that_is_nearly_dead():
+    for seed in 4, 5, 11:
+        torch.manual_seed(seed)
+        layers = torch.nn.Conv2d(64, 256, 1), torch.nn.BatchNorm2d(256), torch.nn.ReLU()
+        module, norm = torch.nn.Sequential(*layers).eval().bfloat16(), layers[1]
+        norm.weight.data.uniform_(0.2, 2)
+        norm.bias.data.normal_(0, 0.5)
+        norm.running_mean.normal_(0, 0.5)
+        norm.running_var.uniform_(0.02, 1)
+        x = torch.randn(2, 64, 28, 28).relu().bfloat16() + seed % 2
+        assert ttrt.compile(module, x).compare(x)
+
+
 def test_a_cast_that_the_compiler_inserts_is_told_of_and_can_be_the_cause():
     def pool(x):
         return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")

@@ -139,8 +139,10 @@ class Spread:
         sums = torch.bincount(self._classes, own.reshape(-1).double())
         by_size = (sums / torch.bincount(self._classes).clamp(min=1)).cummax(0).values.float()
         pooled = by_size.clamp(min=TINY).index_select(0, self._classes).view_as(own)
+        alive = (own > 0) | (self._classes.view_as(own) > 0)  # A ReLU's zeros tell nothing.
         for axis in 1, 0:
-            factors = ((own / pooled).sum(axis, keepdim=True) + _PRIOR) / (own.shape[axis] + _PRIOR)
+            moved, count = (x.sum(axis, keepdim=True) + _PRIOR for x in (own / pooled, alive))
+            factors = moved / count
             pooled *= factors.clamp(min=factors.median()) if axis else factors
         # One that moves far more than its like, as amid the zeros of a ReLU, speaks for itself.
         pooled.clamp_(min=own.div_(_LIMITS["row"]))

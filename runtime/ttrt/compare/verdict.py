@@ -162,6 +162,9 @@ class Pair:
                 bound = _SHIFT * share * offsets.abs().clamp(min=offsets.abs().median())
                 errors -= shifts.clamp(-bound, bound)
                 torch.sub(rows, offsets, out=sizes).abs_()
+        if not self.expected.all():  # A zero may be a ReLU's, which hides how large its terms were.
+            mean = noise.row_means(sizes, noise.unmasked(sizes)).mean().clamp(max=noise.HUGE)
+            sizes = sizes.where(rows != 0, mean)
         allowed = least.add_(sizes.add_(noise.usual(sizes)), alpha=share / 2)
         return self.against(allowed, f"the rule for {dtype}", errors)
 
