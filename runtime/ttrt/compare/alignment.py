@@ -88,8 +88,8 @@ class Alignment:
         is_known = not self._wrong_kinds.isdisjoint(map(_kind, gap[:-1]))
         if is_known or self._length(gap) > _LONGEST_GAP:
             self._explain(value)
-        if self._length(_gap(value)) > 2 * _LONGEST_GAP:
-            self._give_up(value)
+            if self._length(_gap(value)) > 2 * _LONGEST_GAP:
+                self._give_up(value)
 
     def finish(self, value: RunValue, target: RunValue, arrangement: Arrangement) -> list[Row]:
         """Which value an output stands for is known. Returns the last rows before it."""
